@@ -54,22 +54,21 @@ struct result row_graph_over(struct bench *bench)
     return against_zero_copy(bench, &workload_bfs, MULTIPLE, GRAPH_SAMPLES);
 }
 
-static struct result against_best(struct bench *bench, const struct workload *workload)
+static struct result against_best(struct bench *bench, const struct problem *problem)
 {
     struct contender contenders[MOST_CONTENDERS];
     struct trial trials[MOST_CONTENDERS] = {0};
     const size_t count = list_contenders(contenders);
-    const struct problem problem = contest_problem(bench, workload, MULTIPLE, SAMPLES);
-    trials[0] = contest_run(bench, &problem, &contenders[0], NULL);
+    trials[0] = contest_run(bench, problem, &contenders[0], NULL);
     bool correct = trials[0].verdict == CORRECT;
     for (size_t index = 1; index < count; index++) {
         if (contenders[index].setting)
-            trials[index] = contest_run(bench, &problem, &contenders[index], &trials[0]);
+            trials[index] = contest_run(bench, problem, &contenders[index], &trials[0]);
         correct &= trials[index].verdict != WRONG;
     }
     const size_t best = best_rival(contenders, trials, count);
-    (void)fprintf(stderr, "  %-15s %9.2f %9.2f GB/s  %s\n", workload->name, trials[0].speed,
-                  trials[best].speed, contenders[best].name);
+    (void)fprintf(stderr, "  %-15s %9.2f %9.2f GB/s  %s\n", problem->workload->name,
+                  trials[0].speed, trials[best].speed, contenders[best].name);
     return measured(trials[0].speed, trials[best].speed, correct);
 }
 
@@ -78,8 +77,11 @@ struct result row_default_vs_best(struct bench *bench)
     const size_t budget = limit_budget(bench, CONTEST_BUDGET);
     struct result worst = skipped(UNFIT);
     bool correct = true;
-    for (size_t index = 0; index < WORKLOADS && contest_fits(bench, MULTIPLE); index++) {
-        const struct result result = against_best(bench, workloads[index]);
+    struct problem problems[WORKLOADS];
+    const size_t count = contest_fits(bench, MULTIPLE) ? WORKLOADS : 0;
+    contest_problems(bench, workloads, count, MULTIPLE, problems);
+    for (size_t index = 0; index < count; index++) {
+        const struct result result = against_best(bench, &problems[index]);
         if (worst.skipped || result.ours * worst.baseline < worst.ours * result.baseline)
             worst = result;
         correct &= result.correct;

@@ -13,7 +13,7 @@ static const char usage[] =
     "\n"
     "  --workloads  all twelve, unless some are named\n"
     "  --policies   beside the default: zero-copy, one such as evict=lru, or all of a kind:\n"
-    "               evict, prefetch, place or preset\n"
+    "               evict, prefetch, place or preset. One may have a parameter, or be a plug-in\n"
     "  --multiples  of the budget: 1.25,1.5,3 unless they are given\n"
     "  --seconds    starts no run after this long, and prints what it has\n"
     "  --replay     counts misses in replay instead of timing, and needs no GPU\n"
@@ -64,13 +64,34 @@ static const char *contender_name_at(const void *list, size_t index)
     return *contender->name ? contender->name : NULL;
 }
 
+/* Lists KIND=NAME:PARAMETER or KIND=PATH, whose kind is that of a listed contender. */
+static void add_variant(struct contender *all, size_t *count, const char *name)
+{
+    for (size_t index = 0; index < *count && *count < MOST_CONTENDERS; index++) {
+        const char *setting = all[index].setting;
+        const size_t length = setting ? strlen(setting) : 0;
+        if (!setting || strncmp(name, setting, length) != 0 || name[length] != '=')
+            continue;
+        if (ferry_configure(setting, name + length + 1) || ferry_configure(setting, NULL))
+            refuse("--policies", name, ferry_last_error());
+        add_contender(all, count, setting, name + length + 1);
+        return;
+    }
+    refuse("--policies", name, "it does not start with a kind of policy, or there are too many");
+}
+
 static void choose_contenders(struct request *request, char *names)
 {
     static struct contender all[MOST_CONTENDERS + 1];
-    const size_t count = list_contenders(all);
+    size_t count = list_contenders(all);
     const bool takes_all = !names;
     bool chosen[MOST_CONTENDERS] = {true};
     for (const char *name; (name = strsep(&names, ","));) {
+        if (strpbrk(name, ":/")) {
+            add_variant(all, &count, name);
+            chosen[count - 1] = true;
+            continue;
+        }
         bool is_kind = false;
         for (size_t index = 0; index < count; index++)
             if (all[index].setting && strcmp(all[index].setting, name) == 0)

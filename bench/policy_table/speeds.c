@@ -10,30 +10,51 @@ struct column {
     struct trial trials[MOST_CONTENDERS];
 };
 
-static bool measure_column(struct bench *bench, const struct request *request,
-                           const struct workload *workload, double multiple, struct column *column)
+/* So that a table which is cut short still leaves its figures, and each has a reason. */
+static void log_trial(const struct bench *bench, const struct problem *problem,
+                      const struct contender *contender, const struct trial *trial)
 {
     static const char *const remarks[] = {[NOT_RUN] = ", not run",
                                           [CORRECT] = "",
                                           [WRONG] = ", WRONG RESULT",
                                           [STOPPED] = ", stopped"};
-    *column = (struct column){0};
-    if (os_now() >= request->deadline)
-        return true;
-    const struct problem problem = contest_problem(bench, workload, multiple, SAMPLES);
+    (void)fprintf(stderr,
+                  "%s at %.3g times, %s: %.2f GB/s%s%s; %.0f ms, %zu MiB in, %zu MiB out, "
+                  "%zu remote\n",
+                  problem->workload->name, (double)problem->size / (double)bench->budget,
+                  contender->name, trial->speed, bench->has_gpu ? "" : " (emulated)",
+                  remarks[trial->verdict], (double)trial->duration / (double)MILLISECOND,
+                  (size_t)trial->stats.bytes_to_device / MIB,
+                  (size_t)trial->stats.bytes_to_host / MIB, (size_t)trial->stats.remote_blocks);
+}
+
+static bool measure_column(struct bench *bench, const struct request *request,
+                           const struct problem *problem, struct column *column)
+{
     bool correct = true;
     for (size_t row = 0; row < request->contender_count && os_now() < request->deadline; row++) {
         const struct contender *contender = &request->contenders[row];
         struct trial *trial = &column->trials[row];
-        *trial = contest_run(bench, &problem, contender, row ? &column->trials[0] : NULL);
+        *trial = contest_run(bench, problem, contender, row ? &column->trials[0] : NULL);
         correct &= trial->verdict != WRONG;
-        /* So that a run which is cut short still leaves its figures. */
-        (void)fprintf(stderr, "%s at %g times, %s: %.2f GB/s%s%s\n", workload->name, multiple,
-                      contender->name, trial->speed, bench->has_gpu ? "" : " (emulated)",
-                      remarks[trial->verdict]);
+        log_trial(bench, problem, contender, trial);
         if (column->trials[0].verdict != CORRECT)
             break;
     }
+    return correct;
+}
+
+static bool measure_table(struct bench *bench, const struct request *request, double multiple,
+                          struct column columns[WORKLOADS])
+{
+    struct problem problems[WORKLOADS];
+    memset(columns, 0, WORKLOADS * sizeof *columns);
+    if (os_now() >= request->deadline)
+        return true;
+    contest_problems(bench, request->workloads, request->workload_count, multiple, problems);
+    bool correct = true;
+    for (size_t index = 0; index < request->workload_count; index++)
+        correct &= measure_column(bench, request, &problems[index], &columns[index]);
     return correct;
 }
 
@@ -88,9 +109,7 @@ bool print_speeds(const struct request *request)
            bench.has_gpu ? "" : " (these are not a GPU's figures)", PATIENCE);
     bool correct = true;
     for (size_t at = 0; at < request->multiple_count; at++) {
-        for (size_t index = 0; index < request->workload_count; index++)
-            correct &= measure_column(&bench, request, request->workloads[index],
-                                      request->multiples[at], &columns[index]);
+        correct &= measure_table(&bench, request, request->multiples[at], columns);
         print_heading(request, request->multiples[at], NULL);
         for (size_t row = 0; row < request->contender_count; row++)
             print_row(request, columns, row);

@@ -6,7 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static void add(struct contender *contenders, size_t *count, const char *setting, const char *value)
+void add_contender(struct contender *contenders, size_t *count, const char *setting,
+                   const char *value)
 {
     if (*count == MOST_CONTENDERS)
         die("there are more policies than MOST_CONTENDERS");
@@ -24,9 +25,9 @@ size_t list_contenders(struct contender contenders[MOST_CONTENDERS])
     for (int kind = 0; kind < POLICY_KINDS; kind++)
         for (const ferry_policy *const *policy = policy_list(kind); *policy; policy++)
             if (strcmp((*policy)->name, "default") != 0)
-                add(contenders, &count, settings[kind], (*policy)->name);
+                add_contender(contenders, &count, settings[kind], (*policy)->name);
     for (const struct preset *preset = presets; preset->name; preset++)
-        add(contenders, &count, "preset", preset->name);
+        add_contender(contenders, &count, "preset", preset->name);
     return count;
 }
 
@@ -44,13 +45,40 @@ struct problem contest_problem(const struct bench *bench, const struct workload 
                         bench->device.block_size, WARM_PASSES + samples);
 }
 
+struct solver {
+    const struct bench *bench;
+    const struct workload *workload;
+    double multiple;
+    struct problem *problem;
+    pthread_t thread;
+};
+
+static void *solve(void *argument)
+{
+    const struct solver *solver = argument;
+    *solver->problem = contest_problem(solver->bench, solver->workload, solver->multiple, SAMPLES);
+    return NULL;
+}
+
+void contest_problems(const struct bench *bench, const struct workload *const *chosen, size_t count,
+                      double multiple, struct problem *problems)
+{
+    struct solver solvers[WORKLOADS];
+    for (size_t index = 0; index < count; index++) {
+        solvers[index] = (struct solver){bench, chosen[index], multiple, &problems[index], 0};
+        check(os_start_thread(&solvers[index].thread, "solver", solve, &solvers[index]));
+    }
+    for (size_t index = 0; index < count; index++)
+        pthread_join(solvers[index].thread, NULL);
+}
+
 struct trial contest_run(struct bench *bench, const struct problem *problem,
                          const struct contender *contender, const struct trial *standard)
 {
     if (contender->setting && bench_try_to_configure(bench, contender->setting, contender->value)) {
         (void)fprintf(stderr, "bench: %s is left out: %s\n", contender->name, ferry_last_error());
         bench_configure(bench, contender->setting, NULL);
-        return (struct trial){NOT_RUN, 0, 0};
+        return (struct trial){.verdict = NOT_RUN};
     }
     const struct trial trial = trial_run(bench, problem, contender->memory,
                                          standard ? PATIENCE * standard->duration : FOREVER);

@@ -134,13 +134,14 @@ struct trial trial_run(struct bench *bench, const struct problem *problem, enum 
     check(os_start_thread(&watchdog, "watchdog", watch, &run));
     struct trial trial = {.speed = time_passes(&run)};
     trial.duration = os_now() - start;
+    trial.stats = read_stats();
     run.finished = true;
     os_wake(&run.finished);
     pthread_join(watchdog, NULL);
 
     const uint32_t sum = take_sum(bench);
     if (is_stopped(&run))
-        trial = (struct trial){STOPPED, 0, trial.duration};
+        trial = (struct trial){STOPPED, 0, trial.duration, trial.stats};
     else if (sum + problem_checksum(problem, run.job.work.arrays) == problem->answer)
         trial.verdict = CORRECT;
     else

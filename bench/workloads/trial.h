@@ -24,6 +24,7 @@ struct trial {
     enum verdict verdict;
     double speed;      /* the data's size over the time of the median pass, in GB/s */
     uint64_t duration; /* of all the passes */
+    ferry_stats stats; /* since Ferry started */
 };
 
 /* The problem has WARM_PASSES and then 1 to SAMPLES more. Its kernels give up after `limit`. */
