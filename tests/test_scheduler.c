@@ -8,6 +8,7 @@
 #define BLOCKS 16
 
 static uint8_t reports[BLOCKS];
+static const uint32_t traffic[BLOCKS];
 static struct batch batch;
 static unsigned protections[BLOCKS];
 static bool protecting_fails;
@@ -36,6 +37,7 @@ static void start(struct scheduler *s)
         .read_ahead = true,
         .duplicates = true,
         .reports = reports,
+        .traffic = traffic,
         .protect = record_protection,
     };
     for (ferry_block id = 0; id < BLOCKS; id++)

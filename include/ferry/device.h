@@ -80,9 +80,10 @@ FERRY_INLINE void ferry_span_close(ferry_view_ref view, ferry_span span)
     if (!(span.private_grant & FERRY_GRANT_COUNTED))
         return;
     if (ferry_has_extras(view))
-        ferry_surrender_with_extras(view, span.private_block, span.private_grant);
+        ferry_surrender_with_extras(view, span.private_block, span.private_grant,
+                                    (uint32_t)span.size);
     else
-        ferry_surrender_slowly(view, span.private_block, span.private_grant);
+        ferry_surrender_slowly(view, span.private_block, span.private_grant, (uint32_t)span.size);
 }
 
 /* ---- Elements: one look-up for each access ---- */

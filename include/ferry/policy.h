@@ -93,6 +93,11 @@ struct ferry_pager {
     uint32_t (*free_frames)(const ferry_pager *pager);
     /* All zero unless some policy has FERRY_POLICY_COUNTS. */
     ferry_usage (*usage)(const ferry_pager *pager, ferry_block block);
+    /*
+     * The bytes that kernels have used without a lease since the block last came or went, to an
+     * eighth of a block. A small access counts for more, as it costs more. It needs no flag.
+     */
+    uint64_t (*traffic)(const ferry_pager *pager, ferry_block block);
 
     /*
      * Asks for a block, behind all faults. Heeded in prepare and predict, and on a hit, a launch,

@@ -14,6 +14,9 @@
 
 #include <stdlib.h>
 
+/* Until blocks are fetched ahead, the window needs no room for them. */
+#define LEAST_WINDOW 4
+
 enum part {
     ABSENT,
     WINDOW,
@@ -27,10 +30,12 @@ struct keeper {
     struct list_link *links;
     uint32_t extra_window; /* frames, beyond those in transit */
     uint32_t evictions;
+    bool fetches_ahead;
     uint64_t newest_launch;
     struct {
         uint32_t launch;     /* of its last use, or 0 */
         uint32_t evicted_at; /* the count of evictions then, or 0 if it left for another reason */
+        int32_t gap;         /* the most launches between two of its uses */
         enum part part;
     } blocks[];
 };
@@ -67,7 +72,9 @@ static void take_out(struct keeper *keeper, ferry_block block)
 
 static uint32_t kept_limit(const struct keeper *keeper)
 {
-    return keeper->pager->frames - keeper->pager->transit_frames - keeper->extra_window;
+    const uint32_t transit = keeper->pager->transit_frames;
+    const bool is_wide = keeper->fetches_ahead || transit < LEAST_WINDOW;
+    return keeper->pager->frames - (is_wide ? transit : LEAST_WINDOW) - keeper->extra_window;
 }
 
 static void demote_oldest(struct keeper *keeper)
@@ -84,6 +91,7 @@ static void resize_window(struct keeper *keeper, const ferry_event *event)
         keeper->newest_launch = event->launch;
         keeper->extra_window -= (keeper->extra_window + 7) / 8;
     }
+    keeper->fetches_ahead |= event->kind == FERRY_EVENT_ADMIT && event->cause < FERRY_CAUSE_FAULT;
     const uint32_t most = keeper->pager->frames / 4;
     const uint32_t evicted_at = keeper->blocks[event->block].evicted_at;
     const bool left_too_soon = event->kind == FERRY_EVENT_ADMIT &&
@@ -102,9 +110,14 @@ static bool deserves_keeping(const struct keeper *keeper, const ferry_event *eve
     uint32_t previous_use = keeper->blocks[event->block].launch;
     /* The launch that is running may just not have reached the rival yet. */
     previous_use -= previous_use == (uint32_t)event->launch;
-    const uint32_t rival_use = keeper->blocks[keeper->parts[KEPT].oldest].launch;
+    const ferry_block rival = keeper->parts[KEPT].oldest;
+    const uint32_t rival_use = keeper->blocks[rival].launch;
+    /* A rival that is only waiting its usual turn yields only to a block with shorter waits. */
+    const int32_t rival_gap = keeper->blocks[rival].gap;
+    const bool yields = (int32_t)((uint32_t)event->launch - rival_use) > rival_gap ||
+                        keeper->blocks[event->block].gap < rival_gap;
     return event->cause == FERRY_CAUSE_REQUEST ||
-           (previous_use && (int32_t)(previous_use - rival_use) > 0);
+           (yields && previous_use && (int32_t)(previous_use - rival_use) > 0);
 }
 
 static void use(struct keeper *keeper, const ferry_event *event)
@@ -116,6 +129,9 @@ static void use(struct keeper *keeper, const ferry_event *event)
         return;
     resize_window(keeper, event);
     take_out(keeper, event->block);
+    const int32_t gap = (int32_t)((uint32_t)event->launch - keeper->blocks[event->block].launch);
+    if (keeper->blocks[event->block].launch && gap > keeper->blocks[event->block].gap)
+        keeper->blocks[event->block].gap = gap;
 
     if (kept->length >= kept_limit(keeper) && kept->length && deserves_keeping(keeper, event))
         demote_oldest(keeper);
@@ -136,6 +152,7 @@ static void observe(void *state, const ferry_event *event)
             event->cause == FERRY_CAUSE_EVICTION ? ++keeper->evictions : 0;
     } else if (event->kind == FERRY_EVENT_FREE) {
         keeper->blocks[event->block].launch = 0;
+        keeper->blocks[event->block].gap = 0;
     }
 }
 

@@ -1,38 +1,91 @@
-/* A block that one launch keeps missing is thrashing, and is cheaper to use where it is. */
+/*
+ * A migration pays if kernels use most of a block's worth before it leaves. One that does not, and
+ * whose block the same launch then misses again, is thrashing. As that mounts in an allocation, its
+ * blocks have to earn a frame by traffic over the link, so what is resident stays and only the
+ * hottest of the rest come in. Migrations that pay bring the price down again.
+ */
 #include "all.h"
 
 #include <stdlib.h>
 
-#define MIGRATIONS_PER_LAUNCH 4
+/* Waste is counted in migrations. Past the onset the price doubles at each step, from one block. */
+#define ONSET 8
+#define STEP 2
+#define MOST_WASTE (ONSET + 4 * STEP)
 
-struct history {
-    uint16_t launch;
-    uint16_t migrations;
+struct record {
+    uint32_t unpaid_in; /* the launch that last migrated it, or 0 if that paid or is counted */
+    uint32_t waste;     /* for an allocation, at its first block */
+};
+
+struct ledger {
+    const ferry_pager *pager;
+    struct record blocks[];
 };
 
 static void *create(const ferry_pager *pager, const double *parameters)
 {
     (void)parameters;
-    return calloc(pager->blocks, sizeof(struct history));
+    struct ledger *ledger = calloc(1, sizeof *ledger + pager->blocks * sizeof(struct record));
+    if (ledger)
+        ledger->pager = pager;
+    return ledger;
+}
+
+static uint32_t *waste_around(struct ledger *ledger, ferry_block block)
+{
+    ferry_block first;
+    ferry_block end;
+    ledger->pager->allocation(ledger->pager, block, &first, &end);
+    return &ledger->blocks[first].waste;
+}
+
+static void judge_stay(struct ledger *ledger, ferry_block block)
+{
+    const ferry_pager *pager = ledger->pager;
+    if (pager->traffic(pager, block) <= pager->block_size / 8 * 5)
+        return;
+    uint32_t *waste = waste_around(ledger, block);
+    *waste -= *waste > 0;
+    ledger->blocks[block].unpaid_in = 0;
+}
+
+static void observe(void *state, const ferry_event *event)
+{
+    struct ledger *ledger = state;
+    if (event->kind == FERRY_EVENT_ADMIT)
+        ledger->blocks[event->block].unpaid_in = (uint32_t)event->launch;
+    else if (event->cause == FERRY_CAUSE_EVICTION)
+        judge_stay(ledger, event->block);
+    else if (event->kind == FERRY_EVENT_REMOVE)
+        ledger->blocks[event->block].unpaid_in = 0;
+    else if (event->kind == FERRY_EVENT_FREE)
+        ledger->blocks[event->block] = (struct record){0};
 }
 
 static ferry_placement place(void *state, const ferry_event *miss)
 {
-    struct history *history = (struct history *)state + miss->block;
-    if (history->launch != (uint16_t)miss->launch)
-        *history = (struct history){(uint16_t)miss->launch, 0};
-    if (history->migrations == MIGRATIONS_PER_LAUNCH)
-        return FERRY_ACCESS_REMOTELY;
-    history->migrations++;
-    return FERRY_MIGRATE;
+    struct ledger *ledger = state;
+    const ferry_pager *pager = ledger->pager;
+    struct record *block = &ledger->blocks[miss->block];
+    uint32_t *waste = waste_around(ledger, miss->block);
+    *waste += block->unpaid_in == (uint32_t)miss->launch && *waste < MOST_WASTE;
+    block->unpaid_in = 0;
+
+    /* Fewer than this may be only the frames that were freed ahead of need. */
+    if (*waste < ONSET || pager->free_frames(pager) > pager->transit_frames / 2)
+        return FERRY_MIGRATE;
+    const uint64_t price = (uint64_t)pager->block_size << (*waste - ONSET) / STEP;
+    return pager->traffic(pager, miss->block) >= price ? FERRY_MIGRATE : FERRY_ACCESS_REMOTELY;
 }
 
 const ferry_policy policy_place_default = {
     .abi = FERRY_POLICY_ABI,
     .kind = FERRY_POLICY_PLACE,
     .name = "default",
-    .summary = "migrates, but serves a block remotely once it thrashes within a launch",
+    .summary = "migrates, but where that thrashes, only the blocks with the most remote use",
     .create = create,
     .destroy = free,
+    .observe = observe,
     .place = place,
 };

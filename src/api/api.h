@@ -38,4 +38,8 @@ void api_copy_args(struct copied_args *copied, const void *args, size_t size);
 /* Copies a struct out to a caller who may know fewer of its fields, or more. */
 int api_copy_out(const char *call, void *to, size_t to_size, const void *from, size_t from_size);
 
+/* Waits a while for freed room if need be. `file` is what the blocks will hold, or NULL. */
+int api_allocate(struct runtime *runtime, size_t size, size_t alignment, bool zeroed,
+                 struct mapped_file *file, struct allocation *allocation);
+
 #endif

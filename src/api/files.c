@@ -147,17 +147,8 @@ static int map_file(const char *path, ferry_file_mode mode, void **ptr, uint64_t
     }
 
     struct allocation allocation;
-    pthread_mutex_lock(&runtime->heap_lock);
-    heap_reap(&runtime->heap, runtime_finished(runtime));
-    /* A kernel that is older than the pool would take the file for ordinary memory. */
-    if (runtime->launches_finished < runtime->pool.launches_before)
-        runtime->heap.floor = runtime->pool.blocks_before;
-    runtime->pool.adopting = mapped;
     error =
-        heap_allocate(&runtime->heap, *length, runtime->settings.block_size, false, &allocation);
-    runtime->pool.adopting = NULL;
-    runtime->heap.floor = 0;
-    pthread_mutex_unlock(&runtime->heap_lock);
+        api_allocate(runtime, *length, runtime->settings.block_size, false, mapped, &allocation);
     if (error) {
         store_detach(mapped->file);
         free(mapped);

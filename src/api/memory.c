@@ -17,14 +17,20 @@ static void *fail(int error)
 
 /* ---- Allocation ---- */
 
-static int allocate_when_there_is_room(struct runtime *runtime, size_t size, size_t alignment,
-                                       bool zeroed, struct allocation *allocation)
+int api_allocate(struct runtime *runtime, size_t size, size_t alignment, bool zeroed,
+                 struct mapped_file *file, struct allocation *allocation)
 {
     for (uint64_t deadline = 0;;) {
         struct heap *heap = &runtime->heap;
         pthread_mutex_lock(&runtime->heap_lock);
         heap_reap(heap, runtime_finished(runtime));
+        /* A kernel that is older than the pool would take a file for ordinary memory. */
+        if (file && runtime->launches_finished < runtime->pool.launches_before)
+            heap->floor = runtime->pool.blocks_before;
+        runtime->pool.adopting = file;
         const int error = heap_allocate(heap, size, alignment, zeroed, allocation);
+        runtime->pool.adopting = NULL;
+        heap->floor = 0;
         const bool room_is_coming = heap->freed || heap->delayed;
         pthread_mutex_unlock(&runtime->heap_lock);
         if (!error || !room_is_coming || (deadline && os_now() > deadline))
@@ -52,7 +58,7 @@ __attribute__((noinline)) static void *allocate_from_heap(size_t size, size_t al
         return fail(error_set(ENOMEM, "cannot allocate %s: the size is too large for the %s arena",
                               size_format(MAX(size, alignment)).text,
                               size_format(runtime->arena.size).text));
-    error = allocate_when_there_is_room(runtime, size, alignment, zeroed, &allocation);
+    error = api_allocate(runtime, size, alignment, zeroed, NULL, &allocation);
     if (error)
         return fail(error);
 

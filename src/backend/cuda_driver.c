@@ -1,5 +1,6 @@
 #include "backend/cuda_driver.h"
 
+#include "base/descriptors.h"
 #include "base/error.h"
 
 #include <dlfcn.h>
@@ -32,6 +33,7 @@ int cuda_driver_load(void)
     RESOLVE(cuMemcpyBatchAsync);
 #endif
 
+    descriptors_fill_standard();
     return cuda_check(cuda.cuInit(0), "find a GPU") ? -ENODEV : 0;
 }
 

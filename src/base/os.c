@@ -103,3 +103,24 @@ size_t os_physical_memory(void)
 {
     return (size_t)sysconf(_SC_PHYS_PAGES) * os_page_size();
 }
+
+/* ThreadSanitizer takes the mmap that it sees for a write, though no byte changes. */
+static void *map_over(char *address, size_t size, int protection, int file, size_t offset)
+{
+#ifdef __SANITIZE_THREAD__
+    return (void *)syscall(SYS_mmap, address, size, protection, MAP_SHARED | MAP_FIXED, file,
+                           offset);
+#else
+    return mmap(address, size, protection, MAP_SHARED | MAP_FIXED, file, (off_t)offset);
+#endif
+}
+
+int os_map_file(char *address, size_t size, int protection, int file, size_t offset)
+{
+    if (map_over(address, size, protection, file, offset) == MAP_FAILED)
+        return error_from_errno("cannot map host memory");
+    /* A child would write its parent's frames, and a core would hold the whole reservation. */
+    madvise(address, size, MADV_DONTFORK);
+    madvise(address, size, MADV_DONTDUMP);
+    return 0;
+}

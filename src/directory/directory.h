@@ -84,6 +84,7 @@ struct block {
     uint32_t holds;          /* by ferry_host_acquire */
     uint32_t discard_ticket; /* the discard that it awaits, unless written since */
     uint32_t cpu_claim;      /* launches up to this one leave it to the CPU */
+    uint32_t traffic_start;  /* the table's count when it last came or went */
     uint64_t until; /* spared from eviction before this time; in QUEUE_LEASED, a launch number */
 
     uint8_t phase;

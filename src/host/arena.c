@@ -112,16 +112,6 @@ static int reserve_addresses(struct arena *arena, size_t most)
 
 /* ---- Creating and destroying ---- */
 
-static int map_file(const struct arena *arena, int protection, char *start)
-{
-    if (mmap(start, arena->size, protection, MAP_SHARED | MAP_FIXED, arena->file, 0) == MAP_FAILED)
-        return error_from_errno("cannot map the arena");
-    /* A child would write its parent's frames, and a core would hold the whole reservation. */
-    madvise(start, arena->size, MADV_DONTFORK);
-    madvise(start, arena->size, MADV_DONTDUMP);
-    return 0;
-}
-
 int arena_init(struct arena *arena, struct backend *backend, size_t size)
 {
     *arena = (struct arena){.backend = backend, .pinning = PTHREAD_MUTEX_INITIALIZER, .file = -1};
@@ -144,8 +134,9 @@ int arena_init(struct arena *arena, struct backend *backend, size_t size)
     arena->pinned = calloc(arena->size / ARENA_EXTENT, sizeof *arena->pinned);
     if (!arena->pinned)
         return error_no_memory();
-    error = map_file(arena, PROT_NONE, arena->base);
-    return error ? error : map_file(arena, PROT_READ | PROT_WRITE, arena->frames);
+    error = os_map_file(arena->base, arena->size, PROT_NONE, arena->file, 0);
+    return error ? error
+                 : os_map_file(arena->frames, arena->size, PROT_READ | PROT_WRITE, arena->file, 0);
 }
 
 void arena_destroy(struct arena *arena)

@@ -1,5 +1,6 @@
 #include "replay/frames.h"
 
+#define LINE_BYTES 128
 #define TRANSIT_BYTES (96 * MIB)
 
 static struct simulator *simulator_of(const ferry_pager *pager)
@@ -45,6 +46,12 @@ static ferry_usage usage(const ferry_pager *pager, ferry_block id)
 {
     const struct simulator *sim = simulator_of(pager);
     return sim->counts_usage && id < pager->blocks ? sim->blocks[id].usage : (ferry_usage){0};
+}
+
+static uint64_t traffic(const ferry_pager *pager, ferry_block id)
+{
+    const struct simulator *sim = simulator_of(pager);
+    return id < pager->blocks ? (uint64_t)sim->blocks[id].usage.accesses * LINE_BYTES : 0;
 }
 
 static void fetch(const ferry_pager *pager, ferry_block id)
@@ -93,6 +100,7 @@ void frames_init_pager(struct simulator *sim)
         .allocation = allocation,
         .free_frames = free_frames,
         .usage = usage,
+        .traffic = traffic,
         .fetch = fetch,
         .evict = evict,
         .keep_free = keep_free,

@@ -144,7 +144,7 @@ static int make_memory(struct runtime *runtime)
     pool->file = memfd_create("ferry-pool", MFD_CLOEXEC);
     if (pool->file < 0 || ftruncate(pool->file, (off_t)pool->size) != 0)
         return error_from_errno("cannot create the pool's memory file");
-    int error = pool_map(pool->window.pool, pool->size, PROT_READ | PROT_WRITE, pool->file, 0);
+    int error = os_map_file(pool->window.pool, pool->size, PROT_READ | PROT_WRITE, pool->file, 0);
     if (!error)
         error = pin_up_to(runtime, MIN_SLOTS * block_size(runtime));
     if (!error)

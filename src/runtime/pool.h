@@ -57,8 +57,6 @@ int pool_pin_others(struct runtime *runtime, size_t start, size_t end);
 
 /* ---- pool_port.c ---- */
 
-/* Maps part of a memory file so that neither a child nor a core has it. */
-int pool_map(char *address, size_t size, int protection, int file, size_t offset);
 struct tier_port pool_port(struct runtime *runtime);
 /* The store's callback, whose context is the runtime. */
 void pool_finish_moves(void *context, struct store_request *requests);

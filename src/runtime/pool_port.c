@@ -3,32 +3,10 @@
 
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 static char *slot_address(const struct runtime *runtime, uint32_t slot)
 {
     return runtime->pool.window.pool + slot * runtime->settings.block_size;
-}
-
-/* ThreadSanitizer takes the mmap that it sees for a write, though no byte changes. */
-static void *map_over(char *address, size_t size, int protection, int file, size_t offset)
-{
-#ifdef __SANITIZE_THREAD__
-    return (void *)syscall(SYS_mmap, address, size, protection, MAP_SHARED | MAP_FIXED, file,
-                           offset);
-#else
-    return mmap(address, size, protection, MAP_SHARED | MAP_FIXED, file, (off_t)offset);
-#endif
-}
-
-int pool_map(char *address, size_t size, int protection, int file, size_t offset)
-{
-    if (map_over(address, size, protection, file, offset) == MAP_FAILED)
-        return error_from_errno("cannot map pooled host memory");
-    madvise(address, size, MADV_DONTFORK);
-    madvise(address, size, MADV_DONTDUMP);
-    return 0;
 }
 
 static int map_slot(void *context, ferry_block id, uint32_t slot)
@@ -38,8 +16,8 @@ static int map_slot(void *context, ferry_block id, uint32_t slot)
     char *address = runtime->arena.base + id * size;
     pthread_mutex_lock(&runtime->protect_lock);
     const int error = slot == NO_SLOT
-                          ? pool_map(address, size, PROT_NONE, runtime->arena.file, id * size)
-                          : pool_map(address, size, PROT_NONE, runtime->pool.file, slot * size);
+                          ? os_map_file(address, size, PROT_NONE, runtime->arena.file, id * size)
+                          : os_map_file(address, size, PROT_NONE, runtime->pool.file, slot * size);
     pthread_mutex_unlock(&runtime->protect_lock);
     return error;
 }

@@ -222,6 +222,7 @@ static int start_scheduler(struct runtime *runtime)
         .duplicates = settings->duplicate,
         .maps_frames = runtime->table.maps_frames,
         .reports = runtime->table.view.reports,
+        .traffic = runtime->table.view.traffic_copies,
         .protect = protect_blocks,
         .context = runtime,
     };

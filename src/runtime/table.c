@@ -16,16 +16,16 @@ static size_t lease_bytes(const struct table *table)
     return (table->blocks + 1) * sizeof(uint32_t);
 }
 
-/* One allocation holds the control words, then states, orders, stamps and the empty leases. */
+/* One allocation holds the control words, then states, orders, stamps, traffic and no leases. */
 static size_t device_bytes(const struct table *table)
 {
-    return CONTROL_BYTES + table->blocks * (sizeof(uint64_t) + 2 * sizeof(uint32_t)) +
+    return CONTROL_BYTES + table->blocks * (sizeof(uint64_t) + 3 * sizeof(uint32_t)) +
            lease_bytes(table);
 }
 
 static size_t mapped_bytes(const struct table *table)
 {
-    return sizeof(struct ferry_mailbox) + table->blocks;
+    return sizeof(struct ferry_mailbox) + table->blocks * (sizeof(uint32_t) + sizeof(uint8_t));
 }
 
 size_t table_bytes(const struct table *table, uint32_t used, uint32_t lease_tables)
@@ -129,8 +129,10 @@ int table_init(struct table *table, const struct arena *arena, struct settings *
     view->states = (uint64_t *)((char *)view->control + CONTROL_BYTES);
     view->orders = (uint32_t *)(view->states + table->blocks);
     view->stamps = view->orders + table->blocks;
-    table->no_leases = view->stamps + table->blocks;
-    view->reports = (uint8_t *)(view->mailbox + 1);
+    view->traffic = view->stamps + table->blocks;
+    table->no_leases = view->traffic + table->blocks;
+    view->traffic_copies = (uint32_t *)(view->mailbox + 1);
+    view->reports = (uint8_t *)(view->traffic_copies + table->blocks);
     return 0;
 }
 

@@ -81,6 +81,19 @@ ferry_usage entry_usage(const struct scheduler *s, ferry_block id)
                          (uint32_t)word, word & FERRY_USAGE_WRITTEN};
 }
 
+uint64_t entry_traffic(const struct scheduler *s, ferry_block id)
+{
+    const uint32_t count = __atomic_load_n(&s->config.traffic[id], __ATOMIC_RELAXED);
+    /* Copies of the count may arrive out of order. */
+    const int32_t units = (int32_t)(count - block_at(s, id)->traffic_start);
+    return units > 0 ? (uint64_t)units * FERRY_TRAFFIC_UNIT : 0;
+}
+
+void entry_restart_traffic(struct scheduler *s, ferry_block id)
+{
+    block_at(s, id)->traffic_start = __atomic_load_n(&s->config.traffic[id], __ATOMIC_RELAXED);
+}
+
 uint64_t entry_usage_for_trace(const struct scheduler *s, ferry_block id)
 {
     const ferry_usage usage = entry_usage(s, id);

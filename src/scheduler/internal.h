@@ -120,6 +120,8 @@ void entry_rewrite(struct scheduler *s, ferry_block id);
 bool entry_reported_dirty(const struct scheduler *s, ferry_block id);
 bool entry_reported_dirty_on_host(const struct scheduler *s, ferry_block id);
 ferry_usage entry_usage(const struct scheduler *s, ferry_block id);
+uint64_t entry_traffic(const struct scheduler *s, ferry_block id);
+void entry_restart_traffic(struct scheduler *s, ferry_block id);
 uint64_t entry_usage_for_trace(const struct scheduler *s, ferry_block id);
 /* Records a write to the block at `place`, which makes its other copy stale. */
 void entry_note_written(struct block *block, uint32_t place);

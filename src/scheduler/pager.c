@@ -45,6 +45,12 @@ static ferry_usage pager_usage(const ferry_pager *pager, ferry_block id)
     return is_allocated(s, id) ? entry_usage(s, id) : (ferry_usage){0};
 }
 
+static uint64_t pager_traffic(const ferry_pager *pager, ferry_block id)
+{
+    const struct scheduler *s = scheduler_of(pager);
+    return is_allocated(s, id) ? entry_traffic(s, id) : 0;
+}
+
 static void pager_fetch(const ferry_pager *pager, ferry_block id)
 {
     struct scheduler *s = scheduler_of(pager);
@@ -92,6 +98,7 @@ void pager_init(struct scheduler *s)
         .allocation = pager_allocation,
         .free_frames = pager_free_frames,
         .usage = pager_usage,
+        .traffic = pager_traffic,
         .fetch = pager_fetch,
         .evict = pager_evict,
         .keep_free = pager_keep_free,

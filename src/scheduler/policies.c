@@ -78,6 +78,7 @@ static void set_admitted(struct scheduler *s, ferry_block id, bool admitted, fer
     policies_notify(s, (ferry_event){.kind = admitted ? FERRY_EVENT_ADMIT : FERRY_EVENT_REMOVE,
                                      .cause = cause,
                                      .block = id});
+    entry_restart_traffic(s, id);
 }
 
 void policies_admit(struct scheduler *s, ferry_block id, ferry_cause cause)

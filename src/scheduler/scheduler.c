@@ -72,6 +72,7 @@ void scheduler_adopt(struct scheduler *s, ferry_block first, ferry_block end, en
         if (scheduler_is_idle(s) && entry_reported_dirty(s, id))
             entry_rewrite(s, id);
         entry_forget_usage(s, id);
+        entry_restart_traffic(s, id);
         if (block->order & FERRY_ORDER_REMOTE)
             bitset_add(&s->refused, id);
     }

@@ -32,8 +32,9 @@ struct scheduler_config {
     bool duplicates;  /* otherwise a read moves the block, unless it is read-mostly */
     bool maps_frames; /* plain launches can use frames, and not only host memory */
     struct policy_choice policies[POLICY_KINDS];
-    uint8_t *reports;      /* see ferry_view */
-    const uint64_t *usage; /* NULL unless accesses are counted */
+    uint8_t *reports;        /* see ferry_view */
+    const uint32_t *traffic; /* likewise */
+    const uint64_t *usage;   /* NULL unless accesses are counted */
     struct trace_writer *trace;
 
     /* Gives the CPU `access` (0 or a ferry_access) to blocks. */

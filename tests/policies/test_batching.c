@@ -17,11 +17,13 @@ static int protect(void *context, ferry_block first, uint32_t count, unsigned ac
 static void start(const ferry_policy *observer, const char *place)
 {
     static uint8_t reports[BLOCKS];
+    static const uint32_t traffic[BLOCKS];
     struct scheduler_config config = {.block_size = 64 * KIB,
                                       .blocks = BLOCKS,
                                       .frames = BLOCKS,
                                       .starvation_ns = MILLISECOND,
                                       .reports = reports,
+                                      .traffic = traffic,
                                       .protect = protect};
     const char *const names[] = {"lru", "none", place};
     for (ferry_policy_kind kind = 0; kind < POLICY_KINDS; kind++)

@@ -32,6 +32,71 @@ CASE(the_access_counter_migrates_after_its_threshold)
     assert_int_equal(remote_reads_before_migrating(0), 3);
 }
 
+/* ---- The default. A block of the simulator has 512 lines. ---- */
+
+static const ferry_usage whole_block = {.accesses = 512, .touched = UINT32_MAX};
+
+/* Returns how many of the blocks were used remotely. The device has one frame. */
+static unsigned sweep(ferry_block first, ferry_block end, ferry_usage usage)
+{
+    unsigned remote = 0;
+    for (ferry_block block = first; block < end; block++)
+        remote += is_remote(block, usage);
+    return remote;
+}
+
+CASE(the_default_migrates_blocks_that_are_used_in_full_however_often)
+{
+    open_place("default", 16, 1);
+    for (int round = 0; round < 20; round++)
+        assert_int_equal(sweep(0, 16, whole_block), 0);
+}
+
+CASE(the_default_migrates_sparse_blocks_that_a_launch_needs_once)
+{
+    open_place("default", 16, 1);
+    for (int round = 0; round < 20; round++) {
+        assert_int_equal(sweep(0, 16, one_read), 0);
+        simulator_idle(&sim);
+    }
+}
+
+static void thrash(void)
+{
+    open_place("default", 32, 1);
+    assert_int_equal(sweep(0, 16, one_read), 0);
+    assert_int_equal(sweep(0, 16, one_read), 9);
+    simulator_idle(&sim);
+}
+
+CASE(the_default_stops_thrashing_at_the_eighth_wasted_migration)
+{
+    thrash();
+    assert_int_equal(sweep(0, 16, one_read), 15);
+}
+
+static unsigned remote_uses_before_migrating(ferry_block block)
+{
+    unsigned uses = 0;
+    while (uses < 100 && is_remote(block, whole_block))
+        uses++;
+    return uses;
+}
+
+CASE(a_block_then_earns_its_frame_by_traffic)
+{
+    thrash();
+    assert_int_equal(remote_uses_before_migrating(20), 16);
+}
+
+CASE(migrations_that_pay_lift_the_price)
+{
+    thrash();
+    static const unsigned prices[] = {16, 16, 8, 8, 4, 4, 2, 2, 1, 1, 0, 0};
+    for (ferry_block index = 0; index < LENGTH(prices); index++)
+        assert_int_equal(remote_uses_before_migrating(20 + index), prices[index]);
+}
+
 /* ---- Thrashing ---- */
 
 enum outcome {
@@ -212,6 +277,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(never_and_always_are_as_named),
         cmocka_unit_test(the_access_counter_migrates_after_its_threshold),
+        cmocka_unit_test(the_default_migrates_blocks_that_are_used_in_full_however_often),
+        cmocka_unit_test(the_default_migrates_sparse_blocks_that_a_launch_needs_once),
+        cmocka_unit_test(the_default_stops_thrashing_at_the_eighth_wasted_migration),
+        cmocka_unit_test(a_block_then_earns_its_frame_by_traffic),
+        cmocka_unit_test(migrations_that_pay_lift_the_price),
         cmocka_unit_test(thrashing_is_flagged_at_the_fifth_migration),
         cmocka_unit_test(ten_throttles_pin_a_block_for_300_lapses),
         cmocka_unit_test(slow_exchanges_evictions_and_requests_are_not_thrashing),

@@ -4,14 +4,18 @@
 #define SECTOR_WORDS (BLOCK_WORDS / FERRY_SECTORS)
 #define LINES (BLOCK / 128)
 
+static ferry_block number_of(struct array array)
+{
+    return (ferry_block)(((char *)array.words - the_runtime()->arena.base) / BLOCK);
+}
+
 static ferry_usage usage_of(struct array array)
 {
     struct runtime *runtime = the_runtime();
     const ferry_pager *pager = &runtime->scheduler.pager;
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    const ferry_usage usage =
-        pager->usage(pager, (ferry_block)(((char *)array.words - runtime->arena.base) / BLOCK));
+    const ferry_usage usage = pager->usage(pager, number_of(array));
     runtime_unlock(runtime, &signals);
     return usage;
 }
@@ -38,6 +42,28 @@ CASE(lines_sectors_and_writes_add_up_over_launches)
     assert_ok(ferry_sync());
     assert_usage(array, 33, 0x80000018, true);
     assert_usage(blocks_of(array, 1, 1), 1, 1, true);
+}
+
+static uint64_t traffic_of(struct array array)
+{
+    struct runtime *runtime = the_runtime();
+    const ferry_pager *pager = &runtime->scheduler.pager;
+    sigset_t signals;
+    runtime_lock(runtime, &signals);
+    const uint64_t traffic = pager->traffic(pager, number_of(array));
+    runtime_unlock(runtime, &signals);
+    return traffic;
+}
+
+CASE(traffic_needs_no_flag_and_restarts_when_a_block_moves)
+{
+    const struct array block = blocks_of(start_placing("never", 16, 2), 0, 1);
+    for (size_t passes = 1; passes <= 3; passes++) {
+        read_in_order(block, NULL);
+        assert_int_equal(traffic_of(block), passes * BLOCK);
+    }
+    move_to(block, 0);
+    assert_int_equal(traffic_of(block), 0);
 }
 
 CASE(elements_are_counted)
@@ -108,6 +134,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RUNTIME_TEST(lines_sectors_and_writes_add_up_over_launches),
+        RUNTIME_TEST(traffic_needs_no_flag_and_restarts_when_a_block_moves),
         RUNTIME_TEST(elements_are_counted),
         RUNTIME_TEST(a_large_count_lags_by_at_most_half),
         RUNTIME_TEST(counting_starts_afresh_at_each_move),

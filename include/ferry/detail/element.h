@@ -57,7 +57,7 @@ FERRY_OUTLINE uint64_t ferry_scalar_load_slowly(const ferry_view *view, const vo
     const uint32_t grant = ferry_grant(view, ptr, FERRY_READ, 0);
     const uint64_t bits = ferry_scalar_peek(ferry_granted_address(view, grant, ptr), size);
     if (grant & FERRY_GRANT_COUNTED)
-        ferry_surrender(view, ferry_block_of(view, ptr), grant);
+        ferry_surrender(view, ferry_block_of(view, ptr), grant, 1);
     return bits;
 }
 
@@ -71,7 +71,7 @@ FERRY_OUTLINE void ferry_scalar_store_slowly(const ferry_view *view, void *ptr, 
     const uint32_t grant = ferry_grant(view, ptr, FERRY_WRITE, 0);
     ferry_scalar_poke(ferry_granted_address(view, grant, ptr), bits, size);
     if (grant & FERRY_GRANT_COUNTED)
-        ferry_surrender(view, ferry_block_of(view, ptr), grant);
+        ferry_surrender(view, ferry_block_of(view, ptr), grant, 1);
 }
 
 /* A scalar is aligned to its own size, so it never straddles two blocks. */

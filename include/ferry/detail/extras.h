@@ -34,12 +34,12 @@ FERRY_OUTLINE uint32_t ferry_try_with_extras(const ferry_view *view, const void 
 }
 
 FERRY_OUTLINE void ferry_surrender_with_extras(const ferry_view *view, uint32_t block,
-                                               uint32_t grant)
+                                               uint32_t grant, uint32_t size)
 {
     if (ferry_grant_has_slot(grant))
         ferry_window_surrender(view, block);
     if (grant & FERRY_GRANT_COUNTED)
-        ferry_surrender(view, block, grant);
+        ferry_surrender(view, block, grant, size);
 }
 
 FERRY_INLINE uint32_t ferry_grant_with_extras(const ferry_view *view, const void *ptr,
@@ -72,7 +72,7 @@ FERRY_INLINE bool ferry_may_need_slot(ferry_view_ref view, const void *ptr, ferr
         if (grant != FERRY_GRANT_PENDING) {                                                        \
             address = ferry_any_granted_address(view, grant, ptr);                                 \
             statement;                                                                             \
-            ferry_surrender_with_extras(view, ferry_block_of(view, ptr), grant);                   \
+            ferry_surrender_with_extras(view, ferry_block_of(view, ptr), grant, size);             \
             served = 1;                                                                            \
         }                                                                                          \
         (void)ferry_peers_share(together, 0);                                                      \

@@ -96,6 +96,17 @@ FERRY_INLINE uint32_t ferry_word_acquire(const uint32_t *word)
     return value;
 }
 
+/* Later reads of host memory see what preceded the word's last change. Cheaper than a fence. */
+FERRY_INLINE void ferry_acquire_system(const uint32_t *word)
+{
+#if __CUDA_ARCH__ >= 700
+    asm volatile("{ .reg .u32 unused; ld.acquire.sys.u32 unused, [%0]; }" ::"l"(word) : "memory");
+#else
+    (void)word;
+    __threadfence_system();
+#endif
+}
+
 FERRY_INLINE uint64_t ferry_word_add(uint64_t *word, uint64_t amount)
 {
     uint64_t old;
@@ -178,6 +189,11 @@ FERRY_INLINE void ferry_fence_device(void)
 
 FERRY_INLINE void ferry_fence_system(void)
 {
+}
+
+FERRY_INLINE void ferry_acquire_system(const uint32_t *word)
+{
+    (void)word;
 }
 
 #define FERRY_PEEK(address) __atomic_load_n(address, __ATOMIC_SEQ_CST)

@@ -13,7 +13,11 @@
 #define FERRY_GRANT_COUNTED 1U /* the thread is a holder, and must leave */
 #define FERRY_GRANT_REMOTE 2U
 #define FERRY_GRANT_SCRATCH 4U /* the block cannot be had, and the launch has failed */
-#define FERRY_GRANT_FRAME_SHIFT 3
+#define FERRY_GRANT_WRITES_HOST 8U
+#define FERRY_GRANT_FRAME_SHIFT 4
+
+/* What an access without a lease costs, however small it is, in the bytes that take as long. */
+#define FERRY_LEAST_TRAFFIC (FERRY_LANES * FERRY_TRAFFIC_UNIT)
 
 /* What a holder found on entering. */
 struct ferry_entry {
@@ -209,6 +213,18 @@ FERRY_INLINE uint32_t ferry_grant_of_lease(uint32_t lease)
     return lease >> FERRY_LEASE_FRAME_SHIFT << FERRY_GRANT_FRAME_SHIFT;
 }
 
+/* A reader needs only the host's earlier writes; a writer's report must also precede its data. */
+FERRY_INLINE uint32_t ferry_grant_on_host(const ferry_view *view, uint32_t block,
+                                          ferry_access access)
+{
+    if (access == FERRY_WRITE) {
+        ferry_fence_system();
+        return FERRY_GRANT_REMOTE | FERRY_GRANT_COUNTED | FERRY_GRANT_WRITES_HOST;
+    }
+    ferry_acquire_system(&view->orders[block]);
+    return FERRY_GRANT_REMOTE | FERRY_GRANT_COUNTED;
+}
+
 FERRY_INLINE uint32_t ferry_grant_as_leader(const ferry_view *view, uint32_t block,
                                             ferry_access access, unsigned lanes,
                                             uint32_t message_flags)
@@ -222,10 +238,8 @@ FERRY_INLINE uint32_t ferry_grant_as_leader(const ferry_view *view, uint32_t blo
     const bool clean = ferry_state_is_clean(entry.state, entry.order);
     if (clean && access == FERRY_WRITE)
         ferry_mark_dirty(view, block, entry.order);
-    if (ferry_state_place(entry.state) == FERRY_PLACE_HOST) {
-        ferry_fence_system();
-        return FERRY_GRANT_REMOTE | FERRY_GRANT_COUNTED;
-    }
+    if (ferry_state_place(entry.state) == FERRY_PLACE_HOST)
+        return ferry_grant_on_host(view, block, access);
 
     /* The ticket is taken early and used late, so that its round trip overlaps the lease's. */
     const uint32_t ticket = entry.switched ? ferry_take_ticket(view) : 0;
@@ -271,17 +285,30 @@ FERRY_INLINE char *ferry_granted_address(const ferry_view *view, uint32_t grant,
     return ferry_frame_address(view, grant >> FERRY_GRANT_FRAME_SHIFT, ptr);
 }
 
-/* For a counted grant. */
-FERRY_INLINE void ferry_surrender(const ferry_view *view, uint32_t block, uint32_t grant)
+/* The host gets a copy of the count at each eighth of a block. */
+FERRY_INLINE void ferry_count_traffic(const ferry_view *view, uint32_t block, uint32_t size)
 {
-    if (grant & FERRY_GRANT_REMOTE)
+    const uint32_t units =
+        (size > FERRY_LEAST_TRAFFIC ? size : FERRY_LEAST_TRAFFIC) / FERRY_TRAFFIC_UNIT;
+    const uint32_t before = FERRY_RMW32(Add, fetch_add, &view->traffic[block], units);
+    if ((before ^ (before + units)) >= view->block_size / 8 / FERRY_TRAFFIC_UNIT)
+        FERRY_POKE(&view->traffic_copies[block], before + units);
+}
+
+/* For a counted grant, under which `size` bytes were used. */
+FERRY_INLINE void ferry_surrender(const ferry_view *view, uint32_t block, uint32_t grant,
+                                  uint32_t size)
+{
+    if (grant & FERRY_GRANT_WRITES_HOST)
         ferry_fence_system();
     else
         ferry_fence_device();
     const unsigned peers = ferry_peers(block);
     (void)ferry_peers_share(peers, 0);
-    if (ferry_peers_lead(peers))
+    if (ferry_peers_lead(peers)) {
         ferry_leave(view, block, ferry_peers_count(peers));
+        ferry_count_traffic(view, block, size);
+    }
 }
 
 /* Slow paths stay out of line, but only one call deep: each level costs the kernel registers. */
@@ -291,9 +318,10 @@ FERRY_OUTLINE uint32_t ferry_grant_slowly(const ferry_view *view, const void *pt
     return ferry_grant(view, ptr, access, 0);
 }
 
-FERRY_OUTLINE void ferry_surrender_slowly(const ferry_view *view, uint32_t block, uint32_t grant)
+FERRY_OUTLINE void ferry_surrender_slowly(const ferry_view *view, uint32_t block, uint32_t grant,
+                                          uint32_t size)
 {
-    ferry_surrender(view, block, grant);
+    ferry_surrender(view, block, grant, size);
 }
 
 #endif

@@ -87,6 +87,9 @@
 #define FERRY_USAGE_SERIAL_SHIFT 54
 #define FERRY_USAGE_SERIAL ((uint64_t)FERRY_ORDER_SERIAL << FERRY_USAGE_SERIAL_SHIFT)
 
+/* Traffic is counted in this many bytes. */
+#define FERRY_TRAFFIC_UNIT 16U
+
 /* Kernels count time in nanoseconds shifted right by this much. */
 #define FERRY_CLOCK_SHIFT 10
 
@@ -109,7 +112,7 @@ struct ferry_control {
 #define FERRY_SLOT_ABSENT 1U
 #define FERRY_SLOT_LOST 2U /* it cannot be read, so the launch fails */
 #define FERRY_SLOT_FIRST 3U
-#define FERRY_MAX_SLOTS (1U << 28)
+#define FERRY_MAX_SLOTS (1U << 27)
 
 /* The pool, and three arrays in host memory with an entry for each block. All NULL without one. */
 struct ferry_window {
@@ -133,6 +136,8 @@ typedef struct ferry_view {
     uint64_t *states;
     uint32_t *orders;
     uint32_t *stamps;
+    uint32_t *traffic;        /* what accesses without a lease have used; it wraps */
+    uint32_t *traffic_copies; /* in host memory */
     uint8_t *reports; /* in host memory: each state's top byte, posted when its parity changes */
     struct ferry_control *control;
     struct ferry_mailbox *mailbox;

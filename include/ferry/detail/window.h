@@ -65,7 +65,8 @@ FERRY_INLINE uint32_t ferry_window_try_as_leader(const ferry_view *view, const v
         if (slot != FERRY_SLOT_FIXED && access == FERRY_WRITE)
             FERRY_POKE(&view->window.written[block], (uint8_t)1);
         ferry_fence_system();
-        return slot << FERRY_GRANT_FRAME_SHIFT | FERRY_GRANT_REMOTE | FERRY_GRANT_COUNTED;
+        return slot << FERRY_GRANT_FRAME_SHIFT | FERRY_GRANT_REMOTE | FERRY_GRANT_COUNTED |
+               (access == FERRY_WRITE ? FERRY_GRANT_WRITES_HOST : 0);
     }
     if (slot == FERRY_SLOT_LOST || polls >= FERRY_WINDOW_POLLS) {
         FERRY_POKE(&view->mailbox->lost_address, (uint64_t)(uintptr_t)ptr);
