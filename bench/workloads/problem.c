@@ -1,10 +1,12 @@
 #include "problem.h"
 
+#include "base/os.h"
 #include "port.h"
 
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #define MOST_FILLERS 8
 #define WORDS_PER_FILLER (4 * MIB)
@@ -43,6 +45,9 @@ uint32_t *allocate_words(size_t words)
         perror("bench: cannot allocate a workload's data");
         exit(1);
     }
+    /* Solving gigabytes of random accesses is several times quicker on huge pages. */
+    const size_t into_page = (uintptr_t)memory % os_page_size();
+    madvise((char *)memory - into_page, into_page + words * sizeof *memory, MADV_HUGEPAGE);
     return memory;
 }
 

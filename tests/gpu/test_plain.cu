@@ -1,5 +1,6 @@
 // Plain launches through the C API: kernels that use Ferry's pointers as they are.
 #include "common.cuh"
+#include "list.cuh"
 
 #include <ferry/plain.h>
 
@@ -115,17 +116,6 @@ void small_blocks_are_mapped_from_the_host(void **)
     const words array = new_words(12 * MIB);
     increment(array, 2);
     assert_counts_from(array.data, array.count, 2);
-}
-
-struct node {
-    node *next;
-    uint64_t value;
-};
-
-__global__ void double_each(node *list)
-{
-    for (; list; list = list->next)
-        list->value *= 2;
 }
 
 void stored_pointers_work(void **)

@@ -1,6 +1,7 @@
 // A CUDA program that knows nothing of Ferry, but for one check: it asks for managed memory only
 // after seeing that the interposer will serve it. Run it under `ferry run`, with a budget of 16M.
 #include "common.cuh"
+#include "list.cuh"
 
 #include <cuda.h>
 #include <dlfcn.h>
@@ -47,17 +48,6 @@ void increment_on_the_cpu(void *data)
 {
     for (size_t index = 0; index < WORDS; index++)
         static_cast<uint32_t *>(data)[index]++;
-}
-
-struct node {
-    node *next;
-    uint64_t value;
-};
-
-__global__ void double_each(node *list)
-{
-    for (; list; list = list->next)
-        list->value *= 2;
 }
 
 void a_kernel_follows_a_list_that_the_cpu_built(void **)
