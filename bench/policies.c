@@ -30,11 +30,10 @@ static struct result against_zero_copy(struct bench *bench, const struct workloa
     }
     const struct problem problem = contest_problem(bench, workload, multiple, samples);
     const struct trial baseline = trial_run(bench, &problem, ZERO_COPY, FOREVER);
+    trial_log(bench, &problem, "zero-copy", &baseline);
     const struct trial ours = trial_run(bench, &problem, MANAGED, FOREVER);
+    trial_log(bench, &problem, "default", &ours);
     bench_configure_size(bench, "budget", budget);
-    if (ours.verdict == STOPPED || baseline.verdict == STOPPED)
-        (void)fprintf(stderr, "bench: %s took too long on %s memory, and was stopped\n",
-                      workload->name, ours.verdict == STOPPED ? "Ferry's" : "zero-copy");
     return measured(ours.speed, baseline.speed,
                     ours.verdict == CORRECT && baseline.verdict == CORRECT);
 }

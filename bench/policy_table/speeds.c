@@ -10,24 +10,6 @@ struct column {
     struct trial trials[MOST_CONTENDERS];
 };
 
-/* So that a table which is cut short still leaves its figures, and each has a reason. */
-static void log_trial(const struct bench *bench, const struct problem *problem,
-                      const struct contender *contender, const struct trial *trial)
-{
-    static const char *const remarks[] = {[NOT_RUN] = ", not run",
-                                          [CORRECT] = "",
-                                          [WRONG] = ", WRONG RESULT",
-                                          [STOPPED] = ", stopped"};
-    (void)fprintf(stderr,
-                  "%s at %.3g times, %s: %.2f GB/s%s%s; %.0f ms, %zu MiB in, %zu MiB out, "
-                  "%zu remote\n",
-                  problem->workload->name, (double)problem->size / (double)bench->budget,
-                  contender->name, trial->speed, bench->has_gpu ? "" : " (emulated)",
-                  remarks[trial->verdict], (double)trial->duration / (double)MILLISECOND,
-                  (size_t)trial->stats.bytes_to_device / MIB,
-                  (size_t)trial->stats.bytes_to_host / MIB, (size_t)trial->stats.remote_blocks);
-}
-
 static bool measure_column(struct bench *bench, const struct request *request,
                            const struct problem *problem, struct column *column)
 {
@@ -37,7 +19,8 @@ static bool measure_column(struct bench *bench, const struct request *request,
         struct trial *trial = &column->trials[row];
         *trial = contest_run(bench, problem, contender, row ? &column->trials[0] : NULL);
         correct &= trial->verdict != WRONG;
-        log_trial(bench, problem, contender, trial);
+        /* So that a table which is cut short still leaves its figures. */
+        trial_log(bench, problem, contender->name, trial);
         if (column->trials[0].verdict != CORRECT)
             break;
     }

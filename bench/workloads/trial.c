@@ -1,5 +1,7 @@
 #include "trial.h"
 
+#include <stdio.h>
+
 struct device_job {
     struct job job;
     struct bench *bench;
@@ -148,4 +150,21 @@ struct trial trial_run(struct bench *bench, const struct problem *problem, enum 
         trial.verdict = WRONG;
     release(&run);
     return trial;
+}
+
+void trial_log(const struct bench *bench, const struct problem *problem, const char *name,
+               const struct trial *trial)
+{
+    static const char *const remarks[] = {[NOT_RUN] = ", not run",
+                                          [CORRECT] = "",
+                                          [WRONG] = ", WRONG RESULT",
+                                          [STOPPED] = ", stopped"};
+    (void)fprintf(stderr,
+                  "%s at %.3g times, %s: %.2f GB/s%s%s; %.0f ms, %zu MiB in, %zu MiB out, "
+                  "%zu remote\n",
+                  problem->workload->name, (double)problem->size / (double)bench->budget, name,
+                  trial->speed, bench->has_gpu ? "" : " (emulated)", remarks[trial->verdict],
+                  (double)trial->duration / (double)MILLISECOND,
+                  (size_t)trial->stats.bytes_to_device / MIB,
+                  (size_t)trial->stats.bytes_to_host / MIB, (size_t)trial->stats.remote_blocks);
 }

@@ -30,5 +30,8 @@ struct trial {
 /* The problem has WARM_PASSES and then 1 to SAMPLES more. Its kernels give up after `limit`. */
 struct trial trial_run(struct bench *bench, const struct problem *problem, enum memory memory,
                        uint64_t limit);
+/* Prints its speed, and what it moved, to standard error. */
+void trial_log(const struct bench *bench, const struct problem *problem, const char *name,
+               const struct trial *trial);
 
 #endif
