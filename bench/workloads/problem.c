@@ -8,14 +8,55 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define MOST_FILLERS 8
-#define WORDS_PER_FILLER (4 * MIB)
+#define MOST_PARTS 12
+#define LEAST_PART (4 * MIB)
 
 const struct workload *const workloads[WORKLOADS] = {
     &workload_scan,    &workload_cyclic_read, &workload_cyclic_update,  &workload_strided,
     &workload_stencil, &workload_matmul,      &workload_random_uniform, &workload_random_skewed,
     &workload_bfs,     &workload_spmv,        &workload_aggregate,      &workload_training,
 };
+
+/* ---- Threads, because on a GPU the CPU's share takes far longer than the passes do ---- */
+
+struct part {
+    part_function *function;
+    const void *context;
+    size_t first, end;
+    pthread_t thread;
+    uint32_t sum;
+    bool has_thread;
+};
+
+static void *run_part(void *argument)
+{
+    struct part *part = argument;
+    part->sum = part->function(part->context, part->first, part->end);
+    return NULL;
+}
+
+uint32_t sum_in_parts(size_t count, part_function *function, const void *context)
+{
+    struct part parts[MOST_PARTS];
+    const size_t used = clamp(count / LEAST_PART, 1, MOST_PARTS);
+    for (size_t index = 0; index < used; index++) {
+        struct part *part = &parts[index];
+        *part = (struct part){.function = function,
+                              .context = context,
+                              .first = count * index / used,
+                              .end = count * (index + 1) / used};
+        part->has_thread = index && !pthread_create(&part->thread, NULL, run_part, part);
+    }
+    uint32_t sum = 0;
+    for (struct part *part = parts; part < parts + used; part++) {
+        if (part->has_thread)
+            pthread_join(part->thread, NULL);
+        else
+            run_part(part);
+        sum += part->sum;
+    }
+    return sum;
+}
 
 /* ---- Data ---- */
 
@@ -56,61 +97,45 @@ size_t problem_bytes(const struct problem *problem, int array)
     return problem->arrays[array].words * sizeof(uint32_t);
 }
 
-struct filler {
+struct array_job {
     const struct problem *problem;
     const struct array_plan *plan;
     uint32_t *words;
-    size_t first, end;
-    pthread_t thread;
-    bool has_thread;
 };
 
-static void *fill_part(void *argument)
+static uint32_t fill_part(const void *context, size_t first, size_t end)
 {
-    const struct filler *filler = argument;
-    for (size_t index = filler->first; index < filler->end; index++)
-        filler->words[index] = filler->plan->initial(filler->problem, index);
-    return NULL;
-}
-
-/* On several threads, because on a GPU this takes far longer than the passes do. */
-static void fill_array(const struct problem *problem, const struct array_plan *plan,
-                       uint32_t *words)
-{
-    struct filler fillers[MOST_FILLERS];
-    const size_t count = clamp(plan->words / WORDS_PER_FILLER, 1, MOST_FILLERS);
-    for (size_t index = 0; index < count; index++) {
-        struct filler *filler = &fillers[index];
-        *filler = (struct filler){.problem = problem,
-                                  .plan = plan,
-                                  .words = words,
-                                  .first = plan->words * index / count,
-                                  .end = plan->words * (index + 1) / count};
-        filler->has_thread = index && !pthread_create(&filler->thread, NULL, fill_part, filler);
-    }
-    for (size_t index = 0; index < count; index++) {
-        if (fillers[index].has_thread)
-            pthread_join(fillers[index].thread, NULL);
-        else
-            fill_part(&fillers[index]);
-    }
+    const struct array_job *job = context;
+    for (size_t index = first; index < end; index++)
+        job->words[index] = job->plan->initial(job->problem, index);
+    return 0;
 }
 
 void problem_fill(const struct problem *problem, uint32_t *const *arrays)
 {
-    for (int array = 0; array < MOST_ARRAYS; array++)
-        fill_array(problem, &problem->arrays[array], arrays[array]);
+    for (int array = 0; array < MOST_ARRAYS; array++) {
+        const struct array_job job = {problem, &problem->arrays[array], arrays[array]};
+        sum_in_parts(job.plan->words, fill_part, &job);
+    }
 }
 
 /* ---- Answers ---- */
+
+static uint32_t checksum_part(const void *context, size_t first, size_t end)
+{
+    const uint32_t *words = context;
+    uint32_t checksum = 0;
+    for (size_t index = first; index < end; index++)
+        checksum += words[index] * weight_of(index);
+    return checksum;
+}
 
 uint32_t problem_checksum(const struct problem *problem, uint32_t *const *arrays)
 {
     uint32_t checksum = 0;
     for (int array = 0; array < MOST_ARRAYS; array++) {
         const size_t words = problem->arrays[array].is_result ? problem->arrays[array].words : 0;
-        for (size_t index = 0; index < words; index++)
-            checksum += arrays[array][index] * weight_of(index);
+        checksum += sum_in_parts(words, checksum_part, arrays[array]);
     }
     return checksum;
 }

@@ -55,6 +55,20 @@ static void run_random(struct job *job, struct work work)
     job_launch(job, &read_lines, &work);
 }
 
+struct draws {
+    const uint32_t *line_sums;
+    uint32_t lines, lines_per_block;
+};
+
+static uint32_t sum_draws(const void *context, size_t first, size_t end)
+{
+    const struct draws draws = *(const struct draws *)context;
+    uint32_t sum = 0;
+    for (size_t draw = first; draw < end; draw++)
+        sum += draws.line_sums[choose_line((uint32_t)draw, draws.lines, draws.lines_per_block)];
+    return sum;
+}
+
 static uint32_t solve_random(const struct problem *problem, uint32_t *const *arrays)
 {
     const uint32_t lines = problem->items * LINES_PER_ITEM;
@@ -62,9 +76,8 @@ static uint32_t solve_random(const struct problem *problem, uint32_t *const *arr
     for (size_t line = 0; line < lines; line++)
         for (size_t word = 0; word < LINE_WORDS; word++)
             line_sums[line] += arrays[0][line * LINE_WORDS + word];
-    uint32_t sum = 0;
-    for (size_t draw = 0; draw < (size_t)problem->passes * lines; draw++)
-        sum += line_sums[choose_line((uint32_t)draw, lines, problem->width)];
+    const struct draws draws = {line_sums, lines, problem->width};
+    const uint32_t sum = sum_in_parts((size_t)problem->passes * lines, sum_draws, &draws);
     free(line_sums);
     return sum;
 }

@@ -94,6 +94,9 @@ uint32_t initial_noise(const struct problem *problem, size_t index);
 uint32_t initial_zero(const struct problem *problem, size_t index);
 /* Zeroed, for free(). Ends the program if there is no memory. */
 uint32_t *allocate_words(size_t words);
+/* Splits [0, count) among threads, and adds up what they return. */
+typedef uint32_t part_function(const void *context, size_t first, size_t end);
+uint32_t sum_in_parts(size_t count, part_function *function, const void *context);
 
 void job_launch(struct job *job, const struct twins *kernel, const struct work *work);
 /* Waits for the launches so far, and takes their signal. */

@@ -4,7 +4,7 @@
  *
  * A block earns its way into the kept part by being used twice while some kept block was not used
  * at all, as in LIRS (Jiang and Zhang, 2002). In a steady loop that never happens, and after the
- * program moves on to other data it happens at once.
+ * program moves on to other data it happens as soon as the kept block is overdue.
  *
  * The window grows when blocks are missed again just after leaving it, which means that the
  * kernel's warps are spread over more than it holds, and shrinks slowly otherwise.

@@ -11,7 +11,7 @@
 /* Waste is counted in migrations. Past the onset the price doubles at each step, from one block. */
 #define ONSET 8
 #define STEP 2
-#define MOST_WASTE (ONSET + 4 * STEP)
+#define DOUBLINGS 4
 
 struct record {
     uint32_t unpaid_in; /* the launch that last migrated it, or 0 if that paid or is counted */
@@ -40,14 +40,18 @@ static uint32_t *waste_around(struct ledger *ledger, ferry_block block)
     return &ledger->blocks[first].waste;
 }
 
-static void judge_stay(struct ledger *ledger, ferry_block block)
+/* A block that merely sat for many launches has not paid for that. */
+static void judge_stay(struct ledger *ledger, const ferry_event *eviction)
 {
     const ferry_pager *pager = ledger->pager;
-    if (pager->traffic(pager, block) <= pager->block_size / 8 * 5)
+    struct record *block = &ledger->blocks[eviction->block];
+    const uint32_t launches = (uint32_t)eviction->launch - block->unpaid_in;
+    const uint64_t due = pager->block_size / 8 * 5 * ((int32_t)launches > 1 ? launches : 1);
+    if (pager->traffic(pager, eviction->block) <= due)
         return;
-    uint32_t *waste = waste_around(ledger, block);
+    uint32_t *waste = waste_around(ledger, eviction->block);
     *waste -= *waste > 0;
-    ledger->blocks[block].unpaid_in = 0;
+    block->unpaid_in = 0;
 }
 
 static void observe(void *state, const ferry_event *event)
@@ -56,7 +60,7 @@ static void observe(void *state, const ferry_event *event)
     if (event->kind == FERRY_EVENT_ADMIT)
         ledger->blocks[event->block].unpaid_in = (uint32_t)event->launch;
     else if (event->cause == FERRY_CAUSE_EVICTION)
-        judge_stay(ledger, event->block);
+        judge_stay(ledger, event);
     else if (event->kind == FERRY_EVENT_REMOVE)
         ledger->blocks[event->block].unpaid_in = 0;
     else if (event->kind == FERRY_EVENT_FREE)
@@ -69,13 +73,16 @@ static ferry_placement place(void *state, const ferry_event *miss)
     const ferry_pager *pager = ledger->pager;
     struct record *block = &ledger->blocks[miss->block];
     uint32_t *waste = waste_around(ledger, miss->block);
-    *waste += block->unpaid_in == (uint32_t)miss->launch && *waste < MOST_WASTE;
+    /* The margin outlasts one turnover of the frames in transit, which may all have paid. */
+    const uint32_t most = ONSET + DOUBLINGS * STEP + pager->transit_frames;
+    *waste += block->unpaid_in == (uint32_t)miss->launch && *waste < most;
     block->unpaid_in = 0;
 
     /* Fewer than this may be only the frames that were freed ahead of need. */
     if (*waste < ONSET || pager->free_frames(pager) > pager->transit_frames / 2)
         return FERRY_MIGRATE;
-    const uint64_t price = (uint64_t)pager->block_size << (*waste - ONSET) / STEP;
+    const uint32_t steps = (*waste - ONSET) / STEP;
+    const uint64_t price = (uint64_t)pager->block_size << (steps < DOUBLINGS ? steps : DOUBLINGS);
     return pager->traffic(pager, miss->block) >= price ? FERRY_MIGRATE : FERRY_ACCESS_REMOTELY;
 }
 

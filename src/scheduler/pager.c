@@ -61,6 +61,9 @@ static void pager_fetch(const ferry_pager *pager, ferry_block id)
     if (block->phase != PHASE_ON_HOST || block->device_wish || block_is_busy(block) ||
         is_claimed_during(s, id, s->launches_finished + 1) || advice_keeps_on_host(s, id))
         return;
+    /* Or a prefetcher that saw a scan in random accesses would undo what placement decided. */
+    if ((block->order & FERRY_ORDER_REMOTE) && !scheduler_is_idle(s))
+        return;
     s->requests.fetches++;
     trace_block(s, TRACE_PREDICT, id, (unsigned)requests->fetcher, 0, 0);
     block->wanted_while_idle = scheduler_is_idle(s);

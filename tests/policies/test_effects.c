@@ -119,6 +119,20 @@ CASE(the_access_counter_migrates_only_the_busy_block)
     assert_int_equal(stats().remote_blocks, 2);
 }
 
+CASE(a_prefetcher_passes_over_a_block_that_placement_left_remote)
+{
+    assert_ok(ferry_configure("place", "access-counter"));
+    const struct array array = start_prefetching("locality");
+    ferry_stream *stream = new_stream();
+    struct gate *gate = keep_busy();
+    read_in_order(line_of(array, 2), stream);
+    wait_until(stats().remote_blocks == 1);
+    read_in_order(blocks_of(array, 1, 1), stream);
+    wait_until((on_device(array) & THROUGH(3, 5)) == THROUGH(3, 5));
+    open_gate(gate);
+    assert_false(on_device(array) & ONLY(2));
+}
+
 CASE(thrashing_pins_a_block_that_the_processors_pass_back_and_forth)
 {
     const struct array array = start_placing("thrashing:lapse=1e8,throttles=2", 16, 1);
@@ -176,6 +190,7 @@ int main(void)
         RUNTIME_TEST(the_example_plugin_fetches_along_a_stride),
         RUNTIME_TEST(never_moves_nothing),
         RUNTIME_TEST(the_access_counter_migrates_only_the_busy_block),
+        RUNTIME_TEST(a_prefetcher_passes_over_a_block_that_placement_left_remote),
         RUNTIME_TEST(thrashing_pins_a_block_that_the_processors_pass_back_and_forth),
         RUNTIME_TEST(dynamap_stops_migrating_sparse_blocks_that_come_back),
         RUNTIME_TEST(pattern_delays_reads_once_they_are_irregular),

@@ -97,6 +97,17 @@ CASE(migrations_that_pay_lift_the_price)
         assert_int_equal(remote_uses_before_migrating(20 + index), prices[index]);
 }
 
+CASE(a_long_stay_with_little_use_does_not)
+{
+    thrash();
+    for (ferry_block block = 20; block < 32; block++) {
+        assert_int_equal(remote_uses_before_migrating(block), 16);
+        simulator_idle(&sim);
+        simulator_access(&sim, block);
+        simulator_idle(&sim);
+    }
+}
+
 /* ---- Thrashing ---- */
 
 enum outcome {
@@ -282,6 +293,7 @@ int main(void)
         cmocka_unit_test(the_default_stops_thrashing_at_the_eighth_wasted_migration),
         cmocka_unit_test(a_block_then_earns_its_frame_by_traffic),
         cmocka_unit_test(migrations_that_pay_lift_the_price),
+        cmocka_unit_test(a_long_stay_with_little_use_does_not),
         cmocka_unit_test(thrashing_is_flagged_at_the_fifth_migration),
         cmocka_unit_test(ten_throttles_pin_a_block_for_300_lapses),
         cmocka_unit_test(slow_exchanges_evictions_and_requests_are_not_thrashing),
