@@ -30,7 +30,7 @@ int analysis_start(struct analysis *analysis, const struct trace_reader *reader)
     *analysis = (struct analysis){.header = reader->header, .state = state};
     if (!state || !(state->history_numbers = os_reserve(numbers_size(analysis))))
         return error_no_memory();
-    state->plain_launch = ANALYSIS_NONE;
+    state->plain_launch = state->plain_kernel = ANALYSIS_NONE;
     return 0;
 }
 
@@ -90,12 +90,28 @@ static void add_to(struct totals *sum, const struct totals *part)
     sum->remote_blocks += part->remote_blocks;
 }
 
+static struct totals *totals_of(struct analysis *analysis, uint32_t kernel)
+{
+    /* A copy may outlast the preparation that began it. */
+    if (kernel == NEXT_KERNEL && (kernel = launches_served_kernel(analysis)) == NEXT_KERNEL)
+        return &analysis->state->prepared;
+    return kernel == ANALYSIS_NONE ? &analysis->outside_kernels : &analysis->kernels[kernel].totals;
+}
+
+/* With ANALYSIS_NONE if the program did something else than launch a kernel. */
+static void end_preparation(struct analysis *analysis, uint32_t kernel)
+{
+    struct analysis_state *state = analysis->state;
+    add_to(totals_of(analysis, kernel), &state->prepared);
+    state->prepared = (struct totals){0};
+    state->preparing = false;
+}
+
 static void count(struct analysis *analysis, const struct block_history *block, uint32_t kernel,
                   struct totals part)
 {
     add_to(&analysis->totals, &part);
-    add_to(kernel == ANALYSIS_NONE ? &analysis->outside_kernels : &analysis->kernels[kernel].totals,
-           &part);
+    add_to(totals_of(analysis, kernel), &part);
     if (block->allocation != ANALYSIS_NONE)
         add_to(&analysis->allocations[block->allocation].totals, &part);
 }
@@ -107,7 +123,7 @@ static uint32_t kernel_behind(const struct analysis *analysis, const struct bloc
         return ANALYSIS_NONE;
     return cause == FERRY_CAUSE_FAULT && block->missed_by != ANALYSIS_NONE
                ? block->missed_by
-               : launches_running_kernel(analysis);
+               : launches_served_kernel(analysis);
 }
 
 static void set_frame(struct analysis *analysis, struct block_history *block, bool has_frame)
@@ -127,7 +143,11 @@ static void follow(struct analysis *analysis, struct block_history *block,
         block->missed_by = launches_kernel_of(analysis, record->launch);
         count(analysis, block, block->missed_by, (struct totals){.gpu_faults = 1});
         break;
+    case TRACE_PREDICT:
+        analysis->state->preparing |= launches_running_kernel(analysis) == ANALYSIS_NONE;
+        break;
     case TRACE_CPU_FAULT:
+        end_preparation(analysis, ANALYSIS_NONE);
         count(analysis, block, ANALYSIS_NONE, (struct totals){.cpu_faults = 1});
         break;
     case TRACE_REMOTE:
@@ -151,7 +171,7 @@ static void follow(struct analysis *analysis, struct block_history *block,
         break;
     case TRACE_RELEASE:
         set_frame(analysis, block, false);
-        count(analysis, block, launches_running_kernel(analysis),
+        count(analysis, block, launches_served_kernel(analysis),
               (struct totals){.evictions = record->cause == FERRY_CAUSE_EVICTION});
         break;
     default:
@@ -169,6 +189,24 @@ static bool switches(const char *setting, const char *prefix, bool on)
             strcmp(setting + length, on ? "1" : "0") == 0);
 }
 
+static int add_launch(struct analysis *analysis, const struct trace_record *record,
+                      const char *name)
+{
+    const int kernel = launches_add(analysis, record, name);
+    if (kernel < 0)
+        return kernel;
+    end_preparation(analysis, (uint32_t)kernel);
+    return 0;
+}
+
+static void add_hint(struct analysis *analysis, const struct trace_record *hint)
+{
+    evidence_note_hint(analysis, hint);
+    end_preparation(analysis, ANALYSIS_NONE);
+    if (hint->cause == TRACE_HINT_PREFETCH)
+        analysis->state->plain_kernel = ANALYSIS_NONE;
+}
+
 int analysis_add(struct analysis *analysis, const struct trace_record *record, const char *text)
 {
     analysis->records++;
@@ -178,6 +216,7 @@ int analysis_add(struct analysis *analysis, const struct trace_record *record, c
         analysis->state->never_duplicates |= switches(text, "FERRY_DUPLICATE=", false);
         return 0;
     case TRACE_ALLOCATE:
+        end_preparation(analysis, ANALYSIS_NONE);
         return allocations_add(analysis, record);
     case TRACE_FREE:
         allocations_free(analysis, record);
@@ -186,12 +225,12 @@ int analysis_add(struct analysis *analysis, const struct trace_record *record, c
         allocations_label(analysis, record, text);
         return 0;
     case TRACE_LAUNCH:
-        return launches_add(analysis, record, text);
+        return add_launch(analysis, record, text);
     case TRACE_LAUNCH_END:
         launches_end(analysis, record);
         return 0;
     case TRACE_HINT:
-        evidence_note_hint(analysis, record);
+        add_hint(analysis, record);
         return 0;
     case TRACE_ARGUMENT:
     case TRACE_BATCH:
@@ -213,6 +252,7 @@ int analysis_finish(struct analysis *analysis, const struct trace_reader *reader
     const struct analysis_state *state = analysis->state;
     analysis->duration = reader->time;
     analysis->truncated = reader->truncated;
+    end_preparation(analysis, ANALYSIS_NONE);
     launches_end_all(analysis);
     for (uint32_t index = 0; !analysis->truncated && index < state->history_count; index++)
         if (state->histories[index].allocation != ANALYSIS_NONE)

@@ -34,7 +34,7 @@ struct traced_kernel {
     char name[ANALYSIS_NAME_SIZE];
     uint64_t launches;
     uint64_t time;
-    struct totals totals; /* its faults, and what moved for kernels while it ran */
+    struct totals totals; /* its faults, and what moved to prepare for it or while it ran */
 };
 
 /* A checked launch, or plain ones from the first until all have ended. */

@@ -7,6 +7,8 @@
 #include "base/util.h"
 
 #define STREAM_SLOTS 256
+/* In place of a kernel's index: the one that is launched next. */
+#define NEXT_KERNEL (ANALYSIS_NONE - 1)
 
 /* From one upload of a block until its next. */
 struct stay {
@@ -57,6 +59,12 @@ struct analysis_state {
     uint32_t oldest_running; /* a position in `checked` */
     uint32_t plain_launch;   /* the one that is running, or ANALYSIS_NONE */
     uint64_t stream_free_at[STREAM_SLOTS];
+
+    /* A checked launch is recorded after the moves that prepare it, and a plain one before them. */
+    bool preparing;         /* a policy has asked for blocks while no kernel ran */
+    struct totals prepared; /* what has moved since, which is not yet in a kernel's totals */
+    uint32_t
+        plain_kernel; /* of the latest launch, unless that was checked or a prefetch followed */
 };
 
 /* Makes room for one more element in an array that only this grows. */
@@ -72,12 +80,15 @@ void allocations_label(struct analysis *analysis, const struct trace_record *rec
 
 /* ---- launches.c ---- */
 
+/* Returns the index of the launch's kernel, or an error. */
 int launches_add(struct analysis *analysis, const struct trace_record *record, const char *name);
 void launches_end(struct analysis *analysis, const struct trace_record *record);
 void launches_end_all(struct analysis *analysis);
-/* Both return a kernel's index, or ANALYSIS_NONE. */
+/* These return a kernel's index, or ANALYSIS_NONE. */
 uint32_t launches_kernel_of(const struct analysis *analysis, uint32_t number);
 uint32_t launches_running_kernel(const struct analysis *analysis);
+/* The one that is running, or else being prepared for. It may be NEXT_KERNEL. */
+uint32_t launches_served_kernel(const struct analysis *analysis);
 
 /* ---- evidence.c ---- */
 

@@ -51,8 +51,9 @@ int launches_add(struct analysis *analysis, const struct trace_record *record, c
     if (kernel < 0)
         return kernel;
     analysis->kernels[kernel].launches++;
+    state->plain_kernel = plain ? (uint32_t)kernel : ANALYSIS_NONE;
     if (plain && state->plain_launch != ANALYSIS_NONE)
-        return 0;
+        return kernel;
 
     int error;
     if ((error = GROW(analysis->launches, analysis->launch_count)) ||
@@ -64,7 +65,7 @@ int launches_add(struct analysis *analysis, const struct trace_record *record, c
     analysis->launches[analysis->launch_count++] =
         (struct traced_launch){record->launch, record->count, (uint32_t)kernel, plain,
                                record->time,   record->time,  FOREVER};
-    return 0;
+    return kernel;
 }
 
 static struct traced_launch *checked_at(const struct analysis *analysis, uint32_t position)
@@ -128,4 +129,13 @@ uint32_t launches_running_kernel(const struct analysis *analysis)
                                              ? checked_at(analysis, state->oldest_running)
                                              : &analysis->launches[state->plain_launch];
     return launch ? launch->kernel : ANALYSIS_NONE;
+}
+
+/* A plain launch may wait for the end of earlier ones, which the trace shows as its own end too. */
+uint32_t launches_served_kernel(const struct analysis *analysis)
+{
+    const uint32_t running = launches_running_kernel(analysis);
+    if (running != ANALYSIS_NONE)
+        return running;
+    return analysis->state->preparing ? NEXT_KERNEL : analysis->state->plain_kernel;
 }

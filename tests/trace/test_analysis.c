@@ -83,6 +83,50 @@ CASE(a_kernel_is_charged_for_its_own_faults_and_time)
     assert_int_equal(analysis.outside_kernels.bytes_to_host, BLOCK);
 }
 
+static void predict(ferry_block block)
+{
+    ADD("", .kind = TRACE_PREDICT, .block = block, .cause = FERRY_POLICY_PREFETCH);
+    upload(block, FERRY_CAUSE_PREDICTION);
+}
+
+CASE(a_kernel_is_charged_for_the_moves_that_prepare_it)
+{
+    predict(0);
+    ADD("", .kind = TRACE_CPU_FAULT, .block = 9);
+    upload(1, FERRY_CAUSE_REQUEST);
+
+    predict(2);
+    take_back(0, FERRY_CAUSE_EVICTION);
+    upload(3, FERRY_CAUSE_EARLY_UPLOAD);
+    ADD("", .kind = TRACE_UPLOAD, .block = 4, .cause = FERRY_CAUSE_PREDICTION, .flags = TRACE_COPY);
+    ADD("prepared", .kind = TRACE_LAUNCH, .launch = 1);
+    ADD("", .kind = TRACE_UPLOADED, .block = 4);
+    ADD("", .kind = TRACE_LAUNCH_END, .launch = 1);
+    predict(5);
+    assert_ok(analysis_finish(&analysis, &reader));
+
+    const struct totals expected = {2 * BLOCK, BLOCK, .evictions = 1};
+    assert_memory_equal(&analysis.kernels[0].totals, &expected, sizeof expected);
+    assert_int_equal(analysis.outside_kernels.bytes_to_device, 4 * BLOCK);
+}
+
+CASE(so_is_a_plain_launch_that_waited_for_earlier_ones)
+{
+    ADD("", .kind = TRACE_LAUNCH, .launch = 1, .flags = TRACE_PLAIN);
+    ADD("", .kind = TRACE_LAUNCH, .launch = 2, .flags = TRACE_PLAIN);
+    ADD("", .kind = TRACE_LAUNCH_END, .flags = TRACE_PLAIN);
+    take_back(0, FERRY_CAUSE_EVICTION);
+    upload(1, FERRY_CAUSE_REQUEST);
+    ADD("", .kind = TRACE_LAUNCH_END, .flags = TRACE_PLAIN);
+    take_back(1, FERRY_CAUSE_HOST);
+    ADD("", .kind = TRACE_HINT, .count = 1, .cause = TRACE_HINT_PREFETCH);
+    upload(0, FERRY_CAUSE_REQUEST);
+    assert_ok(analysis_finish(&analysis, &reader));
+
+    const struct totals expected = {BLOCK, BLOCK, .evictions = 1};
+    assert_memory_equal(&analysis.kernels[0].totals, &expected, sizeof expected);
+}
+
 static void prefetch_everything(void)
 {
     ADD("", .kind = TRACE_ALLOCATE, .count = MADE_UP_FRAMES);
@@ -129,6 +173,8 @@ int main(void)
         cmocka_unit_test_setup(blocks_that_are_used_again_count_for_their_new_allocation, start),
         cmocka_unit_test_setup(a_shared_block_lists_each_label_once, start),
         cmocka_unit_test_setup(a_kernel_is_charged_for_its_own_faults_and_time, start),
+        cmocka_unit_test_setup(a_kernel_is_charged_for_the_moves_that_prepare_it, start),
+        cmocka_unit_test_setup(so_is_a_plain_launch_that_waited_for_earlier_ones, start),
         cmocka_unit_test_setup(a_plain_launch_may_have_used_what_was_prefetched, start),
         cmocka_unit_test_setup(so_may_the_part_of_a_run_after_the_cut, start),
         cmocka_unit_test(json_strings_are_safe_in_a_script_element),
