@@ -117,6 +117,17 @@ export async function chartOf(page, pane = 0) {
         },
         point(across, down),
       ),
+    /** Of a lane's bar, in pixels. */
+    barHeight: (index, across) =>
+      canvas.evaluate(
+        (node, { x, y }) => {
+          const copy = new OffscreenCanvas(1, 40).getContext("2d");
+          copy.drawImage(node, Math.floor(x), y, 1, 40, 0, 0, 1, 40);
+          const pixels = new Uint32Array(copy.getImageData(0, 0, 1, 40).data.buffer);
+          return pixels.filter((pixel) => pixel === pixels.at(-1)).length;
+        },
+        { ...point(across, 0), y: Math.round(map.top + map.height) + 8 + 48 * index },
+      ),
     async click(across, down) {
       await canvas.click({ position: point(across, down), force: true });
       await drawn(page);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { chartOf, drawn, press, says, useBrowser } from "./browser.js";
-import { smallRun, thrashingRun } from "./traces.js";
+import { FAULT, Recording, smallRun, thrashingRun } from "./traces.js";
 
 const open = useBrowser();
 const small = smallRun().save("small.trace");
@@ -133,6 +133,23 @@ test("two traces share a time axis until it is unlinked, and keep their own find
     says(await chart.click(0.5, 0.5), "of loop", "sweep");
     const story = await right.locator(".story").boundingBox();
     assert.ok(story.y + story.height <= page.viewportSize().height + 1, "the story is in sight");
+  });
+});
+
+test("two traces share their lanes' scales until they are unlinked", () => {
+  const copying = (count) => {
+    const run = new Recording({ frames: count }).allocate(0, count, "data");
+    for (let block = 0; block < count; block++) run.upload(block, FAULT, block);
+    for (let block = 0; block < count; block++) run.at(10).add("uploaded", block);
+    return run.save(`${count}.trace`);
+  };
+  return open([copying(3), copying(7)], async (page) => {
+    const [slow, fast] = [await chartOf(page, 0), await chartOf(page, 1)];
+    const heights = (lane) => Promise.all([slow, fast].map((one) => one.barHeight(lane, 0.5)));
+    for (const lane of [0, 2]) assert.deepEqual(await heights(lane), [18, 40]);
+    await page.uncheck("#linked");
+    await drawn(page);
+    for (const lane of [0, 2]) assert.deepEqual(await heights(lane), [40, 40]);
   });
 });
 

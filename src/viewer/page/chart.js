@@ -90,7 +90,34 @@ export class Chart {
     this.pen.fillRect(...box);
   }
 
-  draw() {
+  /** Lays the chart out, and works out its lanes. */
+  measure() {
+    const { canvas, view, traffic, box } = this;
+    const streamRows = Math.min(Math.max(this.streamRows.size, 1), MOST_STREAM_ROWS);
+    box.top = SIZE.axis + streamRows * SIZE.stream + SIZE.gap;
+    box.width = Math.max(canvas.clientWidth - SIZE.left - SIZE.right, 2 * SIZE.column);
+    box.height = Math.max(canvas.clientHeight - box.top - 3 * (SIZE.lane + SIZE.gap) - SIZE.gap, 1);
+
+    const columns = Math.floor(box.width / SIZE.column);
+    /** @param {string} title @param {"toDevice" | "toHost"} direction @param {string} colour */
+    const link = (title, direction, colour) => {
+      const values = linkRates(view, traffic, direction, columns);
+      return { title, values, most: Math.max(...values), unit: "/s", colour };
+    };
+    const values = budgetUse(view, traffic, columns);
+    const budget = view.trace.frames * view.trace.blockSize;
+    this.lanes = [
+      link("Link to device", "toDevice", "device"),
+      link("Link to host", "toHost", "host"),
+      { title: "Budget in use", values, most: budget, unit: "", colour: "kernel" },
+    ].map((lane, index) => ({
+      ...lane,
+      top: box.top + box.height + SIZE.gap + index * (SIZE.lane + SIZE.gap),
+    }));
+  }
+
+  /** @param {Chart[]} peers measured charts, this among them, whose lanes share their scales */
+  draw(peers) {
     const { canvas, pen, box } = this;
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
@@ -98,10 +125,6 @@ export class Chart {
     pen.font = "12px system-ui, sans-serif";
     pen.textBaseline = "middle";
     pen.imageSmoothingEnabled = false;
-    const streamRows = Math.min(Math.max(this.streamRows.size, 1), MOST_STREAM_ROWS);
-    box.top = SIZE.axis + streamRows * SIZE.stream + SIZE.gap;
-    box.width = Math.max(canvas.clientWidth - SIZE.left - SIZE.right, 2 * SIZE.column);
-    box.height = Math.max(canvas.clientHeight - box.top - 3 * (SIZE.lane + SIZE.gap) - SIZE.gap, 1);
 
     this.places = paintPlaces(this.view, box.width, box.height);
     pen.drawImage(colourPlaces(this.places, box.width, box.height), box.left, box.top);
@@ -110,7 +133,7 @@ export class Chart {
     this.drawAllocations();
     this.drawAddressAxis();
     this.drawFaults();
-    this.drawLanes();
+    this.drawLanes(peers);
     this.drawBoundary(this.view.trace.detailEnd, "aggregated from here");
     const { truncated, duration } = this.view.trace;
     if (truncated || duration < this.view.time.limit)
@@ -219,40 +242,11 @@ export class Chart {
     }
   }
 
-  drawLanes() {
-    const { view, traffic, box } = this;
-    const columns = Math.floor(box.width / SIZE.column);
-    const toDevice = linkRates(view, traffic, "toDevice", columns);
-    const toHost = linkRates(view, traffic, "toHost", columns);
-    const budget = view.trace.frames * view.trace.blockSize;
-    this.lanes = [
-      {
-        title: "Link to device",
-        values: toDevice,
-        most: Math.max(...toDevice),
-        unit: "/s",
-        colour: "device",
-      },
-      {
-        title: "Link to host",
-        values: toHost,
-        most: Math.max(...toHost),
-        unit: "/s",
-        colour: "host",
-      },
-      {
-        title: "Budget in use",
-        values: budgetUse(view, traffic, columns),
-        most: budget,
-        unit: "",
-        colour: "kernel",
-      },
-    ].map((lane, index) => ({
-      ...lane,
-      top: box.top + box.height + SIZE.gap + index * (SIZE.lane + SIZE.gap),
-    }));
-
-    for (const { title, values, most, unit, colour, top } of this.lanes) {
+  /** @param {Chart[]} peers */
+  drawLanes(peers) {
+    const { box } = this;
+    for (const [index, { title, values, unit, colour, top }] of this.lanes.entries()) {
+      const most = Math.max(...peers.map(({ lanes }) => lanes[index].most));
       this.fill("panel", box.left, top, box.width, SIZE.lane);
       this.pen.fillStyle = themeColour(colour);
       for (const [column, value] of values.entries()) {

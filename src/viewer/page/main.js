@@ -18,7 +18,9 @@ function redrawCharts() {
   if (main.ariaBusy === "true") return;
   main.ariaBusy = "true";
   requestAnimationFrame(() => {
-    for (const pane of panes) pane.chart.draw();
+    const charts = panes.map(({ chart }) => chart);
+    for (const chart of charts) chart.measure();
+    for (const chart of charts) chart.draw(chart.view.time === sharedTime ? charts : [chart]);
     main.ariaBusy = "false";
   });
 }
