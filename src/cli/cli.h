@@ -14,6 +14,7 @@ enum {
 
 /* Writes "ferry: <text>" as a line of standard error, and returns `status`. */
 int cli_fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+int cli_fail_with_last_error(int status);
 
 /* A subcommand gets the arguments from its own name on. */
 int run_main(int count, char **arguments);

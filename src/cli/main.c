@@ -1,7 +1,9 @@
 /* The `ferry` command: picks the subcommand. */
 #include "base/util.h"
 #include "cli/cli.h"
+#include "trace/text.h"
 
+#include <ferry/ferry.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,8 +32,15 @@ int cli_fail(int status, const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    /* It may quote a file's name or an argument, and those may hold anything. */
+    text_clean(text, sizeof text, text, strlen(text));
     (void)fprintf(stderr, "ferry: %s\n", text);
     return status;
+}
+
+int cli_fail_with_last_error(int status)
+{
+    return cli_fail(status, "%s", ferry_last_error());
 }
 
 static int print_usage(FILE *to, int status)

@@ -3,7 +3,14 @@ libdir_from_bindir = run_command('realpath', '--canonicalize-missing', '--no-sym
   '--relative-to', get_option('prefix') / get_option('bindir'),
   get_option('prefix') / get_option('libdir'), check: true).stdout().strip()
 
+# Building the command alone must not leave `ferry run` without what it preloads.
+preloaded = [libferry_process, libferry_no_cuda]
+if not is_disabler(get_variable('libferry_interposer', disabler()))
+  preloaded += libferry_interposer
+endif
+
 ferry_command = executable('ferry',
+  'files.c',
   'info.c',
   'main.c',
   'policies.c',
@@ -18,6 +25,6 @@ ferry_command = executable('ferry',
   c_args: ['-DFERRY_VERSION="@0@"'.format(meson.project_version()),
            '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir)],
   dependencies: [ferry_internal, cc.find_library('m')],
-  link_depends: [libferry_process, libferry_no_cuda],
+  link_depends: preloaded,
   install: true,
 )

@@ -15,6 +15,7 @@
 #define LEAST_BLOCK_SIZE (64 * KIB)
 #define MOST_BLOCK_SIZE (2 * MIB)
 #define MOST_FRAMES (UINT32_C(1) << 29)
+#define NAME_WIDTH 18
 
 static const char usage[] =
     "usage: ferry replay [--evict POLICY] [--prefetch POLICY] [--compare] --frames N FILE\n"
@@ -38,7 +39,7 @@ struct request {
 static int fail_with_last_error(void)
 {
     progress_clear();
-    return cli_fail(EXIT_FAILURE, "%s", ferry_last_error());
+    return cli_fail_with_last_error(EXIT_FAILURE);
 }
 
 /* ---- Options ---- */
@@ -124,10 +125,15 @@ static int print_row(struct source *source, const struct request *request, const
     progress_clear();
     if (evict->policy == &belady_policy) {
         *optimum = counts.misses;
-        printf("%-18s %12s %10s %12s %12s\n", "policy", "misses", "x belady", "to device",
-               "to host");
+        printf("%-*s %12s %10s %12s %12s\n", NAME_WIDTH, "policy", "misses", "x belady",
+               "to device", "to host");
     }
-    printf("%-18s %12" PRIu64 " %10.3f %12s %12s\n", name, counts.misses,
+    /* A wider column would push every row past the edge of the terminal. */
+    if (strlen(name) > NAME_WIDTH) {
+        puts(name);
+        name = "";
+    }
+    printf("%-*s %12" PRIu64 " %10.3f %12s %12s\n", NAME_WIDTH, name, counts.misses,
            *optimum ? (double)counts.misses / (double)*optimum : 1,
            size_format(counts.bytes_to_device).text, size_format(counts.bytes_to_host).text);
     return 0;

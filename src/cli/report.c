@@ -3,14 +3,11 @@
 #include "analysis/perfetto.h"
 #include "base/error.h"
 #include "cli/cli.h"
-#include "trace/text.h"
+#include "cli/files.h"
 
 #include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define ROWS 10
 
@@ -29,53 +26,23 @@ struct request {
     uint32_t rows;
 };
 
-/* A message may quote a file's name or an argument, and those may hold anything. */
-static int fail(int status)
-{
-    char text[ERROR_MESSAGE_SIZE];
-    text_clean(text, sizeof text, ferry_last_error(), strlen(ferry_last_error()));
-    return cli_fail(status, "%s", text);
-}
-
-static bool is_trace(const char *path)
-{
-    struct stat status;
-    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
-    if (!file)
-        return false;
-    const bool found = trace_is_next(file);
-    (void)fclose(file);
-    return found;
-}
-
 static int export_to(const char *path, struct analysis *analysis, struct trace_reader *reader)
 {
-    if (is_trace(path))
-        return error_set(EINVAL, "%.300s is a trace, and --perfetto would overwrite it", path);
-    FILE *to = fopen(path, "we");
-    if (!to)
-        return error_from_errno("cannot create %.300s", path);
-    int error = perfetto_export(analysis, reader, to);
-    const bool failed = ferror(to);
-    if ((fclose(to) != 0 || failed) && !error)
-        error = error_from_errno("cannot write %.300s", path);
-
-    /* Half of a JSON file is of no use. */
-    struct stat status;
-    if (error && lstat(path, &status) == 0 && S_ISREG(status.st_mode))
-        unlink(path);
-    return error;
+    FILE *to;
+    const int error = files_create(path, &to);
+    return error ? error : files_finish(path, to, perfetto_export(analysis, reader, to));
 }
 
 static int report(const struct request *request)
 {
-    const bool piped = strcmp(request->trace, "-") == 0;
-    FILE *file = piped ? stdin : fopen(request->trace, "re");
-    if (!file)
-        return error_from_errno("cannot open %.300s", request->trace);
+    FILE *file;
+    const char *name;
+    int error = files_open_trace(request->trace, &file, &name);
+    if (error)
+        return error;
     struct trace_reader reader;
     struct analysis analysis = {0};
-    int error = trace_reader_start(&reader, file, piped ? "standard input" : request->trace);
+    error = trace_reader_start(&reader, file, name);
     if (!error)
         error = request->perfetto ? export_to(request->perfetto, &analysis, &reader)
                                   : analysis_read(&analysis, &reader);
@@ -129,14 +96,14 @@ int report_main(int count, char **arguments)
         if (option == 'h')
             return fputs(usage, stdout) == EOF;
         if (apply_option(option, arguments[at], &request))
-            return fail(EXIT_USAGE);
+            return cli_fail_with_last_error(EXIT_USAGE);
     }
     while (optind < count)
         if (take_trace(arguments[optind++], &request))
-            return fail(EXIT_USAGE);
+            return cli_fail_with_last_error(EXIT_USAGE);
     if (!request.trace) {
         (void)fprintf(stderr, "ferry: no trace to report on\n%s", usage);
         return EXIT_USAGE;
     }
-    return report(&request) ? fail(EXIT_FAILURE) : 0;
+    return report(&request) ? cli_fail_with_last_error(EXIT_FAILURE) : 0;
 }

@@ -2,16 +2,12 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "cli/cli.h"
-#include "trace/text.h"
+#include "cli/files.h"
 #include "viewer/page.h"
 
 #include <errno.h>
 #include <getopt.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define MOST_TRACES 2
 
@@ -31,56 +27,30 @@ struct request {
 
 static int read_trace(const char *path, struct digest *digest)
 {
-    if (strcmp(path, "-") == 0)
-        return digest_read(digest, stdin, "standard input");
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return error_from_errno("cannot open %.300s", path);
-    const int error = digest_read(digest, file, path);
-    (void)fclose(file);
+    FILE *file;
+    const char *name;
+    int error = files_open_trace(path, &file, &name);
+    if (error)
+        return error;
+    error = digest_read(digest, file, name);
+    if (file != stdin)
+        (void)fclose(file);
     return error;
-}
-
-static bool is_regular_file(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
-static bool holds_a_trace(const char *path)
-{
-    char magic[sizeof TRACE_MAGIC] = "";
-    FILE *file = is_regular_file(path) ? fopen(path, "re") : NULL;
-    if (!file)
-        return false;
-    const bool found = fread(magic, sizeof magic - 1, 1, file) && strcmp(magic, TRACE_MAGIC) == 0;
-    (void)fclose(file);
-    return found;
 }
 
 static int write_page(const char *path, const struct digest *digests, size_t count)
 {
-    FILE *to = fopen(path, "we");
-    if (!to)
-        return error_from_errno("cannot create %.300s", path);
-    /* A limit on file size is to be an error like any other, so that the half page goes. */
-    (void)signal(SIGXFSZ, SIG_IGN);
+    FILE *to;
+    const int error = files_create(path, &to);
+    if (error)
+        return error;
     page_write(to, digests, count);
-    if ((ferror(to) | fclose(to)) == 0)
-        return 0;
-
-    const int error = error_from_errno("cannot write %.300s", path);
-    char target[PATH_MAX];
-    if (is_regular_file(path) && realpath(path, target))
-        unlink(target);
-    return error;
+    return files_finish(path, to, 0);
 }
 
 /* The output is not touched until every trace has been read. */
 static int view(const struct request *request)
 {
-    if (holds_a_trace(request->output))
-        return error_set(EINVAL, "the page would overwrite the trace %.300s", request->output);
     struct digest digests[MOST_TRACES] = {0};
     int error = 0;
     for (size_t index = 0; !error && index < request->count; index++)
@@ -137,20 +107,13 @@ static int parse(int count, char **arguments, struct request *request)
 int view_main(int count, char **arguments)
 {
     struct request request = {0};
-    int status = EXIT_USAGE;
     const int parsed = parse(count, arguments, &request);
-    if (parsed > 0)
-        return fputs(usage, stdout) == EOF;
-    if (!parsed && (!request.count || !request.output)) {
+    if (parsed)
+        return parsed > 0 ? fputs(usage, stdout) == EOF : cli_fail_with_last_error(EXIT_USAGE);
+    if (!request.count || !request.output) {
         (void)fprintf(stderr, "ferry: %s\n%s",
                       request.count ? "-o must name the page to write" : "no trace to view", usage);
-        return status;
+        return EXIT_USAGE;
     }
-    if (!parsed && !(status = view(&request) ? EXIT_FAILURE : 0))
-        return 0;
-
-    /* The message may quote a file's name, which may hold anything. */
-    char message[ERROR_MESSAGE_SIZE];
-    text_clean(message, sizeof message, ferry_last_error(), strlen(ferry_last_error()));
-    return cli_fail(status, "%s", message);
+    return view(&request) ? cli_fail_with_last_error(EXIT_FAILURE) : 0;
 }

@@ -70,6 +70,7 @@ rejects "1$(printf '%400s' 2)\n" 'line 1'
 rejects '123\x00\n' 'not text'
 expect 1 compressed --frames 3 - < <(gzip <plain)
 expect 1 'cannot open absent' --frames 3 absent
+expect 1 'cannot open \?\[2J' --frames 3 $'\e[2J'
 expect 1 'cannot read \.: Is a directory' --frames 3 .
 TMPDIR=absent expect 1 'temporary file in absent' --evict belady --frames 3 plain
 
@@ -87,6 +88,9 @@ expect 0 '^misses=7 ' --evict belady --frames 3 plain
 expect 0 '^misses=6 .* bytes_to_device=12582912 ' plain --evict belady --frames 4 --block-size 2M
 expect 0 'belady +7 +1.000.*lru +10 +1.429.*fifo +9 .*reuse-distance.*clock:chances=2 +10 ' \
     --compare --evict clock:chances=2 --frames 3 plain
+# A long name gets a line of its own, and its figures stay in their columns.
+expect 0 $'\nlru {26}10 .*\nclock:chances=2\\.00000\n {29}10 ' \
+    --compare --evict clock:chances=2.00000 --frames 3 plain
 
 # The tree prefetcher finds neighbours, in aligned ranges, only where the numbers have them.
 far=$((1 << 60))

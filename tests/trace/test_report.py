@@ -115,7 +115,7 @@ class Report(unittest.TestCase):
         Path("own").write_bytes(trace_of())
         self.assertIn("would overwrite", self.report("own", "--perfetto", "./own", status=1))
         self.assertIn("not a Ferry trace", self.report(FERRY, "--perfetto", "own", status=1))
-        self.assertIn("is a trace", self.report("--perfetto", "own", TRACE, status=1))
+        self.assertIn("the trace own", self.report("--perfetto", "own", TRACE, status=1))
         self.assertEqual(Path("own").read_bytes(), trace_of())
 
         damaged = trace_of(record(MISS, block=100))
