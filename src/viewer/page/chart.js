@@ -271,8 +271,10 @@ export class Chart {
     const room = this.pen.measureText(text).width + 10;
     const start = x + room < left + width ? x : x - room;
     this.fill("ink", x - 1, top, 2, height);
-    this.fill("ink", start, top, room, SIZE.stream);
-    this.write(text, start + 5, top + SIZE.stream / 2, room, "left", "paper");
+    // At the bottom, because a small run's only move is usually of the first block.
+    const y = top + height - SIZE.stream;
+    this.fill("ink", start, y, room, SIZE.stream);
+    this.write(text, start + 5, y + SIZE.stream / 2, room, "left", "paper");
   }
 
   drawSelection() {
