@@ -67,6 +67,7 @@ int allocations_add(struct analysis *analysis, const struct trace_record *record
 
     struct traced_allocation *allocation = &analysis->allocations[analysis->allocation_count++];
     *allocation = (struct traced_allocation){.shared = record->flags & TRACE_SHARED,
+                                             .mapped = record->flags & TRACE_MAPPED,
                                              .first = record->block,
                                              .blocks = record->count,
                                              .allocated = record->time,

@@ -23,6 +23,7 @@ struct traced_allocation {
     char name[ANALYSIS_NAME_SIZE]; /* its label, those of its small objects, or "allocation N" */
     bool labelled;
     bool shared; /* by small objects */
+    bool mapped; /* it is a file */
     ferry_block first;
     uint32_t blocks;
     uint64_t allocated, freed; /* times; FOREVER if it was never freed */

@@ -80,12 +80,12 @@ void scheduler_adopt(struct scheduler *s, ferry_block first, ferry_block end, en
     s->directory.end = MAX(s->directory.end, end);
     s->launch_missed = s->stats.launches;
     recall_stale_leases(s);
-    scheduler_trace(s,
-                    (struct trace_record){.kind = TRACE_ALLOCATE,
-                                          .flags = sharing ? TRACE_SHARED : 0,
-                                          .block = first,
-                                          .count = end - first},
-                    NULL);
+    const uint16_t flags = sharing ? TRACE_SHARED : pooling && pooling->file ? TRACE_MAPPED : 0;
+    scheduler_trace(
+        s,
+        (struct trace_record){
+            .kind = TRACE_ALLOCATE, .flags = flags, .block = first, .count = end - first},
+        NULL);
     policies_notify(s, (ferry_event){.kind = FERRY_EVENT_ALLOCATE, .block = first});
 }
 

@@ -158,6 +158,7 @@ static void evict(struct scheduler *s, ferry_block id)
     if (pooled->dirty) {
         tier_send_home(s, id);
     } else {
+        trace_block(s, TRACE_STORED, id, 0, 0, 0);
         list_remove(&s->tier.present, id);
         tier_release_slot(s, id);
     }

@@ -17,7 +17,8 @@
 #define LONGEST_RUN (UINT64_C(1) << 62)
 
 #define KNOWN_FLAGS                                                                                \
-    (TRACE_WRITE | TRACE_FIRST_USE | TRACE_COPY | TRACE_UNUSED | TRACE_PLAIN | TRACE_SHARED)
+    (TRACE_WRITE | TRACE_FIRST_USE | TRACE_COPY | TRACE_UNUSED | TRACE_PLAIN | TRACE_SHARED |      \
+     TRACE_MAPPED)
 
 /* ---- Bytes ---- */
 

@@ -39,6 +39,7 @@ enum trace_flags {
     TRACE_UNUSED = 8,    /* a recall of a block that no kernel was heard to use */
     TRACE_PLAIN = 16,    /* a launch, numbered apart from the checked ones */
     TRACE_SHARED = 32,
+    TRACE_MAPPED = 64, /* an allocation that is a mapped file */
 };
 
 /* Besides these, a hint may be any ferry_advice. */

@@ -72,8 +72,8 @@ static void write_allocations(FILE *to, const struct digest *digest)
     for (uint32_t index = 0; index < count; index++) {
         const struct traced_allocation *allocation = &digest->analysis.allocations[index];
         const uint64_t freed = allocation->freed == FOREVER ? 0 : allocation->freed + 1;
-        const uint64_t row[] = {allocation->first, allocation->blocks, allocation->allocated,
-                                freed};
+        const uint64_t row[] = {allocation->first, allocation->blocks, allocation->allocated, freed,
+                                allocation->mapped};
         write_numbers(to, row, LENGTH(row));
         write_totals(to, &allocation->totals);
     }

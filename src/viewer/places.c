@@ -32,9 +32,11 @@ static struct whereabouts current(const struct places *places, ferry_block id)
 {
     const uint32_t allocation = analysis_allocation_at(places->analysis, id);
     const struct whereabouts block = places->blocks[id];
-    return block.place && block.allocation == allocation
-               ? block
-               : (struct whereabouts){allocation, PLACE_UNTOUCHED, false};
+    if (block.place && block.allocation == allocation)
+        return block;
+    const bool mapped =
+        allocation != ANALYSIS_NONE && places->analysis->allocations[allocation].mapped;
+    return (struct whereabouts){allocation, mapped ? PLACE_FILE : PLACE_UNTOUCHED, mapped};
 }
 
 static bool has_frame(enum place place)

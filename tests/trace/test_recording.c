@@ -5,6 +5,7 @@
 #include <ferry/policy.h>
 
 #include <string.h>
+#include <unistd.h>
 
 #define FRAMES 8
 #define BLOCKS 12
@@ -118,12 +119,33 @@ CASE(a_label_may_be_in_managed_memory)
     find(read_trace("run"), TRACE_LABEL, 0, memset(expected, 'x', sizeof expected - 1));
 }
 
+CASE(a_mapped_file_is_marked_and_its_clean_blocks_are_seen_to_leave)
+{
+    FILE *file = fopen("zeros", "we");
+    require(file && ftruncate(fileno(file), 128 * BLOCK) == 0 && fclose(file) == 0);
+    record_to("run");
+    assert_ok(ferry_configure("host_budget", "4M"));
+    start_on_demand(FRAMES);
+    void *mapped;
+    size_t size;
+    assert_ok(ferry_map_file("zeros", FERRY_FILE_READ_ONLY, &mapped, &size));
+    for (size_t at = 0; at < size; at += BLOCK)
+        assert_int_equal(((const char *)mapped)[at], 0);
+    stop_recording();
+    assert_ok(ferry_configure("host_budget", NULL));
+
+    const struct reading *reading = read_trace("run");
+    assert_int_equal(find(reading, TRACE_ALLOCATE, 0, "")->flags, TRACE_MAPPED);
+    assert_true(count_kind(reading, TRACE_STORED) >= 128 - 4 * MIB / BLOCK);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         RUNTIME_TEST(a_run_is_recorded_whole_and_agrees_with_the_counters),
         RUNTIME_TEST(a_trace_of_version_1_still_opens),
         RUNTIME_TEST(a_label_may_be_in_managed_memory),
+        RUNTIME_TEST(a_mapped_file_is_marked_and_its_clean_blocks_are_seen_to_leave),
     };
     enter_scratch_directory();
     return RUN_RUNTIME_TESTS(tests);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { chartOf, drawn, press, says, useBrowser } from "./browser.js";
-import { FAULT, Recording, smallRun, thrashingRun } from "./traces.js";
+import { FAULT, MAPPED, Recording, smallRun, thrashingRun } from "./traces.js";
 
 const open = useBrowser();
 const small = smallRun().save("small.trace");
@@ -43,6 +43,17 @@ test("each place has its colour from the legend, in both themes", () =>
     for (const [place, spot] of Object.entries(spots))
       assert.equal(await chart.colour(...spot), dark[place], place);
   }));
+
+test("a mapped file's blocks are in a file until they are read", () => {
+  const run = new Recording().add("allocate", 0, { count: 2, flags: MAPPED });
+  run.at(2).cpuFault(0).at(5).add("loaded", 0).at(10);
+  return open([run.save("mapped.trace")], async (page) => {
+    const chart = await chartOf(page);
+    for (const across of [0.1, 0.3]) says(await chart.hover(across, 0.25), ": in a file");
+    says(await chart.hover(0.7, 0.25), ": host");
+    says(await chart.hover(0.7, 0.75), ": in a file");
+  });
+});
 
 test("kernels, the link and the budget are on the map's axis", () =>
   open([small], async (page) => {

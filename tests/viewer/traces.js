@@ -10,7 +10,7 @@ const KINDS = [
   "downloaded", "recalled", "release", "stored", "loaded", "recall",
 ];
 export const [PREDICTION, REQUEST, FAULT, EVICTION, HOST] = [2, 3, 4, 6, 7];
-export const [WRITE, COPY, UNUSED, PLAIN] = [1, 4, 8, 16];
+export const [WRITE, COPY, UNUSED, PLAIN, MAPPED] = [1, 4, 8, 16, 64];
 
 export class Recording {
   constructor({

@@ -96,7 +96,8 @@ FERRY_INLINE void ferry_element_load(ferry_view_ref view, void *to, const void *
     } else if (__builtin_expect(!leased, 0)) {
         bits = ferry_scalar_load_slowly(view, ptr, (unsigned)size);
     }
-    memcpy(to, &bits, size);
+    /* Without the bound, gcc -O0 warns about structs, which never get here. */
+    memcpy(to, &bits, size < sizeof bits ? size : sizeof bits);
 }
 
 FERRY_INLINE void ferry_element_store(ferry_view_ref view, void *ptr, const void *from, size_t size,
@@ -108,7 +109,7 @@ FERRY_INLINE void ferry_element_store(ferry_view_ref view, void *ptr, const void
     }
     char *address;
     uint64_t bits = 0;
-    memcpy(&bits, from, size);
+    memcpy(&bits, from, size < sizeof bits ? size : sizeof bits);
     if (__builtin_expect(ferry_is_leased(view, ptr, FERRY_WRITE, &address), 1)) {
         ferry_scalar_poke(address, bits, size);
     } else if (ferry_needs_extras(view, ptr)) {

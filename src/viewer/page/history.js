@@ -72,7 +72,8 @@ export function nearest(trace, event, direction, ...kinds) {
 export function placeBefore(trace, block, event) {
   const { place, allocation } = trace.events;
   const latest = latestOfBlock(trace, block, event - 1);
-  return latest >= 0 && allocation[latest] === allocation[event] ? place[latest] : PLACE.UNTOUCHED;
+  if (latest >= 0 && allocation[latest] === allocation[event]) return place[latest];
+  return trace.allocations[allocation[event]]?.firstPlace ?? PLACE.UNTOUCHED;
 }
 
 /** @param {Trace} trace @param {number} event */

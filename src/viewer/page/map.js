@@ -2,7 +2,7 @@
 // the legend, and a click finds what the eye saw.
 import { themeColour } from "./dom.js";
 import { countWhile } from "./history.js";
-import { PLACE, PLACES, hasFrame } from "./trace.js";
+import { PLACES, hasFrame } from "./trace.js";
 /** @import { Trace } from "./trace.js" */
 /** @import { View } from "./view.js" */
 
@@ -52,7 +52,7 @@ function paintLine(view, block, owners, line) {
     const latest = passed ? history[passed - 1] : -1;
     if (owners[x]) {
       const own = passed && events.allocation[latest] === owners[x] - 1;
-      line[x] = own ? events.place[latest] : PLACE.UNTOUCHED;
+      line[x] = own ? events.place[latest] : trace.allocations[owners[x] - 1].firstPlace;
     } else if (passed && hasFrame(events.place[latest]) && view.includes(latest)) {
       // A freed block keeps its frame until the kernels before the free have ended.
       line[x] = events.place[latest];

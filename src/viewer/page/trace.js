@@ -192,6 +192,8 @@ export function readTrace(data) {
       blocks: row.next(),
       allocated: row.next(),
       freed: (row.next() || Infinity) - 1,
+      /** Of a block that has no events yet. */
+      firstPlace: row.next() ? PLACE.FILE : PLACE.UNTOUCHED,
       totals: readTotals(row),
     })),
     kernels: table("kernels").rows((row, index) => ({
