@@ -183,7 +183,7 @@ int main(int argc, char **argv)
         {SCENARIO(an_allocation_that_ferry_crowds_out_is_served)},
         {SCENARIO(allocating_until_failure_gets_what_it_would_without_ferry)},
         {SCENARIO(memory_that_the_program_took_first_shrinks_the_budget),
-         .message = "is 6 MiB and not 16 MiB"},
+         .setting = "FERRY_ARENA=1G", .message = "is 6 MiB and not 16 MiB"},
         {SCENARIO(with_all_a_program_outgrows_the_device), .option = "--all"},
         {SCENARIO(with_all_so_do_pitched_and_stream_ordered_allocations), .option = "--all"},
     };

@@ -122,7 +122,7 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {SCENARIO(a_budget_above_the_free_memory_becomes_three_quarters_of_that),
          .settings = {"FERRY_BUDGET=80G"}, .notice = "is 24 MiB and not 80 GiB"},
-        {SCENARIO(a_budget_that_fits_is_kept), .settings = {"FERRY_BUDGET=30M"}},
+        {SCENARIO(a_budget_that_fits_is_kept), .settings = {"FERRY_BUDGET=30M", "FERRY_ARENA=1G"}},
         {SCENARIO(a_budget_leaves_room_for_the_table),
          .settings = {"FERRY_BUDGET=32M", "FERRY_BLOCK_SIZE=2M"}, .notice = short_of_memory},
         {SCENARIO(memory_taken_during_the_start_shrinks_the_budget),
