@@ -120,7 +120,9 @@ static bool is_device_memory(struct backend *backend, const void *ptr)
 {
     unsigned type = 0;
     CUcontext previous = cuda_enter(cuda_device_of(backend));
-    cuda.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (CUdeviceptr)ptr);
+    /* The call for one attribute fails on ordinary memory, which compute-sanitizer reports. */
+    cuda.cuPointerGetAttributes(1, &(CUpointer_attribute){CU_POINTER_ATTRIBUTE_MEMORY_TYPE},
+                                &(void *){&type}, (CUdeviceptr)ptr);
     cuda_leave(cuda_device_of(backend), previous);
     return type == CU_MEMORYTYPE_DEVICE;
 }

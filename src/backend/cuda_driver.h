@@ -25,7 +25,7 @@
     X(cuMemHostRegister)                                                                           \
     X(cuMemHostUnregister)                                                                         \
     X(cuMemHostGetDevicePointer)                                                                   \
-    X(cuPointerGetAttribute)                                                                       \
+    X(cuPointerGetAttributes)                                                                      \
     X(cuMemsetD8Async)                                                                             \
     X(cuMemcpyAsync)                                                                               \
     X(cuStreamCreate)                                                                              \

@@ -213,6 +213,12 @@ static bool measure(const struct transfer *work, const struct strided *side, siz
            !__builtin_add_overflow(rows, slices, span);
 }
 
+/* The call for one attribute fails on ordinary memory, which compute-sanitizer reports. */
+static void ask(void *value, CUpointer_attribute attribute, CUdeviceptr address)
+{
+    (void)driver()->cuPointerGetAttributes(1, &attribute, &value, address);
+}
+
 /* Checks one side, and gives it the address that kernels use. */
 static CUresult locate(const struct transfer *work, struct strided *side, enum place *place)
 {
@@ -229,19 +235,18 @@ static CUresult locate(const struct transfer *work, struct strided *side, enum p
         return CUDA_SUCCESS;
     }
 
-    __typeof__(cuPointerGetAttribute) *ask = driver()->cuPointerGetAttribute;
     unsigned type = 0, last_type = 0;
     int device = serving_device();
     CUdeviceptr mapped = 0;
-    (void)ask(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, side->start);
-    (void)ask(&last_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, side->start + span - 1);
+    ask(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, side->start);
+    ask(&last_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, side->start + span - 1);
     if (type == CU_MEMORYTYPE_DEVICE) {
-        (void)ask(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, side->start);
+        ask(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, side->start);
         *place = device == serving_device() ? ON_DEVICE : ON_OTHER_DEVICE;
         return last_type == type ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
     }
     if (type == CU_MEMORYTYPE_HOST && last_type == type)
-        (void)ask(&mapped, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, side->start);
+        ask(&mapped, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, side->start);
     *place = mapped ? ON_HOST : PAGEABLE;
     side->start = mapped ? mapped : side->start;
     return CUDA_SUCCESS;

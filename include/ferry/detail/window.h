@@ -31,14 +31,11 @@ FERRY_INLINE void ferry_window_nap(const ferry_view *view, uint32_t polls)
         ferry_pause(view, waited);
 }
 
-/* The CPU only reads the count, so the link need not have atomics that it shares with the CPU. */
+/* The CPU only reads the count, so an atomic among kernels will do. PCIe allows no other kind. */
 FERRY_INLINE void ferry_window_count(const ferry_view *view, uint32_t block, uint32_t change)
 {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 600
-    atomicAdd_system(&view->window.users[block], change);
-#else
     FERRY_RMW32(Add, fetch_add, &view->window.users[block], change);
-#endif
+    ferry_fence_system();
 }
 
 /* Returns the block's slot word. If that names a slot, the lanes have become its users. */
@@ -48,7 +45,6 @@ FERRY_INLINE uint32_t ferry_window_enter(const ferry_view *view, uint32_t block,
     if (slot < FERRY_SLOT_FIRST)
         return slot;
     ferry_window_count(view, block, lanes);
-    ferry_fence_system();
     slot = FERRY_PEEK(&view->window.slots[block]);
     if (slot < FERRY_SLOT_FIRST)
         ferry_window_count(view, block, 0 - lanes);
