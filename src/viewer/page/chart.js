@@ -149,7 +149,9 @@ export class Chart {
     for (let tick = Math.ceil(time.start / step); tick * step <= time.end; tick++) {
       const x = Math.round(this.xOf(tick * step));
       this.fill("faint", x, SIZE.axis - 7, 1, 5);
-      this.write(momentText(tick * step, step), x, 8, 100, tick ? "center" : "left");
+      // A label that was centred on the edge would run into the axis's name.
+      const align = x - this.xOf(time.start) < 30 ? "left" : "center";
+      this.write(momentText(tick * step, step), x, 8, 100, align);
     }
     this.writeLeft(trace.emulated ? "Emulated time" : "Time", 8);
   }
