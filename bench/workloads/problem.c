@@ -86,7 +86,7 @@ uint32_t *allocate_words(size_t words)
         perror("bench: cannot allocate a workload's data");
         exit(1);
     }
-    /* Solving gigabytes of random accesses is several times quicker on huge pages. */
+    /* Huge pages spare page faults and TLB misses, in gigabytes of random accesses. */
     const size_t into_page = (uintptr_t)memory % os_page_size();
     madvise((char *)memory - into_page, into_page + words * sizeof *memory, MADV_HUGEPAGE);
     return memory;

@@ -14,22 +14,22 @@ CASE(never_and_always_are_as_named)
     assert_false(is_remote(0, one_read) || is_remote(1, one_write));
 }
 
-static unsigned remote_reads_before_migrating(ferry_block block)
+static unsigned remote_uses_before_migrating(ferry_block block, ferry_usage use)
 {
-    unsigned reads = 0;
-    while (reads < 1000 && is_remote(block, one_read))
-        reads++;
-    return reads;
+    unsigned uses = 0;
+    while (uses < 1000 && is_remote(block, use))
+        uses++;
+    return uses;
 }
 
 CASE(the_access_counter_migrates_after_its_threshold)
 {
     open_place("access-counter", 4, 1);
-    assert_int_equal(remote_reads_before_migrating(0), 256);
-    assert_int_equal(remote_reads_before_migrating(1), 256);
-    assert_int_equal(remote_reads_before_migrating(0), 256);
+    assert_int_equal(remote_uses_before_migrating(0, one_read), 256);
+    assert_int_equal(remote_uses_before_migrating(1, one_read), 256);
+    assert_int_equal(remote_uses_before_migrating(0, one_read), 256);
     open_place("access-counter:threshold=3", 4, 1);
-    assert_int_equal(remote_reads_before_migrating(0), 3);
+    assert_int_equal(remote_uses_before_migrating(0, one_read), 3);
 }
 
 /* ---- The default. A block of the simulator has 512 lines. ---- */
@@ -75,18 +75,10 @@ CASE(the_default_stops_thrashing_at_the_eighth_wasted_migration)
     assert_int_equal(sweep(0, 16, one_read), 15);
 }
 
-static unsigned remote_uses_before_migrating(ferry_block block)
-{
-    unsigned uses = 0;
-    while (uses < 100 && is_remote(block, whole_block))
-        uses++;
-    return uses;
-}
-
 CASE(a_block_then_earns_its_frame_by_traffic)
 {
     thrash();
-    assert_int_equal(remote_uses_before_migrating(20), 16);
+    assert_int_equal(remote_uses_before_migrating(20, whole_block), 16);
 }
 
 CASE(migrations_that_pay_lift_the_price)
@@ -94,14 +86,14 @@ CASE(migrations_that_pay_lift_the_price)
     thrash();
     static const unsigned prices[] = {16, 16, 8, 8, 4, 4, 2, 2, 1, 1, 0, 0};
     for (ferry_block index = 0; index < LENGTH(prices); index++)
-        assert_int_equal(remote_uses_before_migrating(20 + index), prices[index]);
+        assert_int_equal(remote_uses_before_migrating(20 + index, whole_block), prices[index]);
 }
 
 CASE(a_long_stay_with_little_use_does_not)
 {
     thrash();
     for (ferry_block block = 20; block < 32; block++) {
-        assert_int_equal(remote_uses_before_migrating(block), 16);
+        assert_int_equal(remote_uses_before_migrating(block, whole_block), 16);
         simulator_idle(&sim);
         simulator_access(&sim, block);
         simulator_idle(&sim);
@@ -186,7 +178,7 @@ CASE(dynamap_leaves_sparse_blocks_remote_while_there_are_refaults)
     assert_true(is_remote(9, (ferry_usage){.touched = ONLY(17)}));
     assert_false(is_remote(9, one_read));
     /* Without refaults it falls by one sector an epoch. */
-    assert_int_equal(remote_reads_before_migrating(10), 4 * 16);
+    assert_int_equal(remote_uses_before_migrating(10, one_read), 4 * 16);
 }
 
 /* ---- Patterns ---- */
@@ -232,7 +224,7 @@ CASE(linear_reuse_turns_on_tree_pre_eviction)
 CASE(a_mixed_pattern_also_delays_reads)
 {
     assert_int_equal(left_after((const ferry_block[]){5, 3}, 2), THROUGH(12, 15));
-    assert_int_equal(remote_reads_before_migrating(30), 7);
+    assert_int_equal(remote_uses_before_migrating(30, one_read), 7);
     simulator_free(&sim, 0);
     assert_false(is_remote(31, one_read) || is_remote(32, one_read) || is_remote(33, one_read));
 }

@@ -1,28 +1,29 @@
-/* What a policy with FERRY_POLICY_COUNTS learns of kernels' accesses. */
+/* What a policy learns of kernels' accesses. */
 #include "policies/programs.h"
 
 #define SECTOR_WORDS (BLOCK_WORDS / FERRY_SECTORS)
 #define LINES (BLOCK / 128)
 
-static ferry_block number_of(struct array array)
-{
-    return (ferry_block)(((char *)array.words - the_runtime()->arena.base) / BLOCK);
-}
+struct counts {
+    ferry_usage usage;
+    uint64_t traffic;
+};
 
-static ferry_usage usage_of(struct array array)
+static struct counts counts_of(struct array array)
 {
     struct runtime *runtime = the_runtime();
     const ferry_pager *pager = &runtime->scheduler.pager;
+    const ferry_block block = (ferry_block)(((char *)array.words - runtime->arena.base) / BLOCK);
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    const ferry_usage usage = pager->usage(pager, number_of(array));
+    const struct counts counts = {pager->usage(pager, block), pager->traffic(pager, block)};
     runtime_unlock(runtime, &signals);
-    return usage;
+    return counts;
 }
 
 static void assert_usage(struct array array, uint32_t accesses, uint32_t touched, bool written)
 {
-    const ferry_usage usage = usage_of(array);
+    const ferry_usage usage = counts_of(array).usage;
     assert_int_equal(usage.accesses, accesses);
     assert_int_equal(usage.touched, touched);
     assert_int_equal(usage.written, written);
@@ -44,26 +45,15 @@ CASE(lines_sectors_and_writes_add_up_over_launches)
     assert_usage(blocks_of(array, 1, 1), 1, 1, true);
 }
 
-static uint64_t traffic_of(struct array array)
-{
-    struct runtime *runtime = the_runtime();
-    const ferry_pager *pager = &runtime->scheduler.pager;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
-    const uint64_t traffic = pager->traffic(pager, number_of(array));
-    runtime_unlock(runtime, &signals);
-    return traffic;
-}
-
 CASE(traffic_needs_no_flag_and_restarts_when_a_block_moves)
 {
     const struct array block = blocks_of(start_placing("never", 16, 2), 0, 1);
     for (size_t passes = 1; passes <= 3; passes++) {
         read_in_order(block, NULL);
-        assert_int_equal(traffic_of(block), passes * BLOCK);
+        assert_int_equal(counts_of(block).traffic, passes * BLOCK);
     }
     move_to(block, 0);
-    assert_int_equal(traffic_of(block), 0);
+    assert_int_equal(counts_of(block).traffic, 0);
 }
 
 CASE(elements_are_counted)
@@ -80,9 +70,9 @@ CASE(a_large_count_lags_by_at_most_half)
     const struct array block = blocks_of(start_counting_remotely(), 0, 1);
     for (size_t passes = 1; passes <= 10; passes++) {
         read_in_order(block, NULL);
-        assert_in_range(usage_of(block).accesses, passes * LINES / 2, passes * LINES);
+        assert_in_range(counts_of(block).usage.accesses, passes * LINES / 2, passes * LINES);
     }
-    assert_int_equal(usage_of(block).touched, UINT32_MAX);
+    assert_int_equal(counts_of(block).usage.touched, UINT32_MAX);
 }
 
 CASE(counting_starts_afresh_at_each_move)

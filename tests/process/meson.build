@@ -20,10 +20,7 @@ if add_languages('cpp', native: false, required: false)
   streams = declare_dependency(sources: 'streams.cpp', compile_args: '-DHAS_CPP')
 endif
 
-process_needs = [ferry_command, libferry_process, libferry_no_cuda]
-if not is_disabler(get_variable('libferry_interposer', disabler()))
-  process_needs += libferry_interposer
-endif
+process_needs = [ferry_command] + preloaded
 
 process_tests = {}
 foreach name : ['children', 'files', 'handlers', 'masks', 'sockets', 'stdio']
