@@ -46,13 +46,22 @@ int files_create(const char *path, FILE **file)
     return *file ? 0 : error_from_errno("cannot create %.300s", path);
 }
 
+/* A symbolic link stays, because it may be /dev/stdout. The file behind any link is emptied. */
+static void discard(const char *path)
+{
+    struct stat status;
+    if (is_regular_file(path) && truncate(path, 0) != 0)
+        error_print("cannot empty the unfinished output");
+    if (lstat(path, &status) == 0 && S_ISREG(status.st_mode))
+        unlink(path);
+}
+
 int files_finish(const char *path, FILE *file, int error)
 {
     const bool failed = ferror(file);
     if ((fclose(file) != 0 || failed) && !error)
         error = error_from_errno("cannot write %.300s", path);
-    struct stat status;
-    if (error && lstat(path, &status) == 0 && S_ISREG(status.st_mode))
-        unlink(path);
+    if (error)
+        discard(path);
     return error;
 }

@@ -9,7 +9,7 @@ int files_open_trace(const char *path, FILE **file, const char **name);
 
 /* Refuses to overwrite a trace. */
 int files_create(const char *path, FILE **file);
-/* Closes it, and removes it after `error` or a failed write. Returns the first error. */
+/* Closes it, and discards it after `error` or a failed write. Returns the first error. */
 int files_finish(const char *path, FILE *file, int error);
 
 #endif

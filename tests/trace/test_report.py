@@ -122,6 +122,17 @@ class Report(unittest.TestCase):
         self.assertIn("damaged", self.report("-", "--perfetto", "half", piped=damaged, status=1))
         self.assertFalse(Path("half").exists())
 
+    def test_half_an_export_is_not_left_behind_a_link(self) -> None:
+        damaged = trace_of(record(MISS, block=100))
+        Path("target").touch()
+        os.symlink("target", "symlink")
+        os.link("target", "hard-link")
+        for link in "symlink", "hard-link":
+            Path("target").write_text("old")
+            self.report("-", "--perfetto", link, piped=damaged, status=1)
+            self.assertEqual(Path("target").read_bytes(), b"")
+        self.assertTrue(Path("symlink").is_symlink())
+
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

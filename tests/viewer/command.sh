@@ -24,6 +24,13 @@ removes_half_a_page() {
     leaves_nothing "cannot write out.html: File too large" "$good" -o out.html
 }
 
+empties_half_a_page_behind_a_link() {
+    ln -sf target.html link.html
+    ulimit -f 8
+    refuses "cannot write link.html" "$FERRY" view "$good" -o link.html &&
+        [[ -L link.html && ! -s target.html ]]
+}
+
 reads_a_pipe() {
     head -c 4000 "$good" | bounded 300 "$FERRY" view - --output=out.html 2>errors &&
         grep -F "standard input is cut short" errors && grep -qF '"weights"' out.html
@@ -49,4 +56,5 @@ check "a damaged trace keeps the old page" keeps_the_old_page
 check "a trace is never overwritten" keeps_the_trace
 check "a missing directory" leaves_nothing "cannot create none/out.html" "$good" -o none/out.html
 check "a failed write leaves no half page" removes_half_a_page
+check "nor does it behind a link" empties_half_a_page_behind_a_link
 check "a cut trace, from a pipe" reads_a_pipe
