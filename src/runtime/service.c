@@ -78,10 +78,10 @@ static void serve_cpu_faults(struct runtime *runtime, uint64_t fresh)
             scheduler_cpu_request(s, block_of(runtime, fault), fault->access);
         if (answer == CPU_PENDING && !is_deadlocked(runtime, fault))
             continue;
-        if (answer == CPU_UNREACHABLE && runtime->failure)
-            error_print(runtime->failure_message);
-        else if (answer == CPU_UNREACHABLE && *s->tier.failure)
+        if (answer == CPU_UNREACHABLE && *s->tier.failure)
             error_print(s->tier.failure);
+        else if (answer == CPU_UNREACHABLE && runtime->failure)
+            error_print(runtime->failure_message);
         *unanswered &= ~(UINT64_C(1) << slot);
         fault_answer(slot, answers[answer]);
     }
@@ -122,6 +122,8 @@ static void finish_batches(struct runtime *runtime)
         for (const struct transfer *transfer;
              (transfer = transfers_take_completed(&runtime->transfers, lane));) {
             runtime->scheduler.stats.copies += transfer->data_copies;
+            if (transfer->batch.failed)
+                *runtime->scheduler.tier.failure = '\0';
             scheduler_finish_batch(&runtime->scheduler, &transfer->batch);
         }
     }

@@ -309,12 +309,14 @@ int stream_take_failure(struct runtime *runtime)
 
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    const char *cause = runtime->scheduler.tier.failure;
+    char *cause = runtime->scheduler.tier.kernel_failure;
     const uint64_t lost =
         __atomic_exchange_n(&runtime->table.view.mailbox->lost_address, 0, __ATOMIC_ACQ_REL);
     const int error = lost ? error_set(EIO, "a kernel could not reach 0x%" PRIx64 ": %s", lost,
                                        *cause ? cause : "its block did not come in time")
                            : runtime_take_failure(runtime);
+    if (scheduler_is_idle(&runtime->scheduler))
+        *cause = '\0';
     runtime_unlock(runtime, &signals);
     return error;
 }

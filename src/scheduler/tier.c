@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* How long wishes wait for a slot: while writes are failing, and while all slots are in use. */
 #define FAILING_WAIT_NS SECOND
@@ -216,6 +217,7 @@ static void disappoint(struct scheduler *s, ferry_block id)
         pooled->kernel_waits = false;
         tier_publish(s, id, FERRY_SLOT_LOST);
         bitset_add(&s->tier.lost, id);
+        memcpy(s->tier.kernel_failure, s->tier.failure, sizeof s->tier.failure);
     }
     if (cpu_waits(s, id))
         cpu_refuse(s, id);

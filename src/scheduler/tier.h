@@ -111,7 +111,10 @@ struct tier {
     struct bitset lost;
     uint32_t failures;
     char write_failure[ERROR_MESSAGE_SIZE];
-    char failure[2 * ERROR_MESSAGE_SIZE]; /* why a block could last not be had */
+    /* Why a block could last not be had. A failed batch clears it, being the newer cause. */
+    char failure[2 * ERROR_MESSAGE_SIZE];
+    /* Why kernels last lost one. A sync reports that later, and clears it once none is running. */
+    char kernel_failure[2 * ERROR_MESSAGE_SIZE];
 };
 
 struct flush {

@@ -1,4 +1,6 @@
 /* Disks that fill up or fail. Nothing gives wrong bytes, and nothing hangs. */
+#include "backend/emulated.h"
+#include "runtime/stream.h"
 #include "store/disk_faults.h"
 #include "support/child.h"
 #include "tier/scratch.h"
@@ -37,6 +39,50 @@ CASE(a_failed_read_fails_that_launch_only)
     assert_fails(ferry_host_acquire(array.words, 4, FERRY_READ), EIO, strerror(EIO));
     disk_faults_reset();
     assert_true(gpu_sees(array, 1, 0) && cpu_sees(array, 1, 0));
+}
+
+CASE(a_failed_copy_is_not_blamed_on_an_earlier_failed_read)
+{
+    skip_unless_emulated();
+    const struct array array = start_with_spilled_data();
+    const struct array written = new_array(1);
+    gpu_fill(written, 2, NULL);
+    assert_ok(ferry_sync());
+    disk_fail(&disk_faults.read, EIO, EVERY_TIME);
+    assert_fails(ferry_host_acquire(array.words, 4, FERRY_READ), EIO, scratch_directory());
+    disk_faults_reset();
+
+    emulated_fail_copies(0, UINT32_MAX);
+    assert_fails(ferry_host_acquire(written.words, 4, FERRY_READ), EIO, "to the host");
+    assert_null(strstr(ferry_last_error(), scratch_directory()));
+    emulated_fail_copies(0, 0);
+    assert_fails(ferry_sync(), EIO, "copy failed");
+    assert_true(cpu_sees(written, 2, 0) && cpu_sees(array, 1, 0));
+}
+
+CASE(nor_is_a_kernel_that_gives_up_waiting)
+{
+    const struct array array = start_with_spilled_data();
+    disk_fail(&disk_faults.read, EIO, EVERY_TIME);
+    assert_fails(sum_on_gpu(array), EIO, scratch_directory());
+    disk_faults_reset();
+    /* What a warp does after two minutes without an answer. */
+    the_runtime()->table.view.mailbox->lost_address = (uintptr_t)array.words;
+    assert_fails(ferry_sync(), EIO, "did not come in time");
+}
+
+CASE(a_launch_keeps_its_own_cause_until_a_sync_reports_it)
+{
+    const struct array array = start_with_spilled_data();
+    const struct words_args args = {.words = array.words, .count = 1, .checksum = foreign_memory()};
+    disk_fail(&disk_faults.read, EIO, EVERY_TIME);
+    assert_ok(ferry_launch(&sum_by_span, 1, &args, NULL));
+    stream_wait(the_runtime(), NULL);
+    disk_fail(&disk_faults.read, ENXIO, EVERY_TIME);
+    assert_fails(ferry_host_acquire(array.words, 4, FERRY_READ), EIO, strerror(ENXIO));
+    disk_faults_reset();
+    gpu_update(array, NULL);
+    assert_fails(ferry_sync(), EIO, strerror(EIO));
 }
 
 CASE(failed_writes_leave_their_blocks_in_memory)
@@ -187,6 +233,9 @@ int main(int argc, char **argv)
     child_dispatch(argc, argv, children, LENGTH(children));
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(a_failed_read_fails_that_launch_only),
+        SCRATCH_TEST(a_failed_copy_is_not_blamed_on_an_earlier_failed_read),
+        SCRATCH_TEST(nor_is_a_kernel_that_gives_up_waiting),
+        SCRATCH_TEST(a_launch_keeps_its_own_cause_until_a_sync_reports_it),
         SCRATCH_TEST(failed_writes_leave_their_blocks_in_memory),
         SCRATCH_TEST(a_full_disk_fails_a_launch_and_loses_nothing),
         SCRATCH_TEST(short_transfers_are_completed),
