@@ -19,12 +19,6 @@ static enum cpu_answer request_blocks(struct scheduler *s, struct block_range *l
     return overall;
 }
 
-/* Whether the launch that this thread is waiting for may be waiting for this thread. */
-static bool may_be_awaited(const struct scheduler *s)
-{
-    return fault_open_launches || (s->plain.may_wait_for_cpu && !fault_has_launched);
-}
-
 /* Called and returns with the runtime's lock. */
 static int hold(struct runtime *runtime, struct block_range blocks, ferry_access access,
                 sigset_t *signals)
@@ -36,9 +30,9 @@ static int hold(struct runtime *runtime, struct block_range blocks, ferry_access
                          size_format(tier_hold_limit(s) * s->config.block_size).text);
     struct block_range left = blocks;
     enum cpu_answer answer;
-    const uint64_t deadline = s->now + DEADLOCK_NS;
+    const struct waiter waiter = fault_waiter();
     while ((answer = request_blocks(s, &left, access)) == CPU_PENDING &&
-           (s->now < deadline || !may_be_awaited(s)))
+           !service_is_deadlocked(runtime, &waiter))
         runtime_wait(runtime, signals);
     if (answer == CPU_GRANTED)
         return 0;

@@ -48,17 +48,14 @@ static enum fault_answer post_and_wait(struct fault fault)
 {
     const unsigned index = claim_slot();
     struct slot *slot = &slots[index];
-    const uint64_t start = os_now();
+    fault.waiter = fault_waiter();
     slot->fault = fault;
-    slot->fault.inside_launch = fault_open_launches > 0;
-    slot->fault.has_launched = fault_has_launched;
-    slot->fault.since = start;
     slot->answer = FAULT_UNANSWERED;
     slot->asleep = false;
     posted |= UINT64_C(1) << index;
     doorbell_ring(config.service);
 
-    while (!slot->answer && os_now() - start < config.spin_ns)
+    while (!slot->answer && os_now() - fault.waiter.since < config.spin_ns)
         os_relax();
     for (uint64_t timeout = STANDBY_AFTER_NS; !slot->answer; timeout = MIN(2 * timeout, SECOND)) {
         slot->asleep = true;

@@ -18,11 +18,16 @@ enum fault_answer {
     FAULT_UNSERVED, /* the access raises SIGBUS */
 };
 
+/* A thread that is waiting for memory. */
+struct waiter {
+    bool inside_launch, has_launched;
+    uint64_t since;
+};
+
 struct fault {
     size_t offset;
     unsigned access; /* a ferry_access, or 0 where the processor does not say */
-    bool inside_launch, has_launched;
-    uint64_t since;
+    struct waiter waiter;
 };
 
 /* Launches that this thread has begun and not ended. Its faults may be waiting for those. */
@@ -30,6 +35,12 @@ extern _Thread_local unsigned fault_open_launches __attribute__((tls_model("init
 
 /* A thread that makes plain launches is not the one that runs host functions. */
 extern _Thread_local bool fault_has_launched __attribute__((tls_model("initial-exec")));
+
+/* The calling thread, from now on. */
+static inline struct waiter fault_waiter(void)
+{
+    return (struct waiter){fault_open_launches > 0, fault_has_launched, os_now()};
+}
 
 struct fault_config {
     char *base;

@@ -12,6 +12,8 @@
 #define FAULT_SPIN_NS (500 * MICROSECOND)
 #define SHORTEST_NAP_NS (50 * MICROSECOND)
 #define LONGEST_NAP_NS MILLISECOND
+/* How long a thread waits for memory that its own unfinished launch may be keeping from it. */
+#define DEADLOCK_NS (5 * SECOND)
 
 /* Static, like the fault handler that rings them. */
 static struct doorbell service_bell;
@@ -39,15 +41,19 @@ static unsigned lowest_slot(uint64_t slots)
     return (unsigned)__builtin_ctzll(slots);
 }
 
-/* Whether a fault has waited long for a launch that may well be waiting for it. Says so if it has.
- */
-static bool is_deadlocked(const struct runtime *runtime, const struct fault *fault)
+bool service_is_deadlocked(const struct runtime *runtime, const struct waiter *waiter)
 {
     const struct scheduler *s = &runtime->scheduler;
-    const bool may_be_host_function = s->plain.may_wait_for_cpu && !fault->has_launched;
-    if (s->now < fault->since + DEADLOCK_NS || !(fault->inside_launch || may_be_host_function))
+    const bool may_be_host_function = s->plain.may_wait_for_cpu && !waiter->has_launched;
+    return s->now >= waiter->since + DEADLOCK_NS && (waiter->inside_launch || may_be_host_function);
+}
+
+/* Says why, if it does. */
+static bool gives_up(const struct runtime *runtime, const struct fault *fault)
+{
+    if (!service_is_deadlocked(runtime, &fault->waiter))
         return false;
-    error_print(fault->inside_launch
+    error_print(fault->waiter.inside_launch
                     ? "a thread touched managed memory between a launch's begin and its end"
                     : "a host function needs memory that a launch queued behind it is holding on "
                       "the device; prefer that memory on the CPU");
@@ -76,7 +82,7 @@ static void serve_cpu_faults(struct runtime *runtime, uint64_t fresh)
         const struct fault *fault = fault_at(slot);
         const enum cpu_answer answer =
             scheduler_cpu_request(s, block_of(runtime, fault), fault->access);
-        if (answer == CPU_PENDING && !is_deadlocked(runtime, fault))
+        if (answer == CPU_PENDING && !gives_up(runtime, fault))
             continue;
         if (answer == CPU_UNREACHABLE && *s->tier.failure)
             error_print(s->tier.failure);

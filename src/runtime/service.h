@@ -9,10 +9,8 @@
 
 #include "base/os.h"
 
-/* How long a thread waits for memory that its own unfinished launch may be keeping from it. */
-#define DEADLOCK_NS (5 * SECOND)
-
 struct runtime;
+struct waiter;
 
 struct service {
     pthread_t thread, standby_thread;
@@ -26,5 +24,8 @@ int service_start(struct runtime *runtime);
 void service_stop(struct runtime *runtime);
 void service_wake(void);
 void service_wake_standby(void);
+
+/* With the runtime's lock: whether it has waited long for a launch that may be waiting for it. */
+bool service_is_deadlocked(const struct runtime *runtime, const struct waiter *waiter);
 
 #endif
