@@ -8,23 +8,6 @@
 
 /* ---- Flushing ---- */
 
-/* A wait that ends if nothing moves for so long. */
-struct patience {
-    uint64_t length, since, copies;
-};
-
-/* With the runtime's lock. Returns false instead of waiting once patience has run out. */
-static bool wait_for_moves(struct runtime *runtime, struct patience *patience, sigset_t *signals)
-{
-    const struct scheduler *s = &runtime->scheduler;
-    if (!patience->since || s->tier.moving || s->stats.copies != patience->copies)
-        *patience = (struct patience){patience->length, s->now, s->stats.copies};
-    if (s->now - patience->since > patience->length)
-        return false;
-    runtime_wait(runtime, signals);
-    return true;
-}
-
 static int kernels_are_in_the_way(void)
 {
     return error_set(EBUSY, "a mapped file lacks the writes of kernels that are still running");
@@ -39,7 +22,10 @@ static int write_out(struct runtime *runtime, struct block_range blocks, uint64_
     int incomplete = 0;
     runtime_lock(runtime, &signals);
     while ((error = tier_flush(&runtime->scheduler, &flush)) == -EAGAIN) {
-        if (wait_for_moves(runtime, &patience, &signals))
+        /* The disk is waited for however slow it is. */
+        if (runtime->scheduler.tier.moving)
+            patience.since = 0;
+        if (runtime_wait_for_copies(runtime, &patience, &signals))
             continue;
         incomplete = kernels_are_in_the_way();
         if (flush.recalled == flush.end)

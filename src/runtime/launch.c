@@ -77,12 +77,10 @@ static void let_policies_prepare(struct runtime *runtime, const struct announcem
     stream_advance_all(runtime);
     if (!scheduler_announce(s, launch))
         return;
-    for (uint64_t moved_at = s->now, moved = 0; scheduler_is_idle(s) && scheduler_is_uploading(s) &&
-                                                s->now - moved_at < PREPARATION_STALL_NS;) {
-        runtime_wait(runtime, signals);
-        moved_at = moved == s->stats.copies ? moved_at : s->now;
-        moved = s->stats.copies;
-    }
+    struct patience patience = {.length = PREPARATION_STALL_NS};
+    while (scheduler_is_idle(s) && scheduler_is_uploading(s) &&
+           runtime_wait_for_copies(runtime, &patience, signals))
+        continue;
 }
 
 /* With the runtime's lock. */

@@ -76,6 +76,17 @@ void runtime_wait(struct runtime *runtime, sigset_t *signals)
     runtime_lock(runtime, signals);
 }
 
+bool runtime_wait_for_copies(struct runtime *runtime, struct patience *patience, sigset_t *signals)
+{
+    const struct scheduler *s = &runtime->scheduler;
+    if (!patience->since || s->stats.copies != patience->copies)
+        *patience = (struct patience){patience->length, s->now, s->stats.copies};
+    if (s->now - patience->since > patience->length)
+        return false;
+    runtime_wait(runtime, signals);
+    return true;
+}
+
 void runtime_note_failure(struct runtime *runtime, int error)
 {
     if (!error || runtime->failure)

@@ -64,6 +64,11 @@ struct runtime {
     _Atomic uint32_t waiters;
 };
 
+/* A wait that ends if no copy finishes for so long. It starts afresh when `since` is 0. */
+struct patience {
+    uint64_t length, since, copies;
+};
+
 /* On failure, leaves nothing behind. */
 int runtime_create(struct runtime **created);
 void runtime_destroy(struct runtime *runtime);
@@ -74,6 +79,8 @@ void runtime_lock(struct runtime *runtime, sigset_t *signals);
 void runtime_unlock(struct runtime *runtime, const sigset_t *signals);
 /* Drops the lock until the service thread has taken a step, or a short while has passed. */
 void runtime_wait(struct runtime *runtime, sigset_t *signals);
+/* The same, but returns false instead of waiting once patience has run out. */
+bool runtime_wait_for_copies(struct runtime *runtime, struct patience *patience, sigset_t *signals);
 /* The first half of runtime_lock, for a thread that needs streams_lock too. */
 void runtime_block_signals(sigset_t *signals);
 /*
