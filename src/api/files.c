@@ -1,6 +1,8 @@
 /* Files as managed memory. */
 #include "api/files.h"
 
+#include "base/descriptors.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -103,6 +105,8 @@ int files_write_back(struct runtime *runtime, uint64_t stall_limit)
 static int attach(struct runtime *runtime, const char *path, struct mapped_file *mapped,
                   uint64_t *length)
 {
+    /* The program may have closed them since Ferry started. */
+    descriptors_fill_standard();
     pthread_mutex_lock(&runtime->heap_lock);
     int error = pool_open(runtime);
     pthread_mutex_unlock(&runtime->heap_lock);

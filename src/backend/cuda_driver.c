@@ -33,6 +33,7 @@ int cuda_driver_load(void)
     RESOLVE(cuMemcpyBatchAsync);
 #endif
 
+    /* The driver keeps files open, and `ferry info` gets here without a runtime. */
     descriptors_fill_standard();
     return cuda_check(cuda.cuInit(0), "find a GPU") ? -ENODEV : 0;
 }

@@ -1,7 +1,6 @@
 #include "host/arena.h"
 
 #include "backend/notice.h"
-#include "base/descriptors.h"
 #include "base/error.h"
 #include "base/size.h"
 
@@ -127,7 +126,6 @@ int arena_init(struct arena *arena, struct backend *backend, size_t size)
         notice("addresses are limited, so the arena (FERRY_ARENA) is %s and not %s",
                size_format(arena->size).text, size_format(size).text);
 
-    descriptors_fill_standard();
     arena->file = memfd_create("ferry", MFD_CLOEXEC);
     if (arena->file < 0 || ftruncate(arena->file, (off_t)arena->size) != 0)
         return error_from_errno("cannot create the arena's memory file");

@@ -1,6 +1,5 @@
 #include "runtime/pool.h"
 
-#include "base/descriptors.h"
 #include "runtime/runtime.h"
 
 #include <errno.h>
@@ -140,7 +139,6 @@ static int make_memory(struct runtime *runtime)
     pool->window.pool = os_reserve(pool->size);
     if (!pool->window.pool)
         return -ENOMEM;
-    descriptors_fill_standard();
     pool->file = memfd_create("ferry-pool", MFD_CLOEXEC);
     if (pool->file < 0 || ftruncate(pool->file, (off_t)pool->size) != 0)
         return error_from_errno("cannot create the pool's memory file");

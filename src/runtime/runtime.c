@@ -1,5 +1,6 @@
 #include "runtime/runtime.h"
 
+#include "base/descriptors.h"
 #include "runtime/observation.h"
 #include "runtime/stream.h"
 
@@ -247,6 +248,7 @@ static int start_parts(struct runtime *runtime)
 {
     struct settings *settings = &runtime->settings;
     const struct heap_port port = {adopt_blocks, retire_blocks, release_blocks, runtime};
+    descriptors_fill_standard();
     int error = settings_read(settings);
     if (!error)
         error = open_backend(runtime);

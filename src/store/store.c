@@ -11,7 +11,6 @@
 #include "store/store.h"
 
 #include "backend/features.h"
-#include "base/descriptors.h"
 #include "store/disk.h"
 #include "store/file.h"
 #include "store/spill.h"
@@ -207,7 +206,6 @@ void store_copy(struct store *store, void *to, const void *from, size_t size)
 int store_attach(struct store *store, const char *path, bool writable, struct store_file **file,
                  uint64_t *length)
 {
-    descriptors_fill_standard();
     const int error = file_open(path, writable, store->config.disabled, file);
     if (!error)
         *length = (*file)->length;
@@ -234,7 +232,6 @@ int store_open(const struct store_config *config, struct store **store)
                                        .encode_room = spilling_limit(config)};
     opened->disk = (struct disk){.moved = back_from_disk, .context = opened};
 
-    descriptors_fill_standard();
     int error = workers_start(&opened->workers);
     if (!error)
         error = disk_start(&opened->disk, config);

@@ -173,23 +173,6 @@ CASE(closing_frees_the_disk_though_the_descriptor_has_a_copy)
     assert_int_equal(status.st_size, 0);
 }
 
-CASE(the_store_does_not_take_the_place_of_a_closed_stream)
-{
-    const int input = dup(STDIN_FILENO);
-    close(STDIN_FILENO);
-    rig_open();
-    /* Any file of the store's would be replaced by this. */
-    dup2(input, STDIN_FILENO);
-    close(input);
-    struct stat before;
-    struct stat after;
-    assert_ok(fstat(STDIN_FILENO, &before));
-    round_trip(0, 16, NOISE);
-    rig_close();
-    assert_ok(fstat(STDIN_FILENO, &after));
-    assert_int_equal(after.st_ino, before.st_ino);
-}
-
 static size_t resident_bytes(void)
 {
     char text[128] = "";
@@ -229,7 +212,6 @@ int main(int argc __attribute__((unused)), char **argv)
         RIG_TEST(the_spill_file_never_has_a_name),
         RIG_TEST(a_child_neither_inherits_nor_disturbs_the_store),
         RIG_TEST(closing_frees_the_disk_though_the_descriptor_has_a_copy),
-        RIG_TEST(the_store_does_not_take_the_place_of_a_closed_stream),
         RIG_TEST(untouched_blocks_and_frames_cost_nothing),
     };
     return RUN_RIG_TESTS(tests, argv);

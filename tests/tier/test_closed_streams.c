@@ -24,6 +24,7 @@ static void require_streams_stay_closed(void)
 static void close_and_start(void)
 {
     close_streams();
+    require(ferry_configure("host_budget", "1M") == 0);
     const struct array array = array_at(ferry_malloc(BYTES), BYTES);
     cpu_fill(array, 1);
     require_streams_stay_closed();
@@ -35,9 +36,10 @@ CASE(managed_memory_is_not_printed_into)
     assert_int_equal(child_run("start").exit_code, 0);
 }
 
+/* With no host budget, the first mapping also opens the pool and the store. */
 static void close_and_map(void)
 {
-    require(ferry_configure("host_budget", "1M") == 0 && ferry_sync() == 0);
+    require(ferry_sync() == 0);
     close_streams();
     const struct array array = map_scratch_file(FERRY_FILE_SHARED);
     require_streams_stay_closed();
