@@ -176,6 +176,48 @@ CASE(a_free_that_cannot_write_back_keeps_the_mapping)
     assert_true(cpu_sees(read_scratch_file(), 1, 1));
 }
 
+static _Atomic ferry_block stuck_block;
+static atomic_uint refused_unmaps;
+
+static int map_unless_stuck(void *runtime, ferry_block id, uint32_t slot)
+{
+    if (id != stuck_block || slot != NO_SLOT)
+        return pool_port(runtime).map(runtime, id, slot);
+    refused_unmaps++;
+    return -ENOMEM;
+}
+
+static void refuse_to_unmap(const void *ptr)
+{
+    struct runtime *runtime = the_runtime();
+    sigset_t signals;
+    runtime_lock(runtime, &signals);
+    stuck_block = (ferry_block)(((const char *)ptr - runtime->arena.base) / BLOCK);
+    runtime->scheduler.tier.port.map = map_unless_stuck;
+    runtime_unlock(runtime, &signals);
+}
+
+/* Its address would otherwise lead to the data of whichever block had the slot next. */
+CASE(a_freed_block_keeps_its_slot_until_it_can_be_unmapped)
+{
+    const struct array other = start_with_spilled_data();
+    const struct array freed = array_at(ferry_malloc(BLOCK), BLOCK);
+    cpu_fill(freed, 2);
+    refuse_to_unmap(freed.words);
+    assert_ok(ferry_free(freed.words));
+    wait_until(ferry_sync() == 0 && refused_unmaps > 1);
+    gpu_update(other, NULL);
+    assert_true(gpu_sees(other, 1, 1));
+    assert_int_equal(stats().allocated_bytes, other.size + BLOCK);
+
+    stuck_block = FERRY_NO_BLOCK;
+    wait_until(ferry_sync() == 0 && stats().allocated_bytes == other.size);
+    const struct array next = new_array(1);
+    assert_ptr_equal(next.words, freed.words);
+    cpu_fill(next, 3);
+    assert_true(cpu_sees(other, 1, 1) && gpu_sees(next, 3, 0));
+}
+
 static struct array fill_in_child(void)
 {
     require(ferry_configure("host_budget", "1M") == 0 &&
@@ -243,6 +285,7 @@ int main(int argc, char **argv)
         SCRATCH_TEST(a_truncated_file_fails_the_launch_that_needs_its_end),
         SCRATCH_TEST(a_failed_flush_can_be_repeated),
         SCRATCH_TEST(a_free_that_cannot_write_back_keeps_the_mapping),
+        SCRATCH_TEST(a_freed_block_keeps_its_slot_until_it_can_be_unmapped),
         SCRATCH_TEST(the_cpu_gets_a_bus_error_after_a_message),
         SCRATCH_TEST(a_bad_directory_or_budget_fails_the_first_call),
     };

@@ -1,4 +1,5 @@
 /* Files as managed memory. */
+#include "runtime/runtime.h"
 #include "support/child.h"
 #include "tier/scratch.h"
 
@@ -200,6 +201,35 @@ CASE(a_first_file_lies_beyond_the_reach_of_running_kernels)
     assert_ok(ferry_free(mapped.words));
 }
 
+static void map_or_open_gate(size_t index, void *gate)
+{
+    if (index == 0) {
+        const struct array mapped = map_scratch_file(FERRY_FILE_PRIVATE);
+        require(cpu_sees(mapped, 1, 0) && ferry_free(mapped.words) == 0);
+    } else {
+        wait_until(the_runtime()->waiters);
+        __atomic_store_n(&((struct gate *)gate)->open, true, __ATOMIC_RELEASE);
+    }
+}
+
+CASE(a_mapping_waits_for_the_room_that_a_free_will_give_back)
+{
+    write_scratch_file(FILE_BYTES, 1);
+    assert_ok(ferry_configure("arena", "32M"));
+    start_runtime(FRAMES, BLOCK);
+    void *everything = ferry_malloc(32 * MIB);
+    void *ptr;
+    size_t size;
+    assert_fails(ferry_map_file(scratch_file(), FERRY_FILE_PRIVATE, &ptr, &size), ENOMEM,
+                 "FERRY_ARENA");
+
+    struct gate *gate = foreign_memory();
+    hold_at_gate(gate, NULL);
+    assert_ok(ferry_free(everything));
+    run_threads(2, map_or_open_gate, gate);
+    open_gate(gate);
+}
+
 static void flush_and_die(void)
 {
     const struct array array = map_scratch_file(FERRY_FILE_SHARED);
@@ -264,6 +294,7 @@ int main(int argc, char **argv)
         SCRATCH_TEST(an_exit_writes_shared_files_back_after_its_handlers),
         SCRATCH_TEST(ordinary_memory_takes_the_place_of_a_mapping_and_back),
         SCRATCH_TEST(a_first_file_lies_beyond_the_reach_of_running_kernels),
+        SCRATCH_TEST(a_mapping_waits_for_the_room_that_a_free_will_give_back),
         SCRATCH_TEST(what_a_flush_confirmed_outlasts_a_kill),
         SCRATCH_TEST(bad_arguments_name_their_cause),
     };
