@@ -54,6 +54,6 @@ foreach name : ['allocation', 'command', 'containment', 'copies', 'graphs', 'hin
                 'host_functions', 'info', 'launches', 'policies', 'queries', 'races', 'refusals',
                 'residency', 'spill']
   test(name, executable('test_' + name, 'test_' + name + '.c', link_with: libinterposer_support,
-      dependencies: [on_test_driver, cmocka]),
+      include_directories: public_include, dependencies: [on_test_driver, cmocka]),
     suite: 'interposer', depends: needed, timeout: 600)
 endforeach

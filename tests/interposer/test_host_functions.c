@@ -1,8 +1,12 @@
 /* A host function may touch managed memory, but neither it nor Ferry may call CUDA there. */
 #include "interposer/support/scenario.h"
 
+#include <ferry/ferry.h>
+
+#include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #define SIZE (6 * MIB)
 #define ROUNDS 3
@@ -78,6 +82,30 @@ static void host_functions_all_queued_before_any_runs(void)
     alternate_with_kernels(stream, queue_function);
 }
 
+#define FROM_LIBFERRY(name) ((__typeof__(name) *)dlsym(RTLD_DEFAULT, #name))
+
+static void fail_to_hold(void *words)
+{
+    require_result(FROM_LIBFERRY(ferry_host_acquire)(words, SIZE, FERRY_READ), -EDEADLK);
+    require(strstr(FROM_LIBFERRY(ferry_last_error)(), "queued behind this host function"));
+    require_result(FROM_LIBFERRY(ferry_host_release)(words, SIZE), -EINVAL);
+    released = true;
+}
+
+/* Where a touch must end the program, a hold can fail and let it go on. */
+static void a_hold_gives_up_on_the_launch_behind_its_host_function(void)
+{
+    uint32_t *words = new_numbers(SIZE);
+    CUstream stream = new_stream();
+    launch(kernels.spin, (struct array_job){0}, stream);
+    launch_add(words, SIZE, 1, stream);
+    require_ok(cuLaunchHostFunc(stream, fail_to_hold, words));
+    launch_add(words, SIZE, 1, stream);
+    gpu_release_spinner();
+    require_ok(cuStreamSynchronize(stream));
+    require(released && is_numbered_from(words, SIZE, 2));
+}
+
 static void check_fill(void *words)
 {
     require(is_filled_with(words, SIZE, 5));
@@ -138,6 +166,7 @@ int main(int argc, char **argv)
         {SCENARIO(host_functions_on_the_threads_stream)},
         {SCENARIO(host_functions_all_queued_before_any_runs), .signal = SIGBUS,
          .message = "a host function needs memory"},
+        {SCENARIO(a_hold_gives_up_on_the_launch_behind_its_host_function)},
         {SCENARIO(a_launch_behind_a_stuck_host_function)},
         {SCENARIO(a_host_function_reads_what_a_slow_kernel_left_on_the_device)},
         {SCENARIO(a_host_function_in_a_graph)},
