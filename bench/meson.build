@@ -22,7 +22,8 @@ executable('ferry-bench',
   dependencies: bench_support,
   override_options: optimised,
 )
-executable('policy-table', 'policy_table/main.c', 'policy_table/replays.c', 'policy_table/speeds.c',
+policy_table = executable('policy-table',
+  'policy_table/main.c', 'policy_table/replays.c', 'policy_table/speeds.c',
   commit_header, dependencies: bench_support)
 
 bench_cmocka = dependency('cmocka', required: get_option('tests'))

@@ -34,6 +34,10 @@ foreach name : ['effects', 'presets', 'safety', 'usage']
 endforeach
 
 test('policy_command', find_program('command.sh'), args: ferry_command, suite: 'unit')
+if is_variable('policy_table')
+  test('policy_table', find_program('table.sh'), args: [policy_table, meson.current_build_dir()],
+    suite: 'emulated', timeout: 300, depends: policy_plugins)
+endif
 
 benchmark('policy_decisions', executable('time_decisions', 'time_decisions.c',
   dependencies: policy_test_support), timeout: 600)
