@@ -109,6 +109,9 @@ static void without_host_chunks(void)
 
 /* ---- Pinning ---- */
 
+#define PINNING_LIMIT TEST_DRIVER_MOST_PINNED "=60"
+#define UNPINNABLE (80 * MIB)
+
 static void with_little_pinning(void)
 {
     require_probe_lacks(FEATURE_LARGE_PINNED);
@@ -128,6 +131,49 @@ static void a_failure_to_pin_names_the_setting(void)
     void *memory = os_reserve(GIB);
     assert_fails(backend->ops->pin(backend, memory, GIB), ENOMEM, "FERRY_DISABLE=large-pinned");
     assert_fails(backend->ops->allocate_mapped(backend, GIB, &memory), ENOMEM, "large-pinned");
+}
+
+static bool holds_only(const char *bytes, size_t size, char value)
+{
+    return *bytes == value && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+static void require_pinning_refused(int result)
+{
+    const char *message = ferry_last_error();
+    require(result == -ENOMEM && strstr(message, "failed to pin host memory") &&
+            strstr(message, "FERRY_DISABLE=large-pinned"));
+}
+
+static void outgrowing_what_can_be_pinned_loses_nothing(void)
+{
+    require(!ferry_configure("budget", "16M") && !ferry_configure("block_size", "2M"));
+    char *small = ferry_malloc(MIB);
+    require(small && !ferry_memset(small, 1, MIB, NULL) && !ferry_sync());
+    char *large = ferry_malloc(UNPINNABLE);
+    require(large);
+    memset(large, 2, UNPINNABLE);
+
+    require_pinning_refused(ferry_memset(large, 3, UNPINNABLE, NULL));
+    require_pinning_refused(ferry_prefetch(large, UNPINNABLE, 0, NULL));
+    require_pinning_refused(ferry_plain_begin(&large, sizeof large, 0));
+    require(!ferry_sync() && holds_only(small, MIB, 1) && holds_only(large, UNPINNABLE, 2));
+
+    /* Launches work again once the free has taken effect. */
+    require(!ferry_free(large));
+    wait_until(!ferry_sync() && !ferry_memset(small, 4, MIB, NULL));
+    require(!ferry_sync() && holds_only(small, MIB, 4));
+}
+
+/* Even where less can be pinned than the pool would like. */
+static void the_setting_cures_a_failure_to_pin(void)
+{
+    require(!ferry_configure("budget", "16M") && !ferry_configure("block_size", "2M"));
+    char *large = ferry_malloc(UNPINNABLE);
+    require(large);
+    memset(large, 2, UNPINNABLE);
+    require(!ferry_memset(large + MIB, 3, UNPINNABLE - MIB, NULL) && !ferry_sync());
+    require(holds_only(large, MIB, 2) && holds_only(large + MIB, UNPINNABLE - MIB, 3));
 }
 
 static void a_failure_to_tidy_up_does_not_hide_the_first(void)
@@ -193,8 +239,10 @@ int main(int argc, char **argv)
         {SCENARIO(without_host_chunks), .settings = {TEST_DRIVER_NO_HOST_CHUNKS "=1"}},
         {OFF("large-pinned", with_little_pinning)},
         {SCENARIO(wsl_is_recognised)},
-        {SCENARIO(a_failure_to_pin_names_the_setting),
-         .settings = {TEST_DRIVER_MOST_PINNED "=100"}},
+        {SCENARIO(a_failure_to_pin_names_the_setting), .settings = {PINNING_LIMIT}},
+        {SCENARIO(outgrowing_what_can_be_pinned_loses_nothing), .settings = {PINNING_LIMIT}},
+        {SCENARIO(the_setting_cures_a_failure_to_pin),
+         .settings = {PINNING_LIMIT, "FERRY_DISABLE=large-pinned"}},
         {SCENARIO(a_failure_to_tidy_up_does_not_hide_the_first),
          .settings = {TEST_DRIVER_MOST_PINNED "=0",
                       TEST_DRIVER_REFUSES "=cuMemFree_v2,cuMemAddressFree"}},
