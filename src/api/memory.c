@@ -177,7 +177,7 @@ int ferry_free(void *ptr)
     struct cache *cache = cache_enter();
     if (cache) {
         const bool freed =
-            has_no_work_in_flight(cache->context) && cache_take_back(cache, (uintptr_t)ptr);
+            has_no_work_in_flight(cache->view.context) && cache_take_back(cache, (uintptr_t)ptr);
         cache_leave(cache);
         if (freed)
             return 0;

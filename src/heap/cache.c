@@ -3,10 +3,15 @@
 #include "base/os.h"
 #include "heap/slab.h"
 
+#include <errno.h>
 #include <linux/membarrier.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* Every depth is a multiple of it, so that threads' batches seldom share a cache line of states. */
+#define LEAST_DEPTH 32
 
 /* Only a pointer, because a library that dlopen loads has little room for this model. */
 _Thread_local struct cache *cache_of_thread __attribute__((tls_model("initial-exec")));
@@ -15,56 +20,32 @@ static pthread_key_t exit_key;
 static bool has_hooks;
 static _Atomic uint64_t exits;
 
-/* ---- The index ---- */
+/* ---- The states ---- */
 
-static uintptr_t address_of(const struct cache_entry *entry)
+int caches_init(struct caches *caches)
 {
-    return entry->word & ENTRY_ADDRESS;
+    void *states = os_reserve(caches->view.size / CACHE_GRAIN);
+    if (!states)
+        return -ENOMEM;
+    /* A core would hold the whole reservation. */
+    madvise(states, caches->view.size / CACHE_GRAIN, MADV_DONTDUMP);
+    caches->view.states = states;
+    return 0;
 }
 
-/* The link to the object's entry, or the NULL one that ends its chain. */
-static struct cache_entry **link_to(const struct caches *caches, uintptr_t address)
+bool caches_claim(struct caches *caches, size_t offset)
 {
-    struct cache_entry **link = &caches->index[cache_hash(address, caches->index_bits)];
-    while (*link && address_of(*link) != address)
-        link = &(*link)->next;
-    return link;
+    _Atomic uint8_t *state = &caches->view.states[offset / CACHE_GRAIN];
+    uint8_t held = *state;
+    return held != STATE_NONE && atomic_compare_exchange_strong(state, &held, STATE_CLAIMED);
 }
 
-static void link_entry(const struct caches *caches, struct cache_entry *entry)
+void caches_forget(struct caches *caches, size_t start, size_t end)
 {
-    struct cache_entry **head = &caches->index[cache_hash(address_of(entry), caches->index_bits)];
-    entry->next = *head;
-    *head = entry;
-}
-
-/* The entry's thread must not be using its cache. */
-static void clear_entry(const struct caches *caches, struct cache_entry *entry)
-{
-    if (entry->word)
-        *link_to(caches, address_of(entry)) = entry->next;
-    atomic_store_explicit(&entry->word, 0, memory_order_relaxed);
-}
-
-/* Makes room for one more cache, at a chain for every two entries. */
-static bool grow_index(struct caches *caches)
-{
-    const size_t chains = caches->index ? (size_t)1 << caches->index_bits : 0;
-    if (caches->count << (CACHE_HASH_BITS - 1) < chains)
-        return true;
-    const unsigned bits = chains ? caches->index_bits + 1 : CACHE_HASH_BITS - 1;
-    struct cache_entry **index = calloc((size_t)1 << bits, sizeof(struct cache_entry *));
-    if (!index)
-        return false;
-    free((void *)caches->index);
-    caches->index = index;
-    caches->index_bits = bits;
-    *caches->bookkeeping_bytes += (((size_t)1 << bits) - chains) * sizeof(struct cache_entry *);
-    for (struct cache *cache = caches->first; cache; cache = cache->next)
-        for (size_t place = 0; place < LENGTH(cache->entries); place++)
-            if (cache->entries[place].word)
-                link_entry(caches, &cache->entries[place]);
-    return true;
+    const size_t first = round_up(start / CACHE_GRAIN, os_page_size());
+    const size_t last = round_down(end / CACHE_GRAIN, os_page_size());
+    if (first < last)
+        madvise((void *)&caches->view.states[first], last - first, MADV_DONTNEED);
 }
 
 /* ---- A cache's life ---- */
@@ -102,6 +83,14 @@ static void install_hooks(void)
                 pthread_atfork(NULL, NULL, forget_own_cache) == 0;
 }
 
+/* A share of a slab, which is less for the one slab whose flags all threads must share. */
+static uint32_t depth_of(unsigned bin, size_t block_size)
+{
+    const size_t slots = block_size / slab_class_size(bin % CACHE_CLASSES);
+    const size_t share = slots / (bin < CACHE_FLAG_CLASSES ? 64 : 8);
+    return (uint32_t)clamp(round_down(share, LEAST_DEPTH), LEAST_DEPTH, CACHE_DEPTH);
+}
+
 static struct cache *own_cache(struct caches *caches)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -109,7 +98,7 @@ static struct cache *own_cache(struct caches *caches)
         return cache_of_thread;
     release_own_cache(); /* it belonged to an earlier heap */
     pthread_once(&once, install_hooks);
-    struct cache *cache = has_hooks && grow_index(caches) ? calloc(1, sizeof *cache) : NULL;
+    struct cache *cache = has_hooks ? calloc(1, sizeof *cache) : NULL;
     if (!cache || pthread_setspecific(exit_key, cache) != 0) {
         free(cache);
         return NULL;
@@ -117,13 +106,21 @@ static struct cache *own_cache(struct caches *caches)
 
     for (size_t grains = 0; grains < LENGTH(cache->class_of_grains); grains++)
         cache->class_of_grains[grains] = (uint8_t)slab_class(grains * CACHE_GRAIN, 1);
-    cache->context = caches->context;
+    for (unsigned bin = 0; bin < CACHE_BINS; bin++)
+        cache->bins[bin].depth = depth_of(bin, caches->block_size);
+    cache->view = caches->view;
     cache->open = true;
     cache->next = caches->first;
     caches->first = cache;
     caches->count++;
     *caches->bookkeeping_bytes += sizeof *cache;
     return cache_of_thread = cache;
+}
+
+struct cache_bin *caches_own_bin(struct caches *caches, unsigned bin)
+{
+    struct cache *cache = own_cache(caches);
+    return cache ? &cache->bins[bin] : NULL;
 }
 
 void caches_destroy(struct caches *caches)
@@ -135,63 +132,21 @@ void caches_destroy(struct caches *caches)
         release(cache);
     }
     release_own_cache();
-    free((void *)caches->index);
-}
-
-/* ---- Entries ---- */
-
-/* Lent entries are evicted in turn, or two busy objects could evict each other for ever. */
-static size_t choose_place(struct cache *cache, uintptr_t address)
-{
-    const size_t first = cache_hash(address, CACHE_HASH_BITS);
-    for (size_t place = first; place < first + CACHE_PROBES; place++)
-        if (!cache->entries[place].word)
-            return place;
-    return first + cache->evictions++ % CACHE_PROBES;
-}
-
-bool caches_add(struct caches *caches, uintptr_t address, unsigned size_class)
-{
-    struct cache *cache = size_class < CACHE_CLASSES ? own_cache(caches) : NULL;
-    if (!cache || cache->bins[size_class].count == CACHE_DEPTH)
-        return false;
-    const size_t place = choose_place(cache, address);
-    struct cache_entry *entry = &cache->entries[place];
-    if (entry->word & ENTRY_SPARE)
-        return false;
-    clear_entry(caches, entry);
-    atomic_store_explicit(&entry->word, address | size_class | ENTRY_SPARE, memory_order_relaxed);
-    link_entry(caches, entry);
-    struct cache_bin *bin = &cache->bins[size_class];
-    bin->places[bin->count++] = (uint16_t)place;
-    return true;
-}
-
-bool caches_claim(struct caches *caches, uintptr_t address)
-{
-    struct cache_entry **link = caches->index ? link_to(caches, address) : NULL;
-    if (!link || !*link)
-        return true;
-    struct cache_entry *entry = *link;
-    uintptr_t lent = entry->word & ~ENTRY_SPARE;
-    if (!atomic_compare_exchange_strong(&entry->word, &lent, 0))
-        return false;
-    *link = entry->next;
-    return true;
+    os_unreserve((void *)caches->view.states, caches->view.size / CACHE_GRAIN);
 }
 
 /* ---- Giving objects back ---- */
 
+void caches_flush(struct caches *caches, struct cache_bin *bin, uint32_t kept)
+{
+    caches->give_back(caches->heap, bin->offsets + kept, bin->count - kept);
+    bin->count = kept;
+}
+
 static void empty(struct caches *caches, struct cache *cache)
 {
-    for (struct cache_bin *bin = cache->bins; bin < cache->bins + CACHE_CLASSES; bin++) {
-        while (bin->count) {
-            struct cache_entry *entry = &cache->entries[bin->places[--bin->count]];
-            const uintptr_t address = address_of(entry);
-            clear_entry(caches, entry);
-            caches->give_back(caches->heap, address);
-        }
-    }
+    for (unsigned bin = 0; bin < CACHE_BINS; bin++)
+        caches_flush(caches, &cache->bins[bin], 0);
 }
 
 void caches_reap(struct caches *caches)
@@ -205,8 +160,6 @@ void caches_reap(struct caches *caches)
             *link = cache->next;
             caches->count--;
             empty(caches, cache);
-            for (size_t place = 0; place < LENGTH(cache->entries); place++)
-                clear_entry(caches, &cache->entries[place]);
             *caches->bookkeeping_bytes -= sizeof *cache;
             free(cache);
         } else {

@@ -1,10 +1,10 @@
 /*
- * Each thread's cache of the small objects that it has freed, which it reuses without a lock.
+ * Each thread's bins of spare small objects, which it allocates from and frees to without a lock.
+ * The heap refills and flushes them in batches. To the slabs, a spare object is live.
  *
- * To the slabs, an object in a cache is live. Only an entry in that cache's table says otherwise:
- * the object is either spare, or lent to the program again. A lent object's entry is no more than
- * the right to a quick free, and may be dropped at any time. The heap drops it whenever it is asked
- * about the object, so an object that has one has no advice to forget.
+ * What the program holds is told by a state for each grain of the arena. The states outlive every
+ * slab, so a free may look up any pointer. Only the start of an object that the program holds has
+ * a state other than STATE_NONE, and the one thread that takes that state away has freed it.
  *
  * A thread has one cache, so only one heap may be in use at a time.
  */
@@ -16,56 +16,67 @@
 #include <stdatomic.h>
 
 #define CACHE_CLASSES 10
-#define CACHE_LARGEST 4096 /* the size of the last of them */
-#define CACHE_GRAIN 64     /* every object's address and size are multiples of it */
-#define CACHE_DEPTH 31     /* spare objects of each class */
-#define CACHE_HASH_BITS 10
-#define CACHE_PROBES 4
+#define CACHE_LARGEST 4096   /* the size of the last of them */
+#define CACHE_FLAG_CLASSES 3 /* up to 256 bytes */
+#define CACHE_GRAIN 64       /* every object's address and size are multiples of it */
+#define CACHE_DEPTH 512      /* of the deepest bins */
 
-/* An entry's word is 0, or an address with the class and this flag in its low bits. */
-#define ENTRY_SPARE ((uintptr_t)CACHE_GRAIN / 2)
-#define ENTRY_CLASS (ENTRY_SPARE - 1)
-#define ENTRY_ADDRESS (~(ENTRY_SPARE | ENTRY_CLASS))
+/* A bin for each class, then one for each tiny class's strays: objects outside its flag slab. */
+#define CACHE_BINS (CACHE_CLASSES + CACHE_FLAG_CLASSES)
 
-struct cache_entry {
-    _Atomic uintptr_t word;   /* only its spare flag changes without the heap's lock */
-    struct cache_entry *next; /* in its chain of the index */
+enum object_state {
+    STATE_NONE,
+    STATE_CLAIMED, /* it may have advice to forget, so only the heap may free it */
+    STATE_LENT,    /* plus its bin: any thread may free it to its own cache */
+};
+
+struct cache_bin {
+    uint32_t count, depth;
+    size_t offsets[CACHE_DEPTH];
+};
+
+/* What the quick way needs to know of the heap. Each cache has a copy. */
+struct cache_view {
+    uintptr_t base;
+    size_t size;
+    _Atomic uint8_t *states;
+    const atomic_bool *overflows; /* for each tiny class: whether strays may be lent */
+    void *context;
 };
 
 struct cache {
     /* A lock that is free for the thread, and dear for the heap: see caches_drain. */
     atomic_bool in_use, open;
-    void *context;
+    struct cache_view view;
     uint8_t class_of_grains[CACHE_LARGEST / CACHE_GRAIN + 1];
-    uint8_t evictions;
-    struct cache_bin {
-        uint16_t count;
-        uint16_t places[CACHE_DEPTH]; /* of their entries */
-    } bins[CACHE_CLASSES];
-    struct cache_entry entries[(1 << CACHE_HASH_BITS) + CACHE_PROBES - 1];
+    struct cache_bin bins[CACHE_BINS];
     struct cache *next;
     atomic_bool half_released; /* by its thread or by the heap; the other one frees it */
 };
 
 struct caches {
+    struct cache_view view;
     struct cache *first;
-    size_t count;
-    /* The entries of all caches by address, so that no call slows down as threads are added. */
-    struct cache_entry **index;
-    unsigned index_bits;
+    uint32_t count;
+    size_t block_size;
     uint64_t exits_seen;
-    void (*give_back)(void *heap, uintptr_t address);
+    void (*give_back)(void *heap, const size_t *offsets, size_t count);
     void *heap;
-    void *context; /* copied into each cache */
     size_t *bookkeeping_bytes;
 };
 
 /* ---- With the heap's lock ---- */
 
-/* Makes a live object that has no entry a spare one of the calling thread, if there is room. */
-bool caches_add(struct caches *caches, uintptr_t address, unsigned size_class);
-/* Returns false if the object is spare. Otherwise it has no entry from now on. */
-bool caches_claim(struct caches *caches, uintptr_t address);
+/* Reserves the states. The rest is the caller's to fill in first. */
+int caches_init(struct caches *caches);
+/* A bin of the calling thread, or NULL if it cannot have a cache. */
+struct cache_bin *caches_own_bin(struct caches *caches, unsigned bin);
+/* Gives back all but `kept` of a bin's objects. */
+void caches_flush(struct caches *caches, struct cache_bin *bin, uint32_t kept);
+/* Returns whether the program holds the object. If so, only the heap can free it from now on. */
+bool caches_claim(struct caches *caches, size_t offset);
+/* Returns the memory of the states of a range that has no objects. */
+void caches_forget(struct caches *caches, size_t start, size_t end);
 /* Gives back the spare objects of threads that have exited. */
 void caches_reap(struct caches *caches);
 /* Gives back every spare object. If the kernel has no membarrier, other threads keep theirs. */
@@ -95,52 +106,44 @@ static inline struct cache *cache_enter(void)
     return NULL;
 }
 
-static inline size_t cache_hash(uintptr_t address, unsigned bits)
+/* For an object that no other thread can free: one that is not lent. */
+static inline void cache_set_state(const struct cache_view *view, size_t offset, unsigned state)
 {
-    return (address * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - bits);
-}
-
-/* The word of the object's entry, or 0. */
-static inline uintptr_t cache_find(const struct cache *cache, uintptr_t address, size_t *place)
-{
-    *place = cache_hash(address, CACHE_HASH_BITS);
-    for (const size_t end = *place + CACHE_PROBES; *place < end; ++*place) {
-        const uintptr_t word =
-            atomic_load_explicit(&cache->entries[*place].word, memory_order_relaxed);
-        if (__builtin_expect((word & ENTRY_ADDRESS) == address, true))
-            return word;
-    }
-    return 0;
+    atomic_store_explicit(&view->states[offset / CACHE_GRAIN], (uint8_t)state,
+                          memory_order_release);
 }
 
 /* The address of a spare object of at least this size, up to CACHE_LARGEST, or 0. */
 static inline uintptr_t cache_lend(struct cache *cache, size_t size)
 {
-    struct cache_bin *bin =
-        &cache->bins[cache->class_of_grains[(size + CACHE_GRAIN - 1) / CACHE_GRAIN]];
-    if (!bin->count)
+    unsigned bin = cache->class_of_grains[(size + CACHE_GRAIN - 1) / CACHE_GRAIN];
+    if (!cache->bins[bin].count && bin < CACHE_FLAG_CLASSES && cache->view.overflows[bin])
+        bin += CACHE_CLASSES;
+    struct cache_bin *spare = &cache->bins[bin];
+    if (!spare->count)
         return 0;
-    _Atomic uintptr_t *word = &cache->entries[bin->places[--bin->count]].word;
-    const uintptr_t spare = atomic_load_explicit(word, memory_order_relaxed);
-    atomic_store_explicit(word, spare & ~ENTRY_SPARE, memory_order_relaxed);
-    return spare & ENTRY_ADDRESS;
+    const size_t offset = spare->offsets[--spare->count];
+    cache_set_state(&cache->view, offset, STATE_LENT + bin);
+    return cache->view.base + offset;
 }
 
-/* Makes an object that this cache has lent a spare one again, if there is room. */
+/* Makes a lent object a spare one of this cache, if there is room. */
 static inline bool cache_take_back(struct cache *cache, uintptr_t address)
 {
-    size_t place;
-    uintptr_t word = cache_find(cache, address, &place);
-    if (!word || (word & ENTRY_SPARE))
+    const size_t offset = address - cache->view.base;
+    if (offset >= cache->view.size || offset % CACHE_GRAIN)
         return false;
-    struct cache_bin *bin = &cache->bins[word & ENTRY_CLASS];
-    const uint16_t count = bin->count;
+    _Atomic uint8_t *state = &cache->view.states[offset / CACHE_GRAIN];
+    uint8_t lent = atomic_load_explicit(state, memory_order_relaxed);
+    if (lent < STATE_LENT)
+        return false;
+    struct cache_bin *spare = &cache->bins[lent - STATE_LENT];
+    const uint32_t count = spare->count;
     /* Of two threads that free an object at once, only one may succeed. */
-    if (count == CACHE_DEPTH ||
-        !atomic_compare_exchange_strong(&cache->entries[place].word, &word, word | ENTRY_SPARE))
+    if (count == spare->depth || !atomic_compare_exchange_strong(state, &lent, STATE_NONE))
         return false;
-    bin->places[count] = (uint16_t)place;
-    bin->count = count + 1;
+    spare->offsets[count] = offset;
+    spare->count = count + 1;
     return true;
 }
 

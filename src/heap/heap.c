@@ -7,20 +7,28 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static void give_back_spare(void *context, uintptr_t address);
+static void give_back_objects(void *context, const size_t *offsets, size_t count);
 
 int heap_init(struct heap *heap, uintptr_t base, size_t block_size, uint32_t blocks,
               struct heap_port port)
 {
     *heap = (struct heap){.port = port, .block_size = block_size, .base = base};
-    heap->caches = (struct caches){.give_back = give_back_spare,
-                                   .heap = heap,
-                                   .context = port.context,
-                                   .bookkeeping_bytes = &heap->bookkeeping_bytes};
+    heap->caches = (struct caches){
+        .view = {base, blocks * block_size, .overflows = heap->overflows, .context = port.context},
+        .block_size = block_size,
+        .give_back = give_back_objects,
+        .heap = heap,
+        .bookkeeping_bytes = &heap->bookkeeping_bytes,
+    };
     const int error = bitset_init(&heap->used, blocks);
     /* Not a mapping, where a leak checker would miss the only pointers to live runs. */
     heap->owners = error ? NULL : calloc(blocks, sizeof(struct run *));
-    return heap->owners ? 0 : error_no_memory();
+    return heap->owners ? caches_init(&heap->caches) : error_no_memory();
+}
+
+static struct run *run_at(const struct heap *heap, size_t offset)
+{
+    return heap->owners[offset >> __builtin_ctzll(heap->block_size)];
 }
 
 /* ---- Slabs ---- */
@@ -44,37 +52,20 @@ static void unlink_slab(struct heap *heap, struct run *run)
 }
 
 /* Spare objects must not crowd a flag out of its slab. */
-static struct run *flag_slab_with_room(struct heap *heap, struct flag_slab *flags)
+static struct run *flag_slab_with_room(struct heap *heap, unsigned size_class)
 {
-    if (!flags->run || flags->overflows)
-        return NULL;
-    if (slab_is_full(flags->run->slab))
+    struct run *run = heap->flags[size_class];
+    if (run && slab_is_full(run->slab) && !heap->overflows[size_class]) {
         caches_drain(&heap->caches);
-    flags->overflows = slab_is_full(flags->run->slab);
-    return flags->overflows ? NULL : flags->run;
-}
-
-/* Nor may spare objects of other slabs go on standing in for it. */
-static void end_overflows(struct heap *heap)
-{
-    for (struct flag_slab *flags = heap->flags; flags < heap->flags + HEAP_FLAG_CLASSES; flags++) {
-        if (flags->overflows && flags->run->slab->taken <= flags->run->slab->slots / 2) {
-            flags->overflows = false;
-            caches_drain(&heap->caches);
-        }
+        heap->overflows[size_class] = slab_is_full(run->slab);
     }
-}
-
-static bool may_be_cached(const struct heap *heap, const struct run *run)
-{
-    const unsigned size_class = run->slab->size_class;
-    return size_class >= HEAP_FLAG_CLASSES || run->has_flags || heap->flags[size_class].overflows;
+    return run && !slab_is_full(run->slab) ? run : NULL;
 }
 
 static struct run *slab_with_room(struct heap *heap, unsigned size_class)
 {
     struct run *run =
-        size_class < HEAP_FLAG_CLASSES ? flag_slab_with_room(heap, &heap->flags[size_class]) : NULL;
+        size_class < CACHE_FLAG_CLASSES ? flag_slab_with_room(heap, size_class) : NULL;
     if (run)
         return run;
     if (heap->slabs_with_room[size_class])
@@ -96,15 +87,17 @@ static struct run *slab_with_room(struct heap *heap, unsigned size_class)
 
 static uint32_t slot_at(const struct heap *heap, const struct run *run, size_t offset)
 {
-    return (uint32_t)((offset - run->first * heap->block_size) / run->size);
+    return (uint32_t)(offset & (heap->block_size - 1)) / (uint32_t)run->size;
 }
 
 static void give_back_object(struct heap *heap, size_t offset)
 {
-    struct run *run = heap->owners[offset / heap->block_size];
+    struct run *run = run_at(heap, offset);
     if (slab_is_full(run->slab))
         link_slab(heap, run);
     slab_give_back(run->slab, slot_at(heap, run, offset));
+    if (run->has_flags && run->slab->taken == run->slab->slots / 2)
+        heap->overflows[run->slab->size_class] = false;
 
     /* The last slab of a class stays, or a loop of malloc and free would fault every time. */
     if (run->slab->taken == 0 && (run->previous || run->next) && !run->has_flags) {
@@ -113,10 +106,53 @@ static void give_back_object(struct heap *heap, size_t offset)
     }
 }
 
-static void give_back_spare(void *context, uintptr_t address)
+static void give_back_objects(void *context, const size_t *offsets, size_t count)
 {
-    struct heap *heap = context;
-    give_back_object(heap, address - heap->base);
+    for (size_t index = 0; index < count; index++)
+        give_back_object(context, offsets[index]);
+}
+
+static size_t take_object(struct heap *heap, struct run *run)
+{
+    const size_t offset = run->first * heap->block_size + slab_take(run->slab) * run->size;
+    if (slab_is_full(run->slab))
+        unlink_slab(heap, run);
+    return offset;
+}
+
+/* ---- The calling thread's bins ---- */
+
+static unsigned bin_of(const struct run *run)
+{
+    const unsigned size_class = run->slab->size_class;
+    return size_class < CACHE_FLAG_CLASSES && !run->has_flags ? size_class + CACHE_CLASSES
+                                                              : size_class;
+}
+
+/* Lends an object, and makes its neighbours spare, so that half a bin is taken in all. */
+static void lend_and_refill(struct heap *heap, struct run *run, size_t offset)
+{
+    cache_set_state(&heap->caches.view, offset, STATE_LENT + bin_of(run));
+    struct cache_bin *bin = caches_own_bin(&heap->caches, bin_of(run));
+    if (!bin || bin->count)
+        return;
+    /* Threads that each took all the room for flags would drain each other for ever. */
+    const uint32_t sharers = run->has_flags ? heap->caches.count : 1;
+    bin->count = MIN(bin->depth / 2 - 1, (run->slab->slots - run->slab->taken) / sharers);
+    for (uint32_t index = bin->count; index--;)
+        bin->offsets[index] = take_object(heap, run);
+}
+
+static void keep_spare(struct heap *heap, const struct run *run, size_t offset)
+{
+    struct cache_bin *bin = run_is_cached(run) ? caches_own_bin(&heap->caches, bin_of(run)) : NULL;
+    if (!bin) {
+        give_back_object(heap, offset);
+        return;
+    }
+    if (bin->count == bin->depth)
+        caches_flush(&heap->caches, bin, bin->depth / 2);
+    bin->offsets[bin->count++] = offset;
 }
 
 /* ---- Allocations ---- */
@@ -139,19 +175,16 @@ int heap_allocate(struct heap *heap, size_t size, size_t alignment, bool zeroed,
     }
     if (!run)
         return -ENOMEM;
-    *allocation = (struct allocation){run->first * heap->block_size, run->size, shared};
-    if (shared) {
-        allocation->offset += slab_take(run->slab) * run->size;
-        if (slab_is_full(run->slab))
-            unlink_slab(heap, run);
-    }
+    const size_t offset = shared ? take_object(heap, run) : run->first * heap->block_size;
+    *allocation = (struct allocation){offset, run->size, shared};
+    if (run_is_cached(run))
+        lend_and_refill(heap, run, offset);
     return 0;
 }
 
 bool heap_find(struct heap *heap, size_t offset, struct allocation *allocation)
 {
-    const struct run *run =
-        offset / heap->block_size < heap->top ? heap->owners[offset / heap->block_size] : NULL;
+    const struct run *run = offset / heap->block_size < heap->top ? run_at(heap, offset) : NULL;
     if (!run || run->freed)
         return false;
     *allocation = (struct allocation){run->first * heap->block_size, run->size, run->slab != NULL};
@@ -160,13 +193,12 @@ bool heap_find(struct heap *heap, size_t offset, struct allocation *allocation)
     const uint32_t slot = slot_at(heap, run, offset);
     allocation->offset += slot * run->size;
     return slab_is_live(run->slab, slot) &&
-           (run->size > CACHE_LARGEST ||
-            caches_claim(&heap->caches, heap->base + allocation->offset));
+           (!run_is_cached(run) || caches_claim(&heap->caches, allocation->offset));
 }
 
 bool heap_resize(struct heap *heap, const struct allocation *allocation, size_t size)
 {
-    struct run *run = heap->owners[allocation->offset / heap->block_size];
+    struct run *run = run_at(heap, allocation->offset);
     if (run->slab)
         return size <= run->size;
     if (is_small(heap, size) || (size - 1) / heap->block_size + 1 != run->end - run->first)
@@ -177,13 +209,11 @@ bool heap_resize(struct heap *heap, const struct allocation *allocation, size_t 
 
 int heap_free(struct heap *heap, const struct allocation *allocation, const struct moment *after)
 {
-    struct run *run = heap->owners[allocation->offset / heap->block_size];
+    struct run *run = run_at(heap, allocation->offset);
     if (!run->slab) {
         run_retire(heap, run);
     } else if (!after) {
-        if (!may_be_cached(heap, run) ||
-            !caches_add(&heap->caches, heap->base + allocation->offset, run->slab->size_class))
-            give_back_object(heap, allocation->offset);
+        keep_spare(heap, run, allocation->offset);
     } else {
         struct delayed_free *delayed = malloc(sizeof *delayed);
         if (!delayed || !slab_mark_freed(run->slab, slot_at(heap, run, allocation->offset))) {
@@ -195,6 +225,8 @@ int heap_free(struct heap *heap, const struct allocation *allocation, const stru
         heap->last_delayed = delayed;
         heap->delayed_bytes += run->size;
     }
+    if (run_is_cached(run))
+        cache_set_state(&heap->caches.view, allocation->offset, STATE_NONE);
     return 0;
 }
 
@@ -203,12 +235,11 @@ void heap_reap(struct heap *heap, struct moment finished)
     while (heap->delayed && moment_has_come(heap->delayed->after, finished)) {
         struct delayed_free *delayed = heap->delayed;
         heap->delayed = delayed->next;
-        heap->delayed_bytes -= heap->owners[delayed->offset / heap->block_size]->size;
+        heap->delayed_bytes -= run_at(heap, delayed->offset)->size;
         give_back_object(heap, delayed->offset);
         free(delayed);
     }
     caches_reap(&heap->caches);
-    end_overflows(heap);
     while (heap->freed && heap->freed->retirement.done) {
         struct run *run = heap->freed;
         heap->freed = run->next;
@@ -219,7 +250,6 @@ void heap_reap(struct heap *heap, struct moment finished)
 
 void heap_destroy(struct heap *heap)
 {
-    caches_destroy(&heap->caches);
     while (heap->delayed) {
         struct delayed_free *next = heap->delayed->next;
         free(heap->delayed);
@@ -227,6 +257,7 @@ void heap_destroy(struct heap *heap)
     }
     while (heap->top)
         run_destroy(heap, heap->owners[heap->top - 1]);
+    caches_destroy(&heap->caches);
     free((void *)heap->owners);
     bitset_destroy(&heap->used);
 }

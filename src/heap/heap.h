@@ -11,7 +11,6 @@
 #include "scheduler/scheduler.h"
 
 #define HEAP_SIZE_CLASSES 26
-#define HEAP_FLAG_CLASSES 3 /* up to 256 bytes */
 
 struct run {
     ferry_block first, end;
@@ -50,12 +49,6 @@ struct delayed_free {
     struct moment after;
 };
 
-/* The first slab of a tiny class. All its class's new objects are in it, unless it overflows. */
-struct flag_slab {
-    struct run *run;
-    bool overflows; /* from when live objects fill it until it is half empty */
-};
-
 struct heap {
     struct heap_port port;
     size_t block_size;
@@ -66,12 +59,14 @@ struct heap {
     ferry_block floor;       /* new runs start here or later */
     _Atomic ferry_block top; /* no block from here on is used; may be read without the lock */
     struct run *slabs_with_room[HEAP_SIZE_CLASSES];
-    struct flag_slab flags[HEAP_FLAG_CLASSES];
+    /* The first slab of each tiny class. All its new objects are there, unless it overflows. */
+    struct run *flags[CACHE_FLAG_CLASSES];
+    atomic_bool overflows[CACHE_FLAG_CLASSES]; /* from when live objects fill it until half empty */
     struct caches caches;
     struct run *freed, *last_freed;
     struct delayed_free *delayed, *last_delayed;
     size_t delayed_bytes;
-    size_t bookkeeping_bytes; /* of runs, slabs and caches */
+    size_t bookkeeping_bytes; /* of runs, slabs, states and caches */
 };
 
 struct allocation {

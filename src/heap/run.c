@@ -7,6 +7,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
+static size_t bookkeeping_bytes(const struct heap *heap, const struct run *run)
+{
+    return sizeof *run + slab_bookkeeping_bytes(run->slab) +
+           (run_is_cached(run) ? heap->block_size / CACHE_GRAIN : 0);
+}
+
 /* First fit, which keeps the used part of the arena, and so pinned memory, compact. */
 static ferry_block find_room(struct heap *heap, size_t count, size_t alignment)
 {
@@ -47,10 +53,10 @@ struct run *run_create(struct heap *heap, size_t size, size_t alignment, struct 
         bitset_add(&heap->used, id);
     } while (++id < run->end);
     heap->top = MAX(heap->top, run->end);
-    heap->bookkeeping_bytes += sizeof *run + slab_bookkeeping_bytes(slab);
+    heap->bookkeeping_bytes += bookkeeping_bytes(heap, run);
     enum sharing sharing = slab ? SHARING_OBJECTS : SHARING_NONE;
-    if (slab && slab->size_class < HEAP_FLAG_CLASSES && !heap->flags[slab->size_class].run) {
-        heap->flags[slab->size_class].run = run;
+    if (slab && slab->size_class < CACHE_FLAG_CLASSES && !heap->flags[slab->size_class]) {
+        heap->flags[slab->size_class] = run;
         run->has_flags = true;
         sharing = SHARING_FLAGS;
     }
@@ -80,7 +86,9 @@ void run_destroy(struct heap *heap, struct run *run)
         top--;
     heap->top = top;
     heap->lowest_free = MIN(heap->lowest_free, run->first);
-    heap->bookkeeping_bytes -= sizeof *run + slab_bookkeeping_bytes(run->slab);
+    heap->bookkeeping_bytes -= bookkeeping_bytes(heap, run);
+    if (run_is_cached(run))
+        caches_forget(&heap->caches, run->first * heap->block_size, run->end * heap->block_size);
     slab_destroy(run->slab);
     free(run);
 }

@@ -3,6 +3,13 @@
 #define HEAP_RUN_H
 
 #include "heap/heap.h"
+#include "heap/slab.h"
+
+/* Whether its objects have states, and pass through the threads' caches. */
+static inline bool run_is_cached(const struct run *run)
+{
+    return run->slab && run->slab->size_class < CACHE_CLASSES;
+}
 
 /* It owns the slab, if there is one. NULL on failure. */
 struct run *run_create(struct heap *heap, size_t size, size_t alignment, struct slab *slab,

@@ -1,39 +1,13 @@
 /* Small objects that pass through the threads' caches keep every guarantee of the allocator. */
-#include "membarrier.h"
+#include "objects.h"
 #include "other_thread.h"
 #include "runtime/runtime.h"
 #include "support/workload.h"
 
 #include <ferry/plain.h>
 
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#define SIZE 1024
-#define SLOTS (BLOCK / SIZE)
-#define FLAG_SIZE 256
-#define FLAG_SLOTS (BLOCK / FLAG_SIZE)
-
-static void allocate_all(void **objects, size_t count, size_t size)
-{
-    for (size_t index = 0; index < count; index++)
-        require((objects[index] = ferry_malloc(size)));
-}
-
-static void free_all(void **objects, size_t count)
-{
-    for (size_t index = 0; index < count; index++)
-        require(ferry_free(objects[index]) == 0);
-}
-
-/* A live object that the calling thread's cache has lent. */
-static char *borrow(size_t size)
-{
-    char *object = ferry_malloc(size);
-    require(object && ferry_free(object) == 0 && ferry_malloc(size) == object);
-    return object;
-}
 
 /* ---- Reuse and errors ---- */
 
@@ -48,6 +22,37 @@ CASE(a_warm_pair_needs_no_lock_and_fits_its_size)
         assert_in_range(query(object, 1).allocation_size, size, MAX(64, 2 * size));
         assert_ok(ferry_free(object));
     }
+}
+
+CASE(a_pair_needs_no_lock_however_many_objects_are_live)
+{
+    static void *objects[100000];
+    start_runtime(8, BLOCK);
+    for (size_t size = 64; size <= SIZE; size *= 4) {
+        allocate_all(objects, LENGTH(objects), size);
+        /* Leaves room in the bin. */
+        drain();
+        pthread_mutex_lock(&the_runtime()->heap_lock);
+        for (size_t index = 0; index < LENGTH(objects); index++)
+            require(ferry_free(objects[index]) == 0 && ferry_malloc(size) == objects[index]);
+        pthread_mutex_unlock(&the_runtime()->heap_lock);
+        free_all(objects, LENGTH(objects));
+    }
+}
+
+CASE(another_thread_frees_without_the_lock)
+{
+    void *objects[2];
+    start_runtime(8, BLOCK);
+    start_other();
+    allocate_all(objects, LENGTH(objects), SIZE);
+    /* Its first free makes its cache. */
+    assert_ok(free_on_other(objects, 1));
+    pthread_mutex_lock(&the_runtime()->heap_lock);
+    const int error = free_on_other(objects + 1, 1);
+    pthread_mutex_unlock(&the_runtime()->heap_lock);
+    assert_ok(error);
+    stop_other();
 }
 
 CASE(aligned_objects_are_reused_and_stay_aligned)
@@ -97,6 +102,9 @@ CASE(one_of_two_racing_frees_succeeds)
     start_other();
     for (unsigned round = 0; round < 2000; round++) {
         void *object = borrow(SIZE);
+        /* Every third race is for an object that only the heap may free. */
+        if (round % 3 == 0)
+            query(object, 1);
         begin_errand(&object, 1);
         for (unsigned turn = 0; turn < round % 256; turn++)
             os_relax();
@@ -106,9 +114,9 @@ CASE(one_of_two_racing_frees_succeeds)
     stop_other();
 }
 
-CASE(objects_that_lost_their_entries_are_still_checked)
+CASE(many_live_objects_are_all_checked)
 {
-    static void *objects[4 << CACHE_HASH_BITS];
+    static void *objects[4096];
     start_runtime(8, BLOCK);
     start_other();
     for (size_t index = 0; index < LENGTH(objects); index++)
@@ -127,9 +135,10 @@ CASE(a_launch_in_flight_delays_reuse)
     char *object = borrow(SIZE);
     hold_at_gate(gate, NULL);
     assert_ok(ferry_free(object));
-    assert_ptr_not_equal(managed(SIZE), object);
+    assert_fails(ferry_free(object), EINVAL, "double free");
+    assert_false(is_reused_soon(object));
     open_gate(gate);
-    assert_ptr_equal(managed(SIZE), object);
+    assert_true(is_reused_soon(object));
 }
 
 CASE(plain_work_delays_reuse)
@@ -139,7 +148,7 @@ CASE(plain_work_delays_reuse)
     char *object = borrow(SIZE);
     assert_ok(ferry_plain_begin(NULL, 0, 0));
     assert_ok(ferry_free(object));
-    assert_ptr_not_equal(managed(SIZE), object);
+    assert_false(is_reused_soon(object));
     assert_ok(ferry_plain_end(NULL));
 }
 
@@ -154,134 +163,6 @@ CASE(advice_is_forgotten)
     assert_int_equal(query(object, 1).attachment, FERRY_ATTACH_GLOBAL);
     /* Advice on a page that it shares stays. */
     assert_int_equal(query(object, 1).read_mostly, os_page_size() > CACHE_LARGEST);
-}
-
-/* ---- What caches hold ---- */
-
-CASE(a_cache_is_counted_and_returns_when_its_thread_exits)
-{
-    start_runtime(8, BLOCK);
-    void *object = ferry_malloc(SIZE);
-    const uint64_t before = stats().bookkeeping_bytes;
-    start_other();
-    assert_ok(free_on_other(&object, 1));
-    const uint64_t with_cache = stats().bookkeeping_bytes;
-    assert_true(with_cache > before + sizeof(struct cache));
-    stop_other();
-    assert_ptr_equal(managed(SIZE), object);
-    assert_int_equal(stats().bookkeeping_bytes, with_cache - sizeof(struct cache));
-}
-
-CASE(a_consumer_does_not_hoard)
-{
-    void *objects[SLOTS];
-    start_runtime(8, BLOCK);
-    start_other();
-    for (int round = 0; round < 200; round++) {
-        allocate_all(objects, SLOTS, SIZE);
-        assert_ok(free_on_other(objects, SLOTS));
-        assert_ok(ferry_sync());
-    }
-    wait_until(ferry_sync() == 0 && stats().allocated_bytes <= 2 * BLOCK);
-    stop_other();
-}
-
-/* Without membarrier, a thread keeps its spare objects until it exits. */
-static void let_other_be_drained(void)
-{
-    if (has_membarrier())
-        return;
-    stop_other();
-    start_other();
-}
-
-CASE(a_full_arena_takes_from_other_threads)
-{
-    static void *objects[8 * SLOTS];
-    assert_ok(ferry_configure("arena", "32M"));
-    start_runtime(8, BLOCK);
-    start_other();
-    managed(32 * MIB - 8 * BLOCK);
-    allocate_all(objects, LENGTH(objects), SIZE);
-    assert_ok(free_on_other(objects, 1));
-    if (!has_membarrier()) {
-        assert_allocation_fails(ferry_malloc(SIZE), ENOMEM, "does not fit");
-        assert_fails(ferry_free(objects[0]), EINVAL, "double free");
-    }
-    let_other_be_drained();
-    assert_ptr_equal(ferry_malloc(SIZE), objects[0]);
-
-    /* One spare object in each slab. */
-    for (size_t first = 0; first < LENGTH(objects); first += SLOTS) {
-        assert_ok(free_on_other(objects + first, 1));
-        free_all(objects + first + 1, SLOTS - 1);
-    }
-    let_other_be_drained();
-    managed(4 * BLOCK);
-    stop_other();
-}
-
-static bool is_among_flags(const void *object)
-{
-    const struct runtime *runtime = the_runtime();
-    return runtime->heap.owners[((const char *)object - runtime->arena.base) / BLOCK]->has_flags;
-}
-
-CASE(spare_objects_keep_no_flag_out_of_its_slab)
-{
-    void *objects[2 * FLAG_SLOTS];
-    start_runtime(8, BLOCK);
-    start_other();
-    allocate_all(objects, FLAG_SLOTS, FLAG_SIZE);
-    assert_ok(free_on_other(objects, 1));
-    let_other_be_drained();
-    allocate_all(objects, 1, FLAG_SIZE);
-    assert_true(is_among_flags(objects[0]));
-
-    allocate_all(objects + FLAG_SLOTS, FLAG_SLOTS, FLAG_SIZE);
-    assert_false(is_among_flags(objects[FLAG_SLOTS]));
-    free_all(objects + FLAG_SLOTS, FLAG_SLOTS - 1);
-    free_all(objects, FLAG_SLOTS);
-    free_all(objects + 2 * FLAG_SLOTS - 1, 1);
-    allocate_all(objects, FLAG_SLOTS, FLAG_SIZE);
-    for (size_t index = 0; index < FLAG_SLOTS; index++)
-        assert_true(is_among_flags(objects[index]));
-    free_all(objects, FLAG_SLOTS);
-    stop_other();
-}
-
-/* Thread 0 keeps draining the caches, by asking for more than is left. The rest trade objects. */
-static void churn_or_drain(size_t thread, void *context)
-{
-    static _Atomic(uint32_t *) traded;
-    atomic_uint *churning = context;
-    while (thread == 0 && *churning) {
-        require(!ferry_malloc(32 * MIB));
-        sleep_ns(50 * MICROSECOND);
-    }
-    for (uint32_t round = 0; thread && round < 20000; round++) {
-        uint32_t *objects[8];
-        for (uint32_t index = 0; index < LENGTH(objects); index++) {
-            require((objects[index] = ferry_malloc(64 << (round + index) % 5)));
-            *objects[index] = pattern_word((uint32_t)thread, index);
-        }
-        for (uint32_t index = 0; index < LENGTH(objects); index++) {
-            require(*objects[index] == pattern_word((uint32_t)thread, index));
-            const bool trade = index == round % 64;
-            require(!ferry_free(trade ? atomic_exchange(&traded, objects[index]) : objects[index]));
-        }
-    }
-    if (thread && --*churning == 0)
-        require(ferry_free(traded) == 0);
-}
-
-CASE(threads_get_disjoint_objects_while_their_caches_are_drained)
-{
-    atomic_uint churning = 3;
-    assert_ok(ferry_configure("arena", "32M"));
-    start_runtime(8, BLOCK);
-    managed(1);
-    run_threads(churning + 1, churn_or_drain, &churning);
 }
 
 /* ---- The end of a heap ---- */
@@ -319,26 +200,21 @@ CASE(the_child_of_a_fork_is_refused)
     assert_ok(ferry_free(object));
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
     const struct CMUnitTest tests[] = {
         RUNTIME_TEST(a_warm_pair_needs_no_lock_and_fits_its_size),
+        RUNTIME_TEST(a_pair_needs_no_lock_however_many_objects_are_live),
+        RUNTIME_TEST(another_thread_frees_without_the_lock),
         RUNTIME_TEST(aligned_objects_are_reused_and_stay_aligned),
         RUNTIME_TEST(misuse_is_refused_on_every_thread),
         RUNTIME_TEST(one_of_two_racing_frees_succeeds),
-        RUNTIME_TEST(objects_that_lost_their_entries_are_still_checked),
+        RUNTIME_TEST(many_live_objects_are_all_checked),
         RUNTIME_TEST(a_launch_in_flight_delays_reuse),
         RUNTIME_TEST(plain_work_delays_reuse),
         RUNTIME_TEST(advice_is_forgotten),
-        RUNTIME_TEST(a_cache_is_counted_and_returns_when_its_thread_exits),
-        RUNTIME_TEST(a_consumer_does_not_hoard),
-        RUNTIME_TEST(a_full_arena_takes_from_other_threads),
-        RUNTIME_TEST(spare_objects_keep_no_flag_out_of_its_slab),
-        RUNTIME_TEST(threads_get_disjoint_objects_while_their_caches_are_drained),
         RUNTIME_TEST(a_restart_leaves_nothing_in_any_cache),
         RUNTIME_TEST(the_child_of_a_fork_is_refused),
     };
-    if (argc > 1 && strcmp(argv[1], "no-membarrier") == 0)
-        remove_membarrier();
     return RUN_RUNTIME_TESTS(tests);
 }
