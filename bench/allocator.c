@@ -9,9 +9,14 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define LIVE_OBJECTS 64
+#define FEW_LIVE 64
+#define MANY_LIVE 4096
+#define MOST_LIVE 100000
+#define SHORT_BURST 1000
+#define LONG_BURST 10000
 #define THREADS 4
 #define PAIRS 2000000
+#define FEWER_PAIRS 400000
 #define CUDA_PAIRS 2000
 
 /* All within glibc's per-thread cache, where it is quickest. */
@@ -52,7 +57,15 @@ static void *load(const char *library, const char *name)
 
 /* ---- One thread's part of a sample ---- */
 
+struct workload {
+    unsigned threads;
+    size_t live, pairs;
+    bool
+        bursts; /* it allocates all the objects and then frees them all, or replaces each in turn */
+};
+
 struct worker {
+    struct workload workload;
     pthread_t thread;
     pthread_barrier_t *warm;
     double nanoseconds_each;
@@ -66,73 +79,92 @@ static double thread_nanoseconds(void)
     return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
 }
 
-/* Inlined with `replace`, which frees an object and allocates another. The first pass warms up. */
+/* Inlined with an allocator's two calls. The first pass warms up. */
 __attribute__((always_inline)) static inline void *
-churn(struct worker *worker, size_t pairs, bool (*replace)(void **object, size_t size))
+churn(struct worker *worker, void *(*allocate)(size_t size), bool (*release)(void *object))
 {
-    void *objects[LIVE_OBJECTS] = {0};
+    const size_t live = worker->workload.live;
+    const size_t rounds = worker->workload.pairs / live;
+    const bool bursts = worker->workload.bursts;
+    void **objects = (void **)calloc(live, sizeof *objects);
     bool correct = true;
+    if (!objects)
+        give_up("out of memory");
     for (int pass = 0; pass < 2; pass++) {
         pthread_barrier_wait(worker->warm);
         const double start = thread_nanoseconds();
-        for (size_t pair = 0; pair < pairs; pair++)
-            correct &= replace(&objects[pair % LIVE_OBJECTS],
-                               sizes[(pair + pair / LIVE_OBJECTS) % LENGTH(sizes)]);
-        worker->nanoseconds_each = (thread_nanoseconds() - start) / (double)pairs;
+        for (size_t round = 0; round < rounds; round++) {
+            for (size_t index = 0; index < live; index++) {
+                correct &= bursts || release(objects[index]);
+                objects[index] = allocate(sizes[(round + index) % LENGTH(sizes)]);
+                correct &= objects[index] != NULL;
+            }
+            for (size_t index = 0; bursts && index < live; index++)
+                correct &= release(objects[index]);
+        }
+        worker->nanoseconds_each = (thread_nanoseconds() - start) / (double)(rounds * live);
     }
-    for (size_t index = 0; index < LIVE_OBJECTS; index++)
-        correct &= replace(&objects[index], 0);
+    for (size_t index = 0; !bursts && index < live; index++)
+        correct &= release(objects[index]);
+    free((void *)objects);
     worker->correct = correct;
     return NULL;
 }
 
-/* These three only free if the size is 0. */
-static bool replace_in_ferry(void **object, size_t size)
+static bool free_in_ferry(void *object)
 {
-    return shared.ferry_free(*object) == 0 && (!size || (*object = shared.ferry_malloc(size)));
+    return shared.ferry_free(object) == 0;
 }
 
-static bool replace_in_glibc(void **object, size_t size)
+static bool free_in_glibc(void *object)
 {
-    shared.free(*object);
-    return !size || (*object = shared.malloc(size));
+    shared.free(object);
+    return true;
 }
 
-static bool replace_in_cuda(void **object, size_t size)
+static void *allocate_in_cuda(size_t size)
 {
-    return (!*object || shared.cuMemFree_v2(*object) == 0) &&
-           (!size || shared.cuMemAlloc_v2(object, size) == 0);
+    void *object;
+    return shared.cuMemAlloc_v2(&object, size) == 0 ? object : NULL;
+}
+
+static bool free_in_cuda(void *object)
+{
+    return !object || shared.cuMemFree_v2(object) == 0;
 }
 
 static void *churn_ferry(void *worker)
 {
-    return churn(worker, PAIRS, replace_in_ferry);
+    return churn(worker, shared.ferry_malloc, free_in_ferry);
 }
 
 static void *churn_glibc(void *worker)
 {
-    return churn(worker, PAIRS, replace_in_glibc);
+    return churn(worker, shared.malloc, free_in_glibc);
 }
 
 /* Without a context, every allocation fails and so does the row. */
-static void *churn_cuda(void *worker)
+static void *churn_cuda(void *argument)
 {
+    struct worker *worker = argument;
     void *context;
+    worker->workload.pairs = CUDA_PAIRS;
     if (shared.cuDevicePrimaryCtxRetain(&context, 0) == 0)
         shared.cuCtxSetCurrent(context);
-    return churn(worker, CUDA_PAIRS, replace_in_cuda);
+    return churn(worker, allocate_in_cuda, free_in_cuda);
 }
 
 /* ---- The rows ---- */
 
-static double sample_with(void *(*run)(void *worker), unsigned threads, bool *correct)
+static double sample_with(void *(*run)(void *worker), struct workload workload, bool *correct)
 {
+    const unsigned threads = workload.threads;
     struct worker workers[THREADS];
     pthread_barrier_t warm;
     double total = 0;
     pthread_barrier_init(&warm, NULL, threads);
     for (struct worker *worker = workers; worker < workers + threads; worker++) {
-        *worker = (struct worker){.warm = &warm};
+        *worker = (struct worker){.workload = workload, .warm = &warm};
         check(os_start_thread(&worker->thread, "bench-churn", run, worker));
     }
     for (struct worker *worker = workers; worker < workers + threads; worker++) {
@@ -145,7 +177,7 @@ static double sample_with(void *(*run)(void *worker), unsigned threads, bool *co
 }
 
 static struct result compare(const struct bench *bench, void *(*churn_baseline)(void *worker),
-                             unsigned threads)
+                             struct workload workload)
 {
     static const char ferry[] = "$ORIGIN/../src/libferry.so";
     LOAD(ferry, ferry_configure);
@@ -167,8 +199,8 @@ static struct result compare(const struct bench *bench, void *(*churn_baseline)(
     double ours[SAMPLES];
     double baseline[SAMPLES];
     for (int sample = 0; sample < SAMPLES; sample++) {
-        ours[sample] = sample_with(churn_ferry, threads, &correct);
-        baseline[sample] = sample_with(churn_baseline, threads, &correct);
+        ours[sample] = sample_with(churn_ferry, workload, &correct);
+        baseline[sample] = sample_with(churn_baseline, workload, &correct);
     }
     correct &= shared.ferry_shutdown() == 0;
     return measured(median(ours), median(baseline), correct);
@@ -176,12 +208,52 @@ static struct result compare(const struct bench *bench, void *(*churn_baseline)(
 
 struct result row_malloc(struct bench *bench)
 {
-    return compare(bench, churn_glibc, 1);
+    return compare(bench, churn_glibc, (struct workload){1, FEW_LIVE, PAIRS, false});
 }
 
 struct result row_malloc_threads(struct bench *bench)
 {
-    return compare(bench, churn_glibc, THREADS);
+    return compare(bench, churn_glibc, (struct workload){THREADS, FEW_LIVE, PAIRS, false});
+}
+
+struct result row_malloc_4k(struct bench *bench)
+{
+    return compare(bench, churn_glibc, (struct workload){1, MANY_LIVE, FEWER_PAIRS, false});
+}
+
+struct result row_malloc_4k_threads(struct bench *bench)
+{
+    return compare(bench, churn_glibc, (struct workload){THREADS, MANY_LIVE, FEWER_PAIRS, false});
+}
+
+struct result row_malloc_100k(struct bench *bench)
+{
+    return compare(bench, churn_glibc, (struct workload){1, MOST_LIVE, FEWER_PAIRS, false});
+}
+
+struct result row_malloc_100k_threads(struct bench *bench)
+{
+    return compare(bench, churn_glibc, (struct workload){THREADS, MOST_LIVE, FEWER_PAIRS, false});
+}
+
+struct result row_malloc_burst_1k(struct bench *bench)
+{
+    return compare(bench, churn_glibc, (struct workload){1, SHORT_BURST, FEWER_PAIRS, true});
+}
+
+struct result row_malloc_burst_1k_threads(struct bench *bench)
+{
+    return compare(bench, churn_glibc, (struct workload){THREADS, SHORT_BURST, FEWER_PAIRS, true});
+}
+
+struct result row_malloc_burst_10k(struct bench *bench)
+{
+    return compare(bench, churn_glibc, (struct workload){1, LONG_BURST, FEWER_PAIRS, true});
+}
+
+struct result row_malloc_burst_10k_threads(struct bench *bench)
+{
+    return compare(bench, churn_glibc, (struct workload){THREADS, LONG_BURST, FEWER_PAIRS, true});
 }
 
 struct result row_malloc_cuda(struct bench *bench)
@@ -193,5 +265,5 @@ struct result row_malloc_cuda(struct bench *bench)
     LOAD(driver, cuCtxSetCurrent);
     LOAD(driver, cuMemAlloc_v2);
     LOAD(driver, cuMemFree_v2);
-    return compare(bench, churn_cuda, 1);
+    return compare(bench, churn_cuda, (struct workload){1, FEW_LIVE, PAIRS, false});
 }

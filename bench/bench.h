@@ -115,6 +115,14 @@ struct result row_bookkeeping(struct bench *bench);
 
 struct result row_malloc(struct bench *bench);
 struct result row_malloc_threads(struct bench *bench);
+struct result row_malloc_4k(struct bench *bench);
+struct result row_malloc_4k_threads(struct bench *bench);
+struct result row_malloc_100k(struct bench *bench);
+struct result row_malloc_100k_threads(struct bench *bench);
+struct result row_malloc_burst_1k(struct bench *bench);
+struct result row_malloc_burst_1k_threads(struct bench *bench);
+struct result row_malloc_burst_10k(struct bench *bench);
+struct result row_malloc_burst_10k_threads(struct bench *bench);
 struct result row_malloc_cuda(struct bench *bench);
 
 #endif

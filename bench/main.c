@@ -74,6 +74,14 @@ static struct row {
     /* Last, because they load a second Ferry, whose fault handler would stand before ours. */
     HOST_ROW("malloc", row_malloc, "ns", AT_MOST, 2),
     HOST_ROW("malloc-threads", row_malloc_threads, "ns", AT_MOST, 2),
+    HOST_ROW("live-4k", row_malloc_4k, "ns", AT_MOST, 2),
+    HOST_ROW("live-4k-threads", row_malloc_4k_threads, "ns", AT_MOST, 2),
+    HOST_ROW("live-100k", row_malloc_100k, "ns", AT_MOST, 2),
+    HOST_ROW("live-100k-threads", row_malloc_100k_threads, "ns", AT_MOST, 2),
+    HOST_ROW("burst-1k", row_malloc_burst_1k, "ns", AT_MOST, 2),
+    HOST_ROW("burst-1k-threads", row_malloc_burst_1k_threads, "ns", AT_MOST, 2),
+    HOST_ROW("burst-10k", row_malloc_burst_10k, "ns", AT_MOST, 2),
+    HOST_ROW("burst-10k-threads", row_malloc_burst_10k_threads, "ns", AT_MOST, 2),
     ROW("malloc-cuda", row_malloc_cuda, NULL, "ns", NO_GOAL, 0),
 };
 
