@@ -84,7 +84,7 @@ static void choose_contenders(struct request *request, char *names)
 {
     static struct contender all[MOST_CONTENDERS + 1];
     size_t count = list_contenders(all);
-    const bool takes_all = !names;
+    request->names_contenders = names != NULL;
     bool chosen[MOST_CONTENDERS] = {true};
     for (const char *name; (name = strsep(&names, ","));) {
         if (strpbrk(name, ":/")) {
@@ -102,7 +102,7 @@ static void choose_contenders(struct request *request, char *names)
         chosen[index] = true;
     }
     for (size_t index = 0; index < count; index++)
-        if (takes_all || chosen[index])
+        if (!request->names_contenders || chosen[index])
             request->contenders[request->contender_count++] = all[index];
 }
 

@@ -72,6 +72,10 @@ static void print_row(const struct request *request, const struct column *column
 bool print_replays(const struct request *request)
 {
     static struct column columns[WORKLOADS];
+    for (size_t row = 0; request->names_contenders && row < request->contender_count; row++)
+        if (!eviction_policy(&request->contenders[row]))
+            die("--replay compares eviction policies, and %s is not one",
+                request->contenders[row].name);
     printf("Misses over belady's, in replay of %d passes with %d frames and no prefetch.\n",
            RECORDED_PASSES, RECORDED_FRAMES);
     bool correct = true;

@@ -12,7 +12,7 @@
 #define MOST_CONTENDERS 128
 
 struct contender {
-    char name[64];               /* "default", "zero-copy", or SETTING=VALUE */
+    char name[256];              /* "default", "zero-copy", or SETTING=VALUE */
     const char *setting, *value; /* NULL for the first two */
     enum memory memory;
 };

@@ -33,6 +33,9 @@ figures=$(for policy in default cyclic:window=8 cyclic:window=48 ./nonsense-evic
 done | sort -u | wc -l)
 [ "$figures" -eq 4 ] || fail "the four policies do not all differ"
 
+output=$(table --replay --policies prefetch=none 2>&1) && fail "a prefetcher was replayed"
+printf '%s\n' "$output" | grep -qF "prefetch=none is not one" || fail "the refusal names no cause"
+
 refuses() {
     status=0
     output=$(table --policies "$1" 2>&1) || status=$?
