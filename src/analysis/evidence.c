@@ -91,6 +91,19 @@ static void judge_return(struct analysis *analysis, struct block_history *block,
     }
 }
 
+/* Data that does not fit crosses the link at each use, whether or not it is copied. */
+static void judge_remote_use(struct analysis *analysis, struct block_history *block,
+                             uint32_t launch)
+{
+    struct evidence *evidence = evidence_for(analysis, block);
+    struct stay *stay = &block->stay;
+    if (!stay->shut_out || stay->remote_launch == launch || stay->cpu_wrote ||
+        evidence->advised_to_host)
+        return;
+    stay->remote_launch = launch;
+    charge(evidence, block, FINDING_THRASHING, 1);
+}
+
 static void note_usage(struct analysis *analysis, struct stay *stay, uint64_t usage)
 {
     analysis->has_usage |= usage != 0;
@@ -113,6 +126,11 @@ void evidence_observe(struct analysis *analysis, struct block_history *block,
     case TRACE_MISS:
     case TRACE_HIT:
         stay->used = block->ever_used = true;
+        if (record->kind == TRACE_MISS)
+            judge_remote_use(analysis, block, record->launch);
+        break;
+    case TRACE_REMOTE:
+        stay->shut_out = stay->left_for == FERRY_CAUSE_EVICTION;
         break;
     case TRACE_CPU_FAULT:
         stay->cpu_wrote |= record->flags & TRACE_WRITE;
@@ -148,6 +166,9 @@ void evidence_note_hint(struct analysis *analysis, const struct trace_record *hi
     struct evidence *evidence = &analysis->state->evidence[allocation];
     if (hint->cause == FERRY_SET_READ_MOSTLY || hint->cause == FERRY_UNSET_READ_MOSTLY)
         evidence->read_mostly = hint->cause == FERRY_SET_READ_MOSTLY;
+    if (hint->cause == FERRY_SET_PREFERRED_LOCATION || hint->cause == FERRY_SET_ACCESSED_BY)
+        evidence->advised_to_host |=
+            ((int64_t)hint->value == FERRY_CPU) == (hint->cause == FERRY_SET_PREFERRED_LOCATION);
     if (hint->cause == TRACE_HINT_PREFETCH && (int64_t)hint->value == FERRY_CPU)
         evidence->prefetched_to_cpu = true;
 }

@@ -22,8 +22,8 @@ static void explain_thrashing(const struct analysis *analysis, const struct evid
     const uint64_t budget = (uint64_t)analysis->header.frames * analysis->header.block_size;
     const uint32_t blocks = evidence->blocks[FINDING_THRASHING];
     SAY(evidence,
-        "%u block%s came back after eviction again and again. Allocations reached %s, and the "
-        "budget is %s.",
+        "%u block%s crossed the link again and again after eviction. Allocations reached %s, and "
+        "the budget is %s.",
         blocks, plural(blocks), size_format(analysis->peak_allocated_bytes).text,
         size_format(budget).text);
     SAY(advice,

@@ -15,6 +15,8 @@ struct stay {
     uint8_t arrived_for; /* a ferry_cause */
     uint8_t left_for;    /* the same; none while kernels may use it */
     bool copied_in, used, cpu_wrote;
+    bool shut_out;          /* since its eviction, kernels were told to use it over the link */
+    uint32_t remote_launch; /* the latest that did */
     uint32_t copies_out;
     uint32_t accesses, kernel_sectors, cpu_sectors;
 };
@@ -36,7 +38,7 @@ struct evidence {
     uint32_t blocks[FINDING_KINDS];
     uint64_t read_only_trips, written_trips;
     uint64_t unused[FERRY_CAUSE_FAULT]; /* by cause */
-    bool read_mostly, prefetched_to_cpu;
+    bool read_mostly, prefetched_to_cpu, advised_to_host;
     uint64_t sparse_accesses;
     uint64_t cpu_offset; /* an example of false sharing, from the allocation's start */
     bool replaced;       /* a later allocation has taken some of its blocks */

@@ -86,8 +86,31 @@ static void loop_over_too_much(int remedy)
 
 CASE(thrashing)
 {
+    assert_ok(ferry_configure("place", "always"));
     assert_cured(loop_over_too_much, FINDING_THRASHING, "data",
                  PHRASES("a part that fits", "raise FERRY_BUDGET", "LOCATION, FERRY_CPU"));
+}
+
+static void loop_and_then_advise(int remedy)
+{
+    start_on_demand(FRAMES);
+    const struct array array = data_of(2 * FRAMES);
+    cpu_fill(array, 1);
+    for (int round = 0; round < ROUNDS; round++) {
+        update_and_wait(array);
+        if (remedy && round == 0)
+            advise(array, FERRY_SET_PREFERRED_LOCATION, FERRY_CPU);
+    }
+}
+
+CASE(thrashing_that_placement_has_turned_into_remote_use)
+{
+    analyse(loop_and_then_advise, 0);
+    assert_in_range(analysis.totals.remote_blocks, FRAMES, UINT64_MAX);
+    assert_int_equal(analysis.finding_count, 1);
+    assert_int_equal(analysis.findings[0].kind, FINDING_THRASHING);
+    analyse(loop_and_then_advise, 1);
+    assert_int_equal(analysis.finding_count, 0);
 }
 
 /* ---- Ping-pong ---- */
@@ -296,6 +319,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RUNTIME_TEST(thrashing),
+        RUNTIME_TEST(thrashing_that_placement_has_turned_into_remote_use),
         RUNTIME_TEST(ping_pong_of_writers),
         RUNTIME_TEST(ping_pong_of_readers),
         RUNTIME_TEST(ping_pong_of_small_objects),
