@@ -32,10 +32,20 @@ CASE(lru_uploads_nearly_all_of_an_oversized_loop)
 
 CASE(the_default_uploads_only_the_excess_and_follows_the_program)
 {
-    assert_ok(ferry_configure("evict", "default"));
+    assert_ok(ferry_configure("place", "always"));
     start_on_demand(FRAMES);
     assert_in_range(blocks_uploaded_by_steady_pass(96), 96 - FRAMES, 56);
     assert_int_equal(blocks_uploaded_by_steady_pass(FRAMES / 2), 0);
+}
+
+CASE(default_placement_uses_the_excess_where_it_is_and_follows_the_program)
+{
+    start_on_demand(FRAMES);
+    assert_in_range(blocks_uploaded_by_steady_pass(96), 0, 8);
+    assert_in_range(stats().remote_blocks, 96 - FRAMES, UINT64_MAX);
+    const uint64_t uploaded = stats().bytes_to_device;
+    assert_int_equal(blocks_uploaded_by_steady_pass(FRAMES / 2), 0);
+    assert_in_range((stats().bytes_to_device - uploaded) / BLOCK, FRAMES / 2, UINT64_MAX);
 }
 
 int main(void)
@@ -43,6 +53,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RUNTIME_TEST(lru_uploads_nearly_all_of_an_oversized_loop),
         RUNTIME_TEST(the_default_uploads_only_the_excess_and_follows_the_program),
+        RUNTIME_TEST(default_placement_uses_the_excess_where_it_is_and_follows_the_program),
     };
     return RUN_RUNTIME_TESTS(tests);
 }

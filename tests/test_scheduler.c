@@ -25,13 +25,13 @@ static int record_protection(void *context, ferry_block first, uint32_t count, u
 }
 
 /* With every block allocated, and one launch running. */
-static void start(struct scheduler *s)
+static void start_evicting_by(struct scheduler *s, const ferry_policy *evict)
 {
     const struct scheduler_config config = {
         .block_size = 64 * KIB,
         .blocks = BLOCKS,
         .frames = 256,
-        .policies = {{.policy = &policy_evict_lru},
+        .policies = {{.policy = evict},
                      {.policy = &policy_prefetch_none},
                      {.policy = &policy_place_always}},
         .read_ahead = true,
@@ -46,6 +46,11 @@ static void start(struct scheduler *s)
     assert_ok(scheduler_init(s, &config));
     scheduler_adopt(s, 0, BLOCKS, SHARING_NONE, false, NULL);
     scheduler_launch(s, NULL);
+}
+
+static void start(struct scheduler *s)
+{
+    start_evicting_by(s, &policy_evict_lru);
 }
 
 CASE(misses_are_sorted_and_merged_into_one_batch)
@@ -129,6 +134,58 @@ CASE(uploads_resume_when_a_cpu_access_comes_first)
     assert_int_equal(protections[2], FERRY_WRITE);
 }
 
+static bool keeps;
+
+static bool keep_if_told(void *state, ferry_block block)
+{
+    (void)state;
+    (void)block;
+    return keeps;
+}
+
+static bool hit_brings_a_lease(struct scheduler *s)
+{
+    scheduler_hear(s, &(struct message){0, false, s->stats.launches}, 1);
+    if (!scheduler_next_batch(s, LANE_CONTROL, &batch))
+        return false;
+    scheduler_finish_batch(s, &batch);
+    return (batch.steps[0].order & FERRY_ORDER_KEPT) && block_at(s, 0)->may_be_leased;
+}
+
+static void start_next_launch(struct scheduler *s)
+{
+    s->launches_finished = scheduler_launch(s, NULL) - 1;
+}
+
+CASE(a_block_that_comes_to_be_kept_is_leased_once_earlier_orders_are_forgotten)
+{
+    static const ferry_policy told = {.name = "told", .will_keep = keep_if_told};
+    struct scheduler s;
+    start_evicting_by(&s, &told);
+    assert_true(try_upload(&s, 0));
+    assert_false(hit_brings_a_lease(&s));
+    keeps = true;
+    assert_false(hit_brings_a_lease(&s) || hit_brings_a_lease(&s));
+
+    /* An eviction finds it in use and gives up. Warps of this launch may have seen its orders. */
+    start_next_launch(&s);
+    eviction_start(&s, 0);
+    while (block_is_busy(block_at(&s, 0))) {
+        s.now += RETRY_NS;
+        scheduler_plan(&s);
+        assert_true(scheduler_next_batch(&s, LANE_CONTROL, &batch));
+        batch.steps[0].state = FERRY_STATE_VISITOR;
+        scheduler_finish_batch(&s, &batch);
+    }
+    assert_true(scheduler_has_device_copy(&s, 0));
+    assert_false(hit_brings_a_lease(&s) || hit_brings_a_lease(&s));
+
+    start_next_launch(&s);
+    assert_true(hit_brings_a_lease(&s));
+    assert_false(hit_brings_a_lease(&s));
+    scheduler_destroy(&s);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -136,6 +193,7 @@ int main(void)
         cmocka_unit_test(a_free_completes_when_its_prediction_is_dropped),
         cmocka_unit_test(uploads_resume_once_protecting_works_again),
         cmocka_unit_test(uploads_resume_when_a_cpu_access_comes_first),
+        cmocka_unit_test(a_block_that_comes_to_be_kept_is_leased_once_earlier_orders_are_forgotten),
     };
     return RUN_TESTS(tests);
 }

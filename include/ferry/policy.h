@@ -122,6 +122,7 @@ typedef enum ferry_placement {
     FERRY_MIGRATE = 0,
     FERRY_ACCESS_REMOTELY = 1, /* the miss recurs at each tick, and as counted accesses mount */
     FERRY_ASK_AGAIN = 2,       /* the warps wait; if that lasts too long, the block migrates */
+    FERRY_MIGRATE_TO_STAY = 3, /* but it is used remotely if will_keep turns it down */
 } ferry_placement;
 
 #define FERRY_MAX_PARAMETERS 8
@@ -153,12 +154,17 @@ typedef struct ferry_policy {
 
     /* Eviction: a block for which can_evict is true, or FERRY_NO_BLOCK to be asked again later. */
     ferry_block (*choose_victim)(void *state);
-    /* Eviction: whether a block just admitted should outlast a launch, so kernels may lease it. */
+    /*
+     * Eviction: whether a block just admitted should outlast a launch, so kernels may lease it.
+     * For FERRY_MIGRATE_TO_STAY, the same of an absent block, if it were admitted now.
+     */
     bool (*will_keep)(void *state, ferry_block block);
     /* Prefetch: one batch of misses, sorted and distinct. Answer with pager->fetch. */
     void (*predict)(void *state, const ferry_block *misses, size_t count);
     /* Placement: how to serve a miss. */
     ferry_placement (*place)(void *state, const ferry_event *miss);
+    /* Placement: the same for a block that is to be fetched ahead of running kernels. */
+    ferry_placement (*place_ahead)(void *state, ferry_block block);
 } ferry_policy;
 
 /* What a shared object exports, as `ferry_policy_plugin`, to be chosen by its path. */

@@ -4,7 +4,8 @@
  *
  * A block earns its way into the kept part by being used twice while some kept block was not used
  * at all, as in LIRS (Jiang and Zhang, 2002). In a steady loop that never happens, and after the
- * program moves on to other data it happens as soon as the kept block is overdue.
+ * program moves on to other data it happens as soon as the kept block is overdue. A block
+ * with heavy traffic need not wait for that.
  *
  * The window grows when blocks are missed again just after leaving it, which means that the
  * kernel's warps are spread over more than it holds, and shrinks slowly otherwise.
@@ -16,12 +17,22 @@
 
 /* Until blocks are fetched ahead, the window needs no room for them. */
 #define LEAST_WINDOW 4
+#define HOT 6 /* blocks' worth of traffic */
 
 enum part {
     ABSENT,
     WINDOW,
     KEPT,
     PARTS
+};
+
+struct history {
+    uint32_t launch;     /* of its last use, or 0 */
+    uint32_t missed_in;  /* the launch of its last miss, or 0 once it is admitted */
+    uint32_t evicted_at; /* the count of evictions then, or 0 if it left for another reason */
+    int32_t gap;         /* the most launches between two of its uses */
+    enum part part;
+    bool is_hot;
 };
 
 struct keeper {
@@ -32,12 +43,8 @@ struct keeper {
     uint32_t evictions;
     bool fetches_ahead;
     uint64_t newest_launch;
-    struct {
-        uint32_t launch;     /* of its last use, or 0 */
-        uint32_t evicted_at; /* the count of evictions then, or 0 if it left for another reason */
-        int32_t gap;         /* the most launches between two of its uses */
-        enum part part;
-    } blocks[];
+    uint32_t launch; /* of the last miss or use */
+    struct history blocks[];
 };
 
 static void destroy(void *state)
@@ -105,40 +112,63 @@ static void resize_window(struct keeper *keeper, const ferry_event *event)
 }
 
 /* Whether the block deserves the place of the kept block that has gone longest without use. */
-static bool deserves_keeping(const struct keeper *keeper, const ferry_event *event)
+static bool deserves_keeping(const struct keeper *keeper, ferry_block block, uint32_t launch)
 {
-    uint32_t previous_use = keeper->blocks[event->block].launch;
+    uint32_t previous_use = keeper->blocks[block].launch;
     /* The launch that is running may just not have reached the rival yet. */
-    previous_use -= previous_use == (uint32_t)event->launch;
+    previous_use -= previous_use == launch;
     const ferry_block rival = keeper->parts[KEPT].oldest;
     const uint32_t rival_use = keeper->blocks[rival].launch;
     /* A rival that is only waiting its usual turn yields only to a block with shorter waits. */
     const int32_t rival_gap = keeper->blocks[rival].gap;
-    const bool yields = (int32_t)((uint32_t)event->launch - rival_use) > rival_gap ||
-                        keeper->blocks[event->block].gap < rival_gap;
-    return event->cause == FERRY_CAUSE_REQUEST ||
-           (yields && previous_use && (int32_t)(previous_use - rival_use) > 0);
+    const bool yields =
+        (int32_t)(launch - rival_use) > rival_gap || keeper->blocks[block].gap < rival_gap;
+    return yields && previous_use && (int32_t)(previous_use - rival_use) > 0;
+}
+
+/* Brings the block's history up to this launch. A miss that no admission followed was a use. */
+static void catch_up(struct keeper *keeper, ferry_block block, uint32_t launch)
+{
+    struct history *history = &keeper->blocks[block];
+    if (history->missed_in && history->missed_in != launch)
+        history->launch = history->missed_in;
+    const int32_t gap = (int32_t)(launch - history->launch);
+    if (history->launch && gap > history->gap)
+        history->gap = gap;
+}
+
+/* Kept blocks are leased and so uncounted. One is taken to be cooler unless it was seen hot. */
+static bool is_hotter(struct keeper *keeper, ferry_block block)
+{
+    const ferry_pager *pager = keeper->pager;
+    if (keeper->parts[KEPT].length < kept_limit(keeper) ||
+        pager->traffic(pager, block) < HOT * pager->block_size)
+        return false;
+    keeper->blocks[block].is_hot = true;
+    return keeper->parts[KEPT].length && !keeper->blocks[keeper->parts[KEPT].oldest].is_hot;
 }
 
 static void use(struct keeper *keeper, const ferry_event *event)
 {
     const struct list *kept = &keeper->parts[KEPT];
+    struct history *history = &keeper->blocks[event->block];
+    const uint32_t launch = keeper->launch = (uint32_t)event->launch;
+    const bool insists = event->cause == FERRY_CAUSE_REQUEST ||
+                         (history->part != KEPT && is_hotter(keeper, event->block));
     /* The window keeps its order of arrival, or used blocks would outlive those fetched ahead. */
-    if (keeper->blocks[event->block].part == WINDOW && event->cause != FERRY_CAUSE_REQUEST &&
-        keeper->blocks[event->block].launch == (uint32_t)event->launch)
+    if (history->part == WINDOW && !insists && history->launch == launch)
         return;
+    catch_up(keeper, event->block, launch);
     resize_window(keeper, event);
     take_out(keeper, event->block);
-    const int32_t gap = (int32_t)((uint32_t)event->launch - keeper->blocks[event->block].launch);
-    if (keeper->blocks[event->block].launch && gap > keeper->blocks[event->block].gap)
-        keeper->blocks[event->block].gap = gap;
 
-    if (kept->length >= kept_limit(keeper) && kept->length && deserves_keeping(keeper, event))
+    if (kept->length >= kept_limit(keeper) && kept->length &&
+        (insists || deserves_keeping(keeper, event->block, launch)))
         demote_oldest(keeper);
-    const enum part part = kept->length < kept_limit(keeper) ? KEPT : WINDOW;
-    list_add_newest(&keeper->parts[part], event->block);
-    keeper->blocks[event->block].part = part;
-    keeper->blocks[event->block].launch = (uint32_t)event->launch;
+    history->part = kept->length < kept_limit(keeper) ? KEPT : WINDOW;
+    list_add_newest(&keeper->parts[history->part], event->block);
+    history->launch = launch;
+    history->missed_in = 0;
 }
 
 static void observe(void *state, const ferry_event *event)
@@ -146,13 +176,16 @@ static void observe(void *state, const ferry_event *event)
     struct keeper *keeper = state;
     if (event->kind == FERRY_EVENT_ADMIT || event->kind == FERRY_EVENT_HIT) {
         use(keeper, event);
+    } else if (event->kind == FERRY_EVENT_MISS) {
+        keeper->launch = (uint32_t)event->launch;
+        catch_up(keeper, event->block, keeper->launch);
+        keeper->blocks[event->block].missed_in = keeper->launch;
     } else if (event->kind == FERRY_EVENT_REMOVE) {
         take_out(keeper, event->block);
         keeper->blocks[event->block].evicted_at =
             event->cause == FERRY_CAUSE_EVICTION ? ++keeper->evictions : 0;
     } else if (event->kind == FERRY_EVENT_FREE) {
-        keeper->blocks[event->block].launch = 0;
-        keeper->blocks[event->block].gap = 0;
+        keeper->blocks[event->block] = (struct history){0};
     }
 }
 
@@ -164,8 +197,12 @@ static ferry_block choose_victim(void *state)
 
 static bool will_keep(void *state, ferry_block block)
 {
-    const struct keeper *keeper = state;
-    return keeper->blocks[block].part == KEPT;
+    struct keeper *keeper = state;
+    if (keeper->blocks[block].part != ABSENT)
+        return keeper->blocks[block].part == KEPT;
+    const uint32_t kept = keeper->parts[KEPT].length;
+    catch_up(keeper, block, keeper->launch);
+    return kept < kept_limit(keeper) || (kept && deserves_keeping(keeper, block, keeper->launch));
 }
 
 const ferry_policy policy_evict_default = {

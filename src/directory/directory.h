@@ -85,6 +85,7 @@ struct block {
     uint32_t discard_ticket; /* the discard that it awaits, unless written since */
     uint32_t cpu_claim;      /* launches up to this one leave it to the CPU */
     uint32_t traffic_start;  /* the table's count when it last came or went */
+    uint32_t order_date;     /* if order_is_dated, later launches have seen no earlier order */
     uint64_t until; /* spared from eviction before this time; in QUEUE_LEASED, a launch number */
 
     uint8_t phase;
@@ -112,6 +113,7 @@ struct block {
     bool frame_current : 1; /* the frame has the data, unless kernels wrote the host frame since */
     bool unproven : 1;      /* the table says clean, but no copy has made that true yet */
     bool may_be_leased : 1;
+    bool order_is_dated : 1;
     bool awaits_use : 1; /* no kernel has reported a hit since its upload */
     bool uploaded_early : 1;
     bool wanted_while_idle : 1; /* a policy asked for it ahead of any launch */

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 
 /* The end of ferry_policy as it was first released. */
-#define FIRST_POLICY_SIZE (offsetof(ferry_policy, place) + sizeof(void (*)(void)))
+#define FIRST_POLICY_SIZE (offsetof(ferry_policy, place_ahead) + sizeof(void (*)(void)))
 
 /* Settings are parsed many times, and each object is loaded once. */
 static struct loaded {

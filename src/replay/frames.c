@@ -54,11 +54,30 @@ static uint64_t traffic(const ferry_pager *pager, ferry_block id)
     return id < pager->blocks ? (uint64_t)sim->blocks[id].usage.accesses * LINE_BYTES : 0;
 }
 
+bool frames_lets_in(struct simulator *sim, ferry_block id, ferry_placement placement)
+{
+    const ferry_policy *policy = policy_of(sim, FERRY_POLICY_EVICT);
+    if (placement == FERRY_MIGRATE_TO_STAY && policy->will_keep)
+        return policy->will_keep(sim->states[FERRY_POLICY_EVICT], id);
+    return placement != FERRY_ACCESS_REMOTELY;
+}
+
+static bool is_welcome(struct simulator *sim, ferry_block id)
+{
+    const ferry_policy *policy = policy_of(sim, FERRY_POLICY_PLACE);
+    sim->may_fetch = false;
+    const bool welcome =
+        !sim->running || !policy->place_ahead ||
+        frames_lets_in(sim, id, policy->place_ahead(sim->states[FERRY_POLICY_PLACE], id));
+    sim->may_fetch = true;
+    return welcome;
+}
+
 static void fetch(const ferry_pager *pager, ferry_block id)
 {
     struct simulator *sim = simulator_of(pager);
     if (!sim->may_fetch || !frames_is_allocated(sim, id) || is_resident(pager, id) ||
-        sim->blocks[id].claimed_in >= frames_launch(sim))
+        sim->blocks[id].claimed_in >= frames_launch(sim) || !is_welcome(sim, id))
         return;
     sim->blocks[id].wish = (uint8_t)sim->fetch_cause;
     sim->fetches.blocks[sim->fetches.count++] = id;
@@ -123,8 +142,8 @@ void frames_notify(struct simulator *sim, ferry_event event)
         event.kind == FERRY_EVENT_ALLOCATE || event.kind == FERRY_EVENT_CPU_FAULT ||
         ((event.kind == FERRY_EVENT_HIT || event.kind == FERRY_EVENT_LAUNCH) && sim->running);
     for (int kind = 0; kind < POLICY_KINDS; kind++)
-        if (sim->config.policies[kind].policy->observe)
-            sim->config.policies[kind].policy->observe(sim->states[kind], &event);
+        if (policy_of(sim, kind)->observe)
+            policy_of(sim, kind)->observe(sim->states[kind], &event);
     sim->may_fetch = false;
 }
 
@@ -181,7 +200,7 @@ static ferry_block any_victim(struct simulator *sim)
 /* A policy that asks for time is overruled only if somebody is waiting for the frame. */
 static bool evict_one(struct simulator *sim, bool urgent)
 {
-    const ferry_policy *policy = sim->config.policies[FERRY_POLICY_EVICT].policy;
+    const ferry_policy *policy = policy_of(sim, FERRY_POLICY_EVICT);
     ferry_block victim = policy->choose_victim
                              ? policy->choose_victim(sim->states[FERRY_POLICY_EVICT])
                              : FERRY_NO_BLOCK;

@@ -4,12 +4,19 @@
 
 #include "replay/simulator.h"
 
+static inline const ferry_policy *policy_of(const struct simulator *sim, int kind)
+{
+    return sim->config.policies[kind].policy;
+}
+
 void frames_init_pager(struct simulator *sim);
 bool frames_is_allocated(const struct simulator *sim, ferry_block id);
 /* The launch that is running, or else the next one. */
 uint64_t frames_launch(const struct simulator *sim);
 void frames_notify(struct simulator *sim, ferry_event event);
 
+/* Whether a placement policy's final answer means that the block migrates. */
+bool frames_lets_in(struct simulator *sim, ferry_block id, ferry_placement placement);
 /* Evicts if need be. Returns false if no frame can be had. */
 bool frames_admit(struct simulator *sim, ferry_block id, ferry_cause cause);
 void frames_write_back(struct simulator *sim, ferry_block id);

@@ -10,11 +10,6 @@
 #define ASK_AGAIN_NS (50 * MICROSECOND)
 #define PATIENCE_NS (160 * MILLISECOND)
 
-static const ferry_policy *policy_of(const struct simulator *sim, int kind)
-{
-    return sim->config.policies[kind].policy;
-}
-
 static bool make_list(struct block_list *list, uint32_t capacity)
 {
     list->blocks = calloc(capacity, sizeof *list->blocks);
@@ -214,7 +209,7 @@ static bool is_to_migrate(struct simulator *sim, ferry_event *miss)
         miss->time = sim->now;
         const ferry_placement placement = policy->place(sim->states[FERRY_POLICY_PLACE], miss);
         if (placement != FERRY_ASK_AGAIN)
-            return placement != FERRY_ACCESS_REMOTELY;
+            return frames_lets_in(sim, miss->block, placement);
     }
     return true;
 }

@@ -1,8 +1,6 @@
 /* Draining the queues into batches, and handing each finished step back to its block. */
 #include "scheduler/internal.h"
 
-#include <stdlib.h>
-
 static int compare_steps(const void *left, const void *right)
 {
     const ferry_block a = ((const struct step *)left)->block;
@@ -12,7 +10,7 @@ static int compare_steps(const void *left, const void *right)
 
 void batch_sort(struct batch *batch)
 {
-    qsort(batch->steps, batch->count, sizeof *batch->steps, compare_steps);
+    sort_if_needed(batch->steps, batch->count, sizeof *batch->steps, compare_steps);
 }
 
 static void drain(struct scheduler *s, enum queue_name queue, struct batch *batch, uint32_t limit)

@@ -6,6 +6,7 @@
 void entry_set_order(struct block *block, uint32_t place_and_flags)
 {
     const uint32_t frame = block->frame == NO_FRAME ? 0 : block->frame;
+    block->order_is_dated = false;
     block->order = (block->order & (FERRY_PARITY | FERRY_ORDER_SERIAL)) | place_and_flags |
                    frame << FERRY_ORDER_FRAME_SHIFT;
 }

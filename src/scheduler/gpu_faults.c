@@ -132,6 +132,7 @@ static void note_hit(struct scheduler *s, const ferry_event *hit)
         block->until = 0;
     block->awaits_use = false;
     policies_notify(s, *hit);
+    upload_review_offer(s, hit->block);
 }
 
 static ferry_block block_of(const struct message *message)
@@ -178,7 +179,7 @@ void scheduler_hear(struct scheduler *s, struct message *messages, size_t count)
     struct miss_list migrating;
     uint32_t misses = 0;
     migrating.count = 0;
-    qsort(messages, count, sizeof *messages, compare_messages);
+    sort_if_needed(messages, count, sizeof *messages, compare_messages);
     for (size_t index = 0; index < count; index++)
         misses += messages[index].miss;
     s->stats.gpu_faults += misses;

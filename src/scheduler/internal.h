@@ -4,12 +4,25 @@
 
 #include "scheduler/scheduler.h"
 
+#include <stdlib.h>
+
 /* A block in use is asked for this often before an eviction or a refresh gives up. */
 #define PATIENT_ATTEMPTS 8
 #define RETRY_NS (100 * MICROSECOND)
 /* A block that has just arrived, or resisted eviction, is left alone for this long. */
 #define SPARE_NS (2 * MILLISECOND)
 #define WRITE_RETRY_NS (100 * MILLISECOND)
+
+/* A scan's blocks come in order, and qsort takes as long over those as over any. */
+static inline void sort_if_needed(void *items, size_t count, size_t size,
+                                  int (*compare)(const void *, const void *))
+{
+    size_t sorted = 1;
+    for (const char *item = items; sorted < count && compare(item, item + size) <= 0; item += size)
+        sorted++;
+    if (sorted < count)
+        qsort(items, count, size, compare);
+}
 
 static inline struct block *block_at(const struct scheduler *s, ferry_block id)
 {
@@ -54,7 +67,8 @@ static inline uint32_t slot_of(const struct scheduler *s, ferry_block id)
 static inline struct advice block_advice(const struct scheduler *s, ferry_block id)
 {
     const size_t size = s->config.block_size;
-    return advice_any(&s->advice, id * size, (id + 1) * size);
+    return s->advice.count ? advice_any(&s->advice, id * size, (id + 1) * size)
+                           : (struct advice){0};
 }
 
 /* Whether a processor that reads the block leaves the other its copy. */
@@ -145,6 +159,8 @@ void upload_refresh_while_idle(struct scheduler *s, ferry_block id);
 void upload_finish_refresh(struct scheduler *s, const struct step *step);
 void upload_fill_batch(struct scheduler *s, struct batch *batch);
 void upload_finish(struct scheduler *s, const struct step *step);
+/* At a hit: lets kernels lease a block that eviction has come to keep since it was offered. */
+void upload_review_offer(struct scheduler *s, ferry_block id);
 
 /* ---- recall.c ---- */
 
@@ -267,5 +283,7 @@ ferry_block policies_choose_victim(struct scheduler *s);
 bool policies_will_keep(struct scheduler *s, ferry_block id);
 void policies_predict(struct scheduler *s, const ferry_block *misses, size_t count);
 ferry_placement policies_placement(struct scheduler *s, const ferry_event *miss);
+/* Whether placement lets a block be fetched ahead of running kernels. */
+bool policies_welcome(struct scheduler *s, ferry_block id);
 
 #endif

@@ -62,7 +62,7 @@ static void pager_fetch(const ferry_pager *pager, ferry_block id)
         is_claimed_during(s, id, s->launches_finished + 1) || advice_keeps_on_host(s, id))
         return;
     /* Or a prefetcher that saw a scan in random accesses would undo what placement decided. */
-    if ((block->order & FERRY_ORDER_REMOTE) && !scheduler_is_idle(s))
+    if (!scheduler_is_idle(s) && ((block->order & FERRY_ORDER_REMOTE) || !policies_welcome(s, id)))
         return;
     s->requests.fetches++;
     trace_block(s, TRACE_PREDICT, id, (unsigned)requests->fetcher, 0, 0);

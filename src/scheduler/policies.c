@@ -113,9 +113,33 @@ void policies_predict(struct scheduler *s, const ferry_block *misses, size_t cou
     s->requests.fetcher = -1;
 }
 
+static ferry_placement resolve(struct scheduler *s, ferry_block id, ferry_placement placement)
+{
+    if (placement != FERRY_MIGRATE_TO_STAY)
+        return placement;
+    /* A pooled block has to be staged either way, and only a migration does that ahead of need. */
+    const bool would_pass = !block_at(s, id)->pooled &&
+                            policy_of(s, FERRY_POLICY_EVICT)->will_keep &&
+                            !policies_will_keep(s, id);
+    return would_pass ? FERRY_ACCESS_REMOTELY : FERRY_MIGRATE;
+}
+
 ferry_placement policies_placement(struct scheduler *s, const ferry_event *miss)
 {
     const ferry_policy *policy = policy_of(s, FERRY_POLICY_PLACE);
-    return policy->place ? policy->place(s->policy_states[FERRY_POLICY_PLACE], miss)
-                         : FERRY_MIGRATE;
+    void *state = s->policy_states[FERRY_POLICY_PLACE];
+    return policy->place ? resolve(s, miss->block, policy->place(state, miss)) : FERRY_MIGRATE;
+}
+
+bool policies_welcome(struct scheduler *s, ferry_block id)
+{
+    const ferry_policy *policy = policy_of(s, FERRY_POLICY_PLACE);
+    void *state = s->policy_states[FERRY_POLICY_PLACE];
+    /* It is called from within another policy's fetch, and must not start one of its own. */
+    const int fetcher = s->requests.fetcher;
+    s->requests.fetcher = -1;
+    const bool welcome = !policy->place_ahead ||
+                         resolve(s, id, policy->place_ahead(state, id)) != FERRY_ACCESS_REMOTELY;
+    s->requests.fetcher = fetcher;
+    return welcome;
 }

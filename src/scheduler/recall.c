@@ -38,7 +38,7 @@ static void conclude(struct scheduler *s, ferry_block id)
     scheduler_settle(s, id);
 }
 
-/* The block stays, but is not leasable again: a slow warp may yet act on the order to leave. */
+/* The block stays, but is not leasable yet: a slow warp may yet act on the order to leave. */
 static void give_up(struct scheduler *s, ferry_block id)
 {
     struct block *block = block_at(s, id);

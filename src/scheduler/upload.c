@@ -146,20 +146,42 @@ void upload_finish_refresh(struct scheduler *s, const struct step *step)
 
 /* ---- Copying and offering ---- */
 
+static uint32_t leasing_of(struct scheduler *s, ferry_block id)
+{
+    const struct advice advice = block_advice(s, id);
+    /* The CPU waits for a lessee's launch to end, so lease nothing that it may need sooner. */
+    if (block_at(s, id)->sharing || s->config.usage ||
+        advice.field[ADVICE_PREFERRED] == ADVICE_CPU ||
+        advice.field[ADVICE_ATTACHMENT] == FERRY_ATTACH_HOST)
+        return 0;
+    return (scheduler_is_oversubscribed(s) ? 0 : FERRY_ORDER_LEASABLE) |
+           (policies_will_keep(s, id) ? FERRY_ORDER_KEPT : 0);
+}
+
 static void compose_offer(struct scheduler *s, ferry_block id)
 {
     struct block *block = block_at(s, id);
-    const struct advice advice = block_advice(s, id);
-
-    /* The CPU waits for a lessee's launch to end, so lease nothing that it may need sooner. */
-    uint32_t leasing = 0;
-    if (!block->sharing && !s->config.usage && advice.field[ADVICE_PREFERRED] != ADVICE_CPU &&
-        advice.field[ADVICE_ATTACHMENT] != FERRY_ATTACH_HOST)
-        leasing = (scheduler_is_oversubscribed(s) ? 0 : FERRY_ORDER_LEASABLE) |
-                  (policies_will_keep(s, id) ? FERRY_ORDER_KEPT : 0);
-    block->may_be_leased = leasing != 0;
+    const uint32_t leasing = leasing_of(s, id);
+    block->may_be_leased |= leasing != 0;
     entry_set_order(block, block->frame_place | leasing);
     entry_ask_again(s, id);
+}
+
+void upload_review_offer(struct scheduler *s, ferry_block id)
+{
+    struct block *block = block_at(s, id);
+    if ((block->order & FERRY_ORDER_KEPT) || block->phase != PHASE_ON_DEVICE ||
+        block_is_busy(block) || scheduler_is_idle(s) || plain_is_exposed(s, id) ||
+        !(leasing_of(s, id) & FERRY_ORDER_KEPT))
+        return;
+    /* A warp of a launch in flight may yet act on an earlier order to leave. */
+    if (!block->order_is_dated) {
+        block->order_is_dated = true;
+        block->order_date = (uint32_t)s->stats.launches;
+    } else if ((int32_t)((uint32_t)s->launches_finished - block->order_date) >= 0) {
+        compose_offer(s, id);
+        entry_send(s, id, 0);
+    }
 }
 
 static void begin_upload(struct scheduler *s, struct step *step, bool with_offer)

@@ -19,7 +19,7 @@ policy_test_support = declare_dependency(dependencies: [test_support, simulator]
   link_with: static_library('policy-rig', 'rig.c', include_directories: '..',
     dependencies: [test_support, simulator]))
 
-foreach name : ['batching', 'choice', 'distinct', 'launches', 'place', 'prefetch']
+foreach name : ['batching', 'choice', 'distinct', 'launches', 'place', 'prefetch', 'staying']
   test('policy_' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: policy_test_support),
     suite: 'unit', depends: policy_plugins)

@@ -48,9 +48,15 @@ static bool keep_anything(void *calls, ferry_block block)
     return (any_number(calls) ^ block) & 4;
 }
 
+static ferry_placement place_anywhere_ahead(void *calls, ferry_block block)
+{
+    nonsense_pager->fetch(nonsense_pager, block);
+    return (ferry_placement)((any_number(calls) ^ block) % 5);
+}
+
 static ferry_placement place_anywhere(void *calls, const ferry_event *miss)
 {
-    return (ferry_placement)((any_number(calls) ^ miss->block) % 4);
+    return place_anywhere_ahead(calls, miss->block);
 }
 
 static void prepare_anything(void *calls, const ferry_launch_info *launch)
@@ -71,6 +77,7 @@ static const ferry_policy nonsense = {
     .predict = predict_anything,
     .prepare = prepare_anything,
     .place = place_anywhere,
+    .place_ahead = place_anywhere_ahead,
 };
 
 FERRY_EXPORT_POLICY(nonsense);

@@ -2,15 +2,19 @@
 
 struct simulator sim;
 
-void open_policies(const char *prefetch, const char *place, uint32_t blocks, uint32_t frames)
+void open_all(const char *const names[POLICY_KINDS], uint32_t blocks, uint32_t frames)
 {
-    const char *const names[] = {"lru", prefetch, place};
     struct simulator_config config = {.blocks = blocks, .frames = frames};
     for (ferry_policy_kind kind = 0; kind < POLICY_KINDS; kind++)
         assert_ok(policy_choose(kind, names[kind], &config.policies[kind]));
     simulator_destroy(&sim);
     assert_ok(simulator_init(&sim, &config));
     simulator_allocate(&sim, 0, blocks);
+}
+
+void open_policies(const char *prefetch, const char *place, uint32_t blocks, uint32_t frames)
+{
+    open_all((const char *const[]){"lru", prefetch, place}, blocks, frames);
 }
 
 void open_prefetch(const char *prefetch, uint32_t blocks, uint32_t frames)

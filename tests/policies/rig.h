@@ -1,4 +1,4 @@
-/* One simulated pager, with LRU eviction. Sets of the first 64 blocks are bit masks. */
+/* One simulated pager. Sets of the first 64 blocks are bit masks. */
 #ifndef POLICIES_RIG_H
 #define POLICIES_RIG_H
 
@@ -11,6 +11,8 @@
 extern struct simulator sim;
 
 /* Each replaces the last one. All the blocks are one allocation. */
+void open_all(const char *const names[POLICY_KINDS], uint32_t blocks, uint32_t frames);
+/* These three have LRU eviction. */
 void open_policies(const char *prefetch, const char *place, uint32_t blocks, uint32_t frames);
 void open_prefetch(const char *prefetch, uint32_t blocks, uint32_t frames);
 void open_place(const char *place, uint32_t blocks, uint32_t frames);

@@ -1,0 +1,123 @@
+/* The default policies together: which blocks of an oversized loop come to the device. */
+#include "policies/rig.h"
+
+#define FRAMES 32
+#define LOOP 64
+#define BLOCK_LINES 512
+
+static void open_defaults(const char *evict, const char *prefetch, const char *place)
+{
+    open_all((const char *const[]){evict, prefetch, place}, 256, FRAMES);
+}
+
+static bool uses_remotely(ferry_block block, uint32_t times)
+{
+    return is_remote(block, (ferry_usage){.accesses = times * BLOCK_LINES, .touched = UINT32_MAX});
+}
+
+/* One launch, which uses each block so many times. Returns how many it uploads. */
+static uint64_t pass(ferry_block first, ferry_block end, uint32_t times)
+{
+    const uint64_t before = sim.counts.bytes_to_device;
+    for (ferry_block block = first; block < end; block++)
+        uses_remotely(block, times);
+    simulator_idle(&sim);
+    return (sim.counts.bytes_to_device - before) / sim.pager.block_size;
+}
+
+static void settle_into_a_loop(const char *prefetch)
+{
+    open_defaults("default", prefetch, "default");
+    assert_in_range(pass(0, LOOP, 1), LOOP, LOOP + FRAMES);
+    assert_int_equal(sim.counts.remote, 0);
+    pass(0, LOOP, 1);
+}
+
+CASE(after_one_stay_each_a_lightly_used_loop_moves_no_more)
+{
+    static const char *const prefetchers[] = {"none", "default", "sequential"};
+    for (size_t index = 0; index < LENGTH(prefetchers); index++) {
+        settle_into_a_loop(prefetchers[index]);
+        const uint64_t remote = sim.counts.remote;
+        for (int round = 0; round < 40; round++)
+            assert_int_equal(pass(0, LOOP, 1), 0);
+        assert_in_range(sim.residents.count, FRAMES - sim.pager.transit_frames / 2, FRAMES);
+        assert_int_equal(sim.counts.remote - remote, 40 * (LOOP - sim.residents.count));
+    }
+}
+
+static void assert_streams(uint32_t times)
+{
+    for (int round = 0; round < 4; round++)
+        assert_in_range(pass(0, LOOP, times), LOOP - FRAMES, LOOP);
+    assert_int_equal(sim.counts.remote, 0);
+}
+
+CASE(the_excess_streams_if_it_is_used_more_than_reuse_says)
+{
+    open_defaults("default", "none", "default");
+    assert_streams(4);
+    open_defaults("default", "none", "default:reuse=0");
+    assert_streams(1);
+}
+
+CASE(it_streams_too_if_the_eviction_policy_keeps_nothing)
+{
+    open_defaults("lru", "none", "default");
+    assert_streams(1);
+}
+
+CASE(remote_use_earns_the_frames_of_blocks_that_the_program_has_left)
+{
+    settle_into_a_loop("none");
+    const uint64_t others = THROUGH(32, 55);
+    assert_int_equal(resident_set() & others, 0);
+    assert_int_equal(pass(32, 56, 1), 0);
+    assert_int_equal(pass(32, 56, 1), 24);
+    assert_int_equal(resident_set() & others, others);
+}
+
+static bool is_kept(ferry_block block)
+{
+    const ferry_policy *policy = sim.config.policies[FERRY_POLICY_EVICT].policy;
+    return sim.blocks[block].resident && policy->will_keep(sim.states[FERRY_POLICY_EVICT], block);
+}
+
+CASE(a_block_that_turns_hot_is_kept_within_the_launch)
+{
+    settle_into_a_loop("none");
+    assert_true(uses_remotely(40, 8));
+    assert_false(uses_remotely(40, 8));
+    assert_true(is_kept(40));
+    for (int round = 0; round < 4; round++)
+        pass(0, LOOP, 1);
+    assert_true(is_kept(40));
+}
+
+CASE(hot_blocks_do_not_displace_each_other)
+{
+    open_defaults("default", "none", "default");
+    uint64_t kept[2] = {0};
+    for (int round = 0; round < 8; round++) {
+        for (ferry_block step = 0; step < 2 * LOOP; step++)
+            uses_remotely(step / 2, 8);
+        simulator_idle(&sim);
+        for (ferry_block block = 0; round >= 6 && block < LOOP; block++)
+            kept[round - 6] |= is_kept(block) ? ONLY(block) : 0;
+    }
+    assert_int_equal(kept[0], kept[1]);
+    assert_in_range(__builtin_popcountll(kept[0]), FRAMES / 2, FRAMES);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(after_one_stay_each_a_lightly_used_loop_moves_no_more),
+        cmocka_unit_test(the_excess_streams_if_it_is_used_more_than_reuse_says),
+        cmocka_unit_test(it_streams_too_if_the_eviction_policy_keeps_nothing),
+        cmocka_unit_test(remote_use_earns_the_frames_of_blocks_that_the_program_has_left),
+        cmocka_unit_test(a_block_that_turns_hot_is_kept_within_the_launch),
+        cmocka_unit_test(hot_blocks_do_not_displace_each_other),
+    };
+    return RUN_TESTS(tests);
+}
