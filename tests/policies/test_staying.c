@@ -41,8 +41,10 @@ CASE(after_one_stay_each_a_lightly_used_loop_moves_no_more)
         const uint64_t remote = sim.counts.remote;
         for (int round = 0; round < 40; round++)
             assert_int_equal(pass(0, LOOP, 1), 0);
-        assert_in_range(sim.residents.count, FRAMES - sim.pager.transit_frames / 2, FRAMES);
-        assert_int_equal(sim.counts.remote - remote, 40 * (LOOP - sim.residents.count));
+        /* The window may hold blocks that were fetched past the loop's end. */
+        const int resident = __builtin_popcountll(resident_set());
+        assert_in_range(resident, FRAMES - sim.pager.transit_frames, FRAMES);
+        assert_int_equal(sim.counts.remote - remote, 40 * (LOOP - resident));
     }
 }
 
