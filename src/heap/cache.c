@@ -87,7 +87,7 @@ static void install_hooks(void)
 static uint32_t depth_of(unsigned bin, size_t block_size)
 {
     const size_t slots = block_size / slab_class_size(bin % CACHE_CLASSES);
-    const size_t share = slots / (bin < CACHE_FLAG_CLASSES ? 64 : 8);
+    const size_t share = slots / (bin < CACHE_FLAG_CLASSES ? 32 : 8);
     return (uint32_t)clamp(round_down(share, LEAST_DEPTH), LEAST_DEPTH, CACHE_DEPTH);
 }
 

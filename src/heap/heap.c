@@ -90,7 +90,7 @@ static uint32_t slot_at(const struct heap *heap, const struct run *run, size_t o
     return (uint32_t)(offset & (heap->block_size - 1)) / (uint32_t)run->size;
 }
 
-static void give_back_object(struct heap *heap, size_t offset)
+static inline void give_back_object(struct heap *heap, size_t offset)
 {
     struct run *run = run_at(heap, offset);
     if (slab_is_full(run->slab))
@@ -112,12 +112,11 @@ static void give_back_objects(void *context, const size_t *offsets, size_t count
         give_back_object(context, offsets[index]);
 }
 
-static size_t take_object(struct heap *heap, struct run *run)
+static void take_objects(struct heap *heap, struct run *run, uint32_t count, size_t *offsets)
 {
-    const size_t offset = run->first * heap->block_size + slab_take(run->slab) * run->size;
-    if (slab_is_full(run->slab))
+    slab_take(run->slab, count, run->first * heap->block_size, offsets);
+    if (count && slab_is_full(run->slab))
         unlink_slab(heap, run);
-    return offset;
 }
 
 /* ---- The calling thread's bins ---- */
@@ -139,8 +138,7 @@ static void lend_and_refill(struct heap *heap, struct run *run, size_t offset)
     /* Threads that each took all the room for flags would drain each other for ever. */
     const uint32_t sharers = run->has_flags ? heap->caches.count : 1;
     bin->count = MIN(bin->depth / 2 - 1, (run->slab->slots - run->slab->taken) / sharers);
-    for (uint32_t index = bin->count; index--;)
-        bin->offsets[index] = take_object(heap, run);
+    take_objects(heap, run, bin->count, bin->offsets);
 }
 
 static void keep_spare(struct heap *heap, const struct run *run, size_t offset)
@@ -175,10 +173,11 @@ int heap_allocate(struct heap *heap, size_t size, size_t alignment, bool zeroed,
     }
     if (!run)
         return -ENOMEM;
-    const size_t offset = shared ? take_object(heap, run) : run->first * heap->block_size;
-    *allocation = (struct allocation){offset, run->size, shared};
+    *allocation = (struct allocation){run->first * heap->block_size, run->size, shared};
+    if (shared)
+        take_objects(heap, run, 1, &allocation->offset);
     if (run_is_cached(run))
-        lend_and_refill(heap, run, offset);
+        lend_and_refill(heap, run, allocation->offset);
     return 0;
 }
 

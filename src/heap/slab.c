@@ -25,11 +25,6 @@ static size_t bitmap_bytes(uint32_t slots)
     return round_up(slots, 64) / 8;
 }
 
-static uint64_t bit(uint32_t slot)
-{
-    return UINT64_C(1) << slot % 64;
-}
-
 struct slab *slab_create(unsigned size_class, size_t block_size)
 {
     const uint32_t slots = (uint32_t)(block_size / slab_class_size(size_class));
@@ -53,21 +48,24 @@ size_t slab_bookkeeping_bytes(const struct slab *slab)
     return slab ? sizeof *slab + bitmap_bytes(slab->slots) : 0;
 }
 
-uint32_t slab_take(struct slab *slab)
+void slab_take(struct slab *slab, uint32_t count, size_t start, size_t *offsets)
 {
-    while (slab->taken_bits[slab->first_word_with_room] == UINT64_MAX)
-        slab->first_word_with_room++;
-    uint64_t *word = &slab->taken_bits[slab->first_word_with_room];
-    const uint32_t slot = slab->first_word_with_room * 64 + (uint32_t)__builtin_ctzll(~*word);
-    *word |= bit(slot);
-    slab->taken++;
-    return slot;
+    const size_t size = slab_class_size(slab->size_class);
+    slab->taken += count;
+    while (count) {
+        const uint32_t word = slab->first_word_with_room;
+        uint64_t room = ~slab->taken_bits[word];
+        for (; room && count; room &= room - 1)
+            offsets[--count] = start + (word * 64 + (uint32_t)__builtin_ctzll(room)) * size;
+        slab->taken_bits[word] = ~room;
+        slab->first_word_with_room += !room;
+    }
 }
 
 bool slab_is_live(const struct slab *slab, uint32_t slot)
 {
-    return slot < slab->slots && (slab->taken_bits[slot / 64] & bit(slot)) &&
-           !(slab->freed && (slab->freed[slot / 64] & bit(slot)));
+    return slot < slab->slots && (slab->taken_bits[slot / 64] & slab_bit(slot)) &&
+           !(slab->freed && (slab->freed[slot / 64] & slab_bit(slot)));
 }
 
 bool slab_mark_freed(struct slab *slab, uint32_t slot)
@@ -75,15 +73,6 @@ bool slab_mark_freed(struct slab *slab, uint32_t slot)
     if (!slab->freed)
         slab->freed = calloc(1, bitmap_bytes(slab->slots));
     if (slab->freed)
-        slab->freed[slot / 64] |= bit(slot);
+        slab->freed[slot / 64] |= slab_bit(slot);
     return slab->freed != NULL;
-}
-
-void slab_give_back(struct slab *slab, uint32_t slot)
-{
-    if (slab->freed)
-        slab->freed[slot / 64] &= ~bit(slot);
-    slab->taken_bits[slot / 64] &= ~bit(slot);
-    slab->first_word_with_room = MIN(slab->first_word_with_room, slot / 64);
-    slab->taken--;
 }

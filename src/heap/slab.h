@@ -25,11 +25,24 @@ static inline bool slab_is_full(const struct slab *slab)
     return slab->taken == slab->slots;
 }
 
-/* The slab must have room. */
-uint32_t slab_take(struct slab *slab);
+/* The slab, which lies at `start`, must have room for them all. The lowest offset comes last. */
+void slab_take(struct slab *slab, uint32_t count, size_t start, size_t *offsets);
 bool slab_is_live(const struct slab *slab, uint32_t slot);
 /* The slot is no longer live, but stays taken. */
 bool slab_mark_freed(struct slab *slab, uint32_t slot);
-void slab_give_back(struct slab *slab, uint32_t slot);
+
+static inline uint64_t slab_bit(uint32_t slot)
+{
+    return UINT64_C(1) << slot % 64;
+}
+
+static inline void slab_give_back(struct slab *slab, uint32_t slot)
+{
+    if (slab->freed)
+        slab->freed[slot / 64] &= ~slab_bit(slot);
+    slab->taken_bits[slot / 64] &= ~slab_bit(slot);
+    slab->first_word_with_room = MIN(slab->first_word_with_room, slot / 64);
+    slab->taken--;
+}
 
 #endif
