@@ -157,15 +157,22 @@ static void start_next_launch(struct scheduler *s)
     s->launches_finished = scheduler_launch(s, NULL) - 1;
 }
 
-CASE(a_block_that_comes_to_be_kept_is_leased_once_earlier_orders_are_forgotten)
+/* Block 0 is offered, and only then kept. */
+static void start_keeping_late(struct scheduler *s)
 {
     static const ferry_policy told = {.name = "told", .will_keep = keep_if_told};
-    struct scheduler s;
-    start_evicting_by(&s, &told);
-    assert_true(try_upload(&s, 0));
-    assert_false(hit_brings_a_lease(&s));
+    start_evicting_by(s, &told);
+    keeps = false;
+    assert_true(try_upload(s, 0));
+    assert_false(hit_brings_a_lease(s));
     keeps = true;
-    assert_false(hit_brings_a_lease(&s) || hit_brings_a_lease(&s));
+    assert_false(hit_brings_a_lease(s) || hit_brings_a_lease(s));
+}
+
+CASE(a_block_that_comes_to_be_kept_is_leased_once_earlier_orders_are_forgotten)
+{
+    struct scheduler s;
+    start_keeping_late(&s);
 
     /* An eviction finds it in use and gives up. Warps of this launch may have seen its orders. */
     start_next_launch(&s);
@@ -186,6 +193,37 @@ CASE(a_block_that_comes_to_be_kept_is_leased_once_earlier_orders_are_forgotten)
     scheduler_destroy(&s);
 }
 
+/* The order that allows a lease is in flight when a kernel writes the frame and its launch ends. */
+static void write_under_a_late_lease(bool order_fails)
+{
+    struct scheduler s;
+    start_keeping_late(&s);
+    start_next_launch(&s);
+    scheduler_hear(&s, &(struct message){0, false, s.stats.launches}, 1);
+    assert_true(scheduler_next_batch(&s, LANE_CONTROL, &batch));
+    reports[0] = (batch.steps[0].order & (FERRY_PLACE_MASK | FERRY_PARITY)) ^ FERRY_PARITY;
+    s.launches_finished = s.stats.launches;
+    s.lease_tables = 1;
+    assert_int_equal(scheduler_cpu_request(&s, 0, FERRY_READ), CPU_PENDING);
+
+    batch.failed = order_fails;
+    scheduler_finish_batch(&s, &batch);
+    scheduler_plan(&s);
+    assert_true(s.lessees[0].stale);
+    assert_int_equal(scheduler_cpu_request(&s, 0, FERRY_READ), CPU_PENDING);
+    assert_true(scheduler_next_batch(&s, LANE_DOWNLOAD, &batch));
+    scheduler_finish_batch(&s, &batch);
+    assert_int_equal(scheduler_cpu_request(&s, 0, FERRY_READ), CPU_GRANTED);
+    assert_null(directory_check(&s.directory));
+    scheduler_destroy(&s);
+}
+
+CASE(a_write_under_a_late_lease_reaches_the_cpu_even_if_its_order_fails)
+{
+    write_under_a_late_lease(false);
+    write_under_a_late_lease(true);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -194,6 +232,7 @@ int main(void)
         cmocka_unit_test(uploads_resume_once_protecting_works_again),
         cmocka_unit_test(uploads_resume_when_a_cpu_access_comes_first),
         cmocka_unit_test(a_block_that_comes_to_be_kept_is_leased_once_earlier_orders_are_forgotten),
+        cmocka_unit_test(a_write_under_a_late_lease_reaches_the_cpu_even_if_its_order_fails),
     };
     return RUN_TESTS(tests);
 }

@@ -55,6 +55,7 @@ inline advance(s)
 {
     stream.ended--;
     stream.unfinished--;
+    when(stream.predating, stream.predating--);
     stream.awaited = false;
     if
     :: discard_stream == 1 + s ->

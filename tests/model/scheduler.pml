@@ -327,10 +327,36 @@ inline upload_finish_refresh()
 inline compose_offer()
 {
     if
-    :: block.may_be_leased = false
-    :: block.may_be_leased = LEASES
+    :: entry_set_order(block.frame_place)
+    :: entry_set_order(block.frame_place | LEASES * ORDER_LEASABLE)
     fi;
-    entry_set_order(block.frame_place | block.may_be_leased * ORDER_LEASABLE)
+#ifdef BUG_REVIEW_FORGETS_LEASES
+    block.may_be_leased = false;
+#endif
+    when(block.order & ORDER_LEASABLE, block.may_be_leased = true)
+}
+
+/*
+ * The code dates an order at some hit after it has landed, and the earliest date allows the most.
+ * A block that is not settled on the device has no date.
+ */
+inline date_order()
+{
+    for (i : 0 .. LAST) {
+        streams[i].predating = is_settled(PHASE_ON_DEVICE) * streams[i].unfinished
+    }
+}
+
+#ifdef BUG_REVIEW_AT_ONCE
+#define date_has_passed true
+#else
+#define date_has_passed (!streams[0].predating && !streams[LAST].predating)
+#endif
+
+inline upload_review_offer()
+{
+    compose_offer();
+    entry_send(0)
 }
 
 inline begin_upload()
@@ -393,6 +419,9 @@ inline finish_step()
     fi;
     finished = 0;
     clear_snapshot();
+#if LEASES
+    d_step { date_order() }
+#endif
     d_step { normalise() }
 }
 
@@ -461,7 +490,6 @@ inline finish_free_and_adopt()
 }
 
 #define block_is_in_use (entries[0].live || entries[WARPS - 1].live)
-#define is_settled(phase_name) (block.phase == phase_name && block.queue == QUEUE_NONE)
 #define is_due(phase_name) (block.phase == phase_name && block.queue == QUEUE_RETRY)
 
 active proctype scheduler()
@@ -477,7 +505,12 @@ end:
         :: !halted && block.queue == QUEUE_UPLOAD -> begin_upload()
         :: !halted && (is_settled(PHASE_ON_DEVICE) || is_due(PHASE_RECALLING)) ->
             block.phase = PHASE_RECALLING;
+            date_order();
             recall_continue()
+#if LEASES
+        :: !halted && is_settled(PHASE_ON_DEVICE) && !scheduler_is_idle && date_has_passed ->
+            upload_review_offer()
+#endif
         :: !halted && block.queue == QUEUE_LEASED && lessees_have_ended ->
             block.may_be_leased = false;
             resume_soon()

@@ -59,6 +59,7 @@ typedef Stream {
 
     byte ended;           /* launches that have ended, unknown to the host */
     byte unfinished = (LAUNCHES -> 0 : 1); /* as far as the host knows */
+    byte predating;       /* of those, how many may have seen an order before the present offer */
     bool stale;
     bool awaited          /* the block waits for the oldest unfinished launch */
 }
@@ -92,6 +93,7 @@ typedef Block {
 Block block;
 
 #define block_is_busy (block.queue != QUEUE_NONE && block.queue != QUEUE_UPLOAD)
+#define is_settled(phase_name) (block.phase == phase_name && block.queue == QUEUE_NONE)
 #define block_is_on_host (block.phase == PHASE_ON_HOST || block.phase == PHASE_REFRESHING)
 
 /* The host has stopped for good. Warps start no more accesses, and every launch must end. */
