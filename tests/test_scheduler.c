@@ -224,6 +224,32 @@ CASE(a_write_under_a_late_lease_reaches_the_cpu_even_if_its_order_fails)
     write_under_a_late_lease(true);
 }
 
+static ferry_placement place_to_stay(void *state, const ferry_event *miss)
+{
+    (void)state;
+    (void)miss;
+    return FERRY_MIGRATE_TO_STAY;
+}
+
+CASE(a_duplicate_goes_back_into_use_even_if_it_is_not_kept)
+{
+    static const ferry_policy told = {.name = "told", .will_keep = keep_if_told};
+    static const ferry_policy to_stay = {.name = "to stay", .place = place_to_stay};
+    struct scheduler s;
+    start_evicting_by(&s, &told);
+    s.config.policies[FERRY_POLICY_PLACE].policy = &to_stay;
+    keeps = false;
+    s.launches_finished = 1;
+    assert_true(try_upload(&s, 0));
+    assert_int_equal(scheduler_cpu_request(&s, 0, FERRY_READ), CPU_GRANTED);
+    assert_true(scheduler_has_device_copy(&s, 0));
+
+    start_next_launch(&s);
+    scheduler_hear(&s, &(struct message){0, true, s.stats.launches}, 1);
+    assert_int_equal(block_at(&s, 0)->queue, QUEUE_DUPLICATE);
+    scheduler_destroy(&s);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -233,6 +259,7 @@ int main(void)
         cmocka_unit_test(uploads_resume_when_a_cpu_access_comes_first),
         cmocka_unit_test(a_block_that_comes_to_be_kept_is_leased_once_earlier_orders_are_forgotten),
         cmocka_unit_test(a_write_under_a_late_lease_reaches_the_cpu_even_if_its_order_fails),
+        cmocka_unit_test(a_duplicate_goes_back_into_use_even_if_it_is_not_kept),
     };
     return RUN_TESTS(tests);
 }

@@ -102,6 +102,7 @@ struct ferry_pager {
     /*
      * Asks for a block, behind all faults. Heeded in prepare and predict, and on a hit, a launch,
      * an allocation or a CPU fault, unless running kernels have been told to use it remotely.
+     * It may call place_ahead and will_keep before it returns.
      */
     void (*fetch)(const ferry_pager *pager, ferry_block block);
     /* Evicts a block soon after the present call, if can_evict is still true for it then. */

@@ -17,6 +17,7 @@
 
 /* Until blocks are fetched ahead, the window needs no room for them. */
 #define LEAST_WINDOW 4
+#define LONG_STREAK 4
 #define HOT 6 /* blocks' worth of traffic */
 
 enum part {
@@ -30,9 +31,12 @@ struct history {
     uint32_t launch;     /* of its last use, or 0 */
     uint32_t missed_in;  /* the launch of its last miss, or 0 once it is admitted */
     uint32_t evicted_at; /* the count of evictions then, or 0 if it left for another reason */
+    uint32_t missed_at;  /* the count of outside uses at its last miss */
     int32_t gap;         /* the most launches between two of its uses */
+    uint32_t streak;     /* its latest uses that each came much sooner than that */
     enum part part;
     bool is_hot;
+    bool recurs_soon; /* the window would have held it from its last miss to this one */
 };
 
 struct keeper {
@@ -41,6 +45,7 @@ struct keeper {
     struct list_link *links;
     uint32_t extra_window; /* frames, beyond those in transit */
     uint32_t evictions;
+    uint32_t outside_uses; /* of blocks that are not kept, once for each launch */
     bool fetches_ahead;
     uint64_t newest_launch;
     uint32_t launch; /* of the last miss or use */
@@ -119,11 +124,20 @@ static bool deserves_keeping(const struct keeper *keeper, ferry_block block, uin
     previous_use -= previous_use == launch;
     const ferry_block rival = keeper->parts[KEPT].oldest;
     const uint32_t rival_use = keeper->blocks[rival].launch;
-    /* A rival that is only waiting its usual turn yields only to a block with shorter waits. */
+    /* A rival that is only waiting its usual turn yields only to shorter waits, or a streak. */
     const int32_t rival_gap = keeper->blocks[rival].gap;
-    const bool yields =
-        (int32_t)(launch - rival_use) > rival_gap || keeper->blocks[block].gap < rival_gap;
+    const bool yields = (int32_t)(launch - rival_use) > rival_gap ||
+                        keeper->blocks[block].gap < rival_gap ||
+                        keeper->blocks[block].streak >= LONG_STREAK;
     return yields && previous_use && (int32_t)(previous_use - rival_use) > 0;
+}
+
+static void date_use(struct history *history, uint32_t launch)
+{
+    if (launch != history->launch)
+        history->streak =
+            (int32_t)(launch - history->launch) < history->gap / 2 ? history->streak + 1 : 0;
+    history->launch = launch;
 }
 
 /* Brings the block's history up to this launch. A miss that no admission followed was a use. */
@@ -131,7 +145,7 @@ static void catch_up(struct keeper *keeper, ferry_block block, uint32_t launch)
 {
     struct history *history = &keeper->blocks[block];
     if (history->missed_in && history->missed_in != launch)
-        history->launch = history->missed_in;
+        date_use(history, history->missed_in);
     const int32_t gap = (int32_t)(launch - history->launch);
     if (history->launch && gap > history->gap)
         history->gap = gap;
@@ -158,6 +172,7 @@ static void use(struct keeper *keeper, const ferry_event *event)
     /* The window keeps its order of arrival, or used blocks would outlive those fetched ahead. */
     if (history->part == WINDOW && !insists && history->launch == launch)
         return;
+    keeper->outside_uses += history->part == WINDOW;
     catch_up(keeper, event->block, launch);
     resize_window(keeper, event);
     take_out(keeper, event->block);
@@ -167,8 +182,23 @@ static void use(struct keeper *keeper, const ferry_event *event)
         demote_oldest(keeper);
     history->part = kept->length < kept_limit(keeper) ? KEPT : WINDOW;
     list_add_newest(&keeper->parts[history->part], event->block);
-    history->launch = launch;
+    date_use(history, launch);
     history->missed_in = 0;
+    history->recurs_soon = false;
+}
+
+static void miss(struct keeper *keeper, const ferry_event *event)
+{
+    struct history *history = &keeper->blocks[event->block];
+    keeper->launch = (uint32_t)event->launch;
+    catch_up(keeper, event->block, keeper->launch);
+    if (history->missed_in == keeper->launch)
+        return;
+    const uint32_t distance = ++keeper->outside_uses - history->missed_at;
+    history->recurs_soon =
+        history->missed_in && distance <= keeper->pager->frames - kept_limit(keeper);
+    history->missed_at = keeper->outside_uses;
+    history->missed_in = keeper->launch;
 }
 
 static void observe(void *state, const ferry_event *event)
@@ -177,9 +207,7 @@ static void observe(void *state, const ferry_event *event)
     if (event->kind == FERRY_EVENT_ADMIT || event->kind == FERRY_EVENT_HIT) {
         use(keeper, event);
     } else if (event->kind == FERRY_EVENT_MISS) {
-        keeper->launch = (uint32_t)event->launch;
-        catch_up(keeper, event->block, keeper->launch);
-        keeper->blocks[event->block].missed_in = keeper->launch;
+        miss(keeper, event);
     } else if (event->kind == FERRY_EVENT_REMOVE) {
         take_out(keeper, event->block);
         keeper->blocks[event->block].evicted_at =
@@ -202,7 +230,8 @@ static bool will_keep(void *state, ferry_block block)
         return keeper->blocks[block].part == KEPT;
     const uint32_t kept = keeper->parts[KEPT].length;
     catch_up(keeper, block, keeper->launch);
-    return kept < kept_limit(keeper) || (kept && deserves_keeping(keeper, block, keeper->launch));
+    return kept < kept_limit(keeper) || keeper->blocks[block].recurs_soon ||
+           (kept && deserves_keeping(keeper, block, keeper->launch));
 }
 
 const ferry_policy policy_evict_default = {

@@ -118,7 +118,7 @@ static ferry_placement resolve(struct scheduler *s, ferry_block id, ferry_placem
     if (placement != FERRY_MIGRATE_TO_STAY)
         return placement;
     /* A pooled block has to be staged either way, and only a migration does that ahead of need. */
-    const bool would_pass = !block_at(s, id)->pooled &&
+    const bool would_pass = !block_at(s, id)->pooled && block_at(s, id)->frame == NO_FRAME &&
                             policy_of(s, FERRY_POLICY_EVICT)->will_keep &&
                             !policies_will_keep(s, id);
     return would_pass ? FERRY_ACCESS_REMOTELY : FERRY_MIGRATE;

@@ -79,6 +79,38 @@ CASE(remote_use_earns_the_frames_of_blocks_that_the_program_has_left)
     assert_int_equal(resident_set() & others, others);
 }
 
+CASE(a_tile_that_launches_keep_using_comes_if_the_window_holds_it)
+{
+    open_defaults("default", "none", "default");
+    for (int cycle = 0; cycle < 4; cycle++) {
+        for (ferry_block tile = 0; tile < LOOP; tile += 4) {
+            for (int round = 0; round < 10; round++)
+                pass(tile, tile + 4, 1);
+            assert_int_equal(~resident_set() & THROUGH(tile, tile + 3), 0);
+        }
+    }
+}
+
+CASE(a_loop_that_has_come_to_fit_the_budget_is_all_resident)
+{
+    settle_into_a_loop("none");
+    for (int round = 0; round < 10; round++)
+        pass(LOOP - FRAMES, LOOP, 1);
+    assert_int_equal(resident_set(), THROUGH(LOOP - FRAMES, LOOP - 1));
+}
+
+CASE(each_phase_of_a_rotation_gets_the_frames_in_its_turn)
+{
+    open_defaults("default", "none", "default");
+    for (int cycle = 0; cycle < 4; cycle++) {
+        for (ferry_block first = 0; first < LOOP; first += FRAMES / 2) {
+            for (int round = 0; round < 8; round++)
+                pass(first, first + FRAMES / 2, 1);
+            assert_int_equal(~resident_set() & THROUGH(first, first + FRAMES / 2 - 1), 0);
+        }
+    }
+}
+
 static bool is_kept(ferry_block block)
 {
     const ferry_policy *policy = sim.config.policies[FERRY_POLICY_EVICT].policy;
@@ -118,6 +150,9 @@ int main(void)
         cmocka_unit_test(the_excess_streams_if_it_is_used_more_than_reuse_says),
         cmocka_unit_test(it_streams_too_if_the_eviction_policy_keeps_nothing),
         cmocka_unit_test(remote_use_earns_the_frames_of_blocks_that_the_program_has_left),
+        cmocka_unit_test(a_tile_that_launches_keep_using_comes_if_the_window_holds_it),
+        cmocka_unit_test(a_loop_that_has_come_to_fit_the_budget_is_all_resident),
+        cmocka_unit_test(each_phase_of_a_rotation_gets_the_frames_in_its_turn),
         cmocka_unit_test(a_block_that_turns_hot_is_kept_within_the_launch),
         cmocka_unit_test(hot_blocks_do_not_displace_each_other),
     };
