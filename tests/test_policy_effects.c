@@ -1,4 +1,5 @@
 /* Eviction policies inside the whole runtime: a good one saves copies. */
+#include "api/api.h"
 #include "support/workload.h"
 
 #define FRAMES 64
@@ -41,11 +42,20 @@ CASE(the_default_uploads_only_the_excess_and_follows_the_program)
 CASE(default_placement_uses_the_excess_where_it_is_and_follows_the_program)
 {
     start_on_demand(FRAMES);
+    if (the_runtime()->pool.takes_all)
+        skip_because("pooled blocks always migrate");
     assert_in_range(blocks_uploaded_by_steady_pass(96), 0, 8);
     assert_in_range(stats().remote_blocks, 96 - FRAMES, UINT64_MAX);
     const uint64_t uploaded = stats().bytes_to_device;
     assert_int_equal(blocks_uploaded_by_steady_pass(FRAMES / 2), 0);
     assert_in_range((stats().bytes_to_device - uploaded) / BLOCK, FRAMES / 2, UINT64_MAX);
+}
+
+CASE(it_streams_the_excess_if_that_has_to_be_staged)
+{
+    assert_ok(ferry_configure("disable", "large-pinned"));
+    start_on_demand(FRAMES);
+    assert_in_range(blocks_uploaded_by_steady_pass(96), 96 - FRAMES, 56);
 }
 
 int main(void)
@@ -54,6 +64,7 @@ int main(void)
         RUNTIME_TEST(lru_uploads_nearly_all_of_an_oversized_loop),
         RUNTIME_TEST(the_default_uploads_only_the_excess_and_follows_the_program),
         RUNTIME_TEST(default_placement_uses_the_excess_where_it_is_and_follows_the_program),
+        RUNTIME_TEST(it_streams_the_excess_if_that_has_to_be_staged),
     };
     return RUN_RUNTIME_TESTS(tests);
 }

@@ -157,7 +157,7 @@ typedef struct ferry_policy {
     ferry_block (*choose_victim)(void *state);
     /*
      * Eviction: whether a block just admitted should outlast a launch, so kernels may lease it.
-     * For FERRY_MIGRATE_TO_STAY, the same of an absent block, if it were admitted now.
+     * For FERRY_MIGRATE_TO_STAY, the same of an absent block, which migrates if so.
      */
     bool (*will_keep)(void *state, ferry_block block);
     /* Prefetch: one batch of misses, sorted and distinct. Answer with pager->fetch. */

@@ -18,6 +18,7 @@
 /* Until blocks are fetched ahead, the window needs no room for them. */
 #define LEAST_WINDOW 4
 #define LONG_STREAK 4
+#define MOST_SKIPS 16
 #define HOT 6 /* blocks' worth of traffic */
 
 enum part {
@@ -45,6 +46,7 @@ struct keeper {
     struct list_link *links;
     uint32_t extra_window; /* frames, beyond those in transit */
     uint32_t evictions;
+    uint32_t promised;     /* places among the kept, to blocks that are on their way */
     uint32_t outside_uses; /* of blocks that are not kept, once for each launch */
     bool fetches_ahead;
     uint64_t newest_launch;
@@ -97,6 +99,20 @@ static void demote_oldest(struct keeper *keeper)
     keeper->blocks[block].part = WINDOW;
 }
 
+/* Tries to make the oldest kept block one that was not seen hot, and returns whether it is. */
+static bool skip_hot(struct keeper *keeper)
+{
+    struct list *kept = &keeper->parts[KEPT];
+    for (int skips = 0; kept->length && skips < MOST_SKIPS; skips++) {
+        const ferry_block oldest = kept->oldest;
+        if (!keeper->blocks[oldest].is_hot)
+            return true;
+        list_remove(kept, oldest);
+        list_add_newest(kept, oldest);
+    }
+    return false;
+}
+
 static void resize_window(struct keeper *keeper, const ferry_event *event)
 {
     if (event->launch > keeper->newest_launch) {
@@ -112,8 +128,10 @@ static void resize_window(struct keeper *keeper, const ferry_event *event)
                                evicted_at && keeper->evictions - evicted_at < most;
     if (left_too_soon && keeper->extra_window < most && kept_limit(keeper) > 1)
         keeper->extra_window++;
-    if (keeper->parts[KEPT].length > kept_limit(keeper))
+    if (keeper->parts[KEPT].length > kept_limit(keeper)) {
+        skip_hot(keeper);
         demote_oldest(keeper);
+    }
 }
 
 /* Whether the block deserves the place of the kept block that has gone longest without use. */
@@ -159,14 +177,23 @@ static bool is_hotter(struct keeper *keeper, ferry_block block)
         pager->traffic(pager, block) < HOT * pager->block_size)
         return false;
     keeper->blocks[block].is_hot = true;
-    return keeper->parts[KEPT].length && !keeper->blocks[keeper->parts[KEPT].oldest].is_hot;
+    return skip_hot(keeper);
+}
+
+/* A promise lapses with its launch, since the block may never come. */
+static uint32_t enter_launch(struct keeper *keeper, const ferry_event *event)
+{
+    if (keeper->launch != (uint32_t)event->launch)
+        keeper->promised = 0;
+    return keeper->launch = (uint32_t)event->launch;
 }
 
 static void use(struct keeper *keeper, const ferry_event *event)
 {
     const struct list *kept = &keeper->parts[KEPT];
     struct history *history = &keeper->blocks[event->block];
-    const uint32_t launch = keeper->launch = (uint32_t)event->launch;
+    const uint32_t launch = enter_launch(keeper, event);
+    keeper->promised -= keeper->promised && event->kind == FERRY_EVENT_ADMIT;
     const bool insists = event->cause == FERRY_CAUSE_REQUEST ||
                          (history->part != KEPT && is_hotter(keeper, event->block));
     /* The window keeps its order of arrival, or used blocks would outlive those fetched ahead. */
@@ -190,8 +217,7 @@ static void use(struct keeper *keeper, const ferry_event *event)
 static void miss(struct keeper *keeper, const ferry_event *event)
 {
     struct history *history = &keeper->blocks[event->block];
-    keeper->launch = (uint32_t)event->launch;
-    catch_up(keeper, event->block, keeper->launch);
+    catch_up(keeper, event->block, enter_launch(keeper, event));
     if (history->missed_in == keeper->launch)
         return;
     const uint32_t distance = ++keeper->outside_uses - history->missed_at;
@@ -228,10 +254,17 @@ static bool will_keep(void *state, ferry_block block)
     struct keeper *keeper = state;
     if (keeper->blocks[block].part != ABSENT)
         return keeper->blocks[block].part == KEPT;
+
+    /* Many blocks ask before any arrives, so each place is promised to only one. */
     const uint32_t kept = keeper->parts[KEPT].length;
     catch_up(keeper, block, keeper->launch);
-    return kept < kept_limit(keeper) || keeper->blocks[block].recurs_soon ||
-           (kept && deserves_keeping(keeper, block, keeper->launch));
+    if (kept + keeper->promised >= kept_limit(keeper)) {
+        if (!kept || !deserves_keeping(keeper, block, keeper->launch))
+            return keeper->blocks[block].recurs_soon;
+        demote_oldest(keeper);
+    }
+    keeper->promised++;
+    return true;
 }
 
 const ferry_policy policy_evict_default = {

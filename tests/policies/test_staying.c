@@ -128,6 +128,29 @@ CASE(a_block_that_turns_hot_is_kept_within_the_launch)
     assert_true(is_kept(40));
 }
 
+CASE(hot_blocks_at_the_head_of_the_loop_do_not_shield_the_others)
+{
+    settle_into_a_loop("none");
+    for (ferry_block hot = 40; hot < 44; hot++) {
+        assert_true(uses_remotely(hot, 8) && !uses_remotely(hot, 8));
+        for (ferry_block block = 40; block <= hot; block++)
+            assert_true(is_kept(block) && !uses_remotely(block, 1));
+        pass(0, 40, 1);
+    }
+}
+
+CASE(a_vacancy_lets_in_one_block_of_a_batch)
+{
+    settle_into_a_loop("none");
+    simulator_cpu_access(&sim, 0, true);
+    struct simulated_access batch[16];
+    for (ferry_block index = 0; index < LENGTH(batch); index++)
+        batch[index] = (struct simulated_access){32 + index, {.accesses = BLOCK_LINES}};
+    const uint64_t remote = sim.counts.remote;
+    simulator_batch(&sim, batch, LENGTH(batch));
+    assert_int_equal(sim.counts.remote - remote, LENGTH(batch) - 1);
+}
+
 CASE(hot_blocks_do_not_displace_each_other)
 {
     open_defaults("default", "none", "default");
@@ -154,6 +177,8 @@ int main(void)
         cmocka_unit_test(a_loop_that_has_come_to_fit_the_budget_is_all_resident),
         cmocka_unit_test(each_phase_of_a_rotation_gets_the_frames_in_its_turn),
         cmocka_unit_test(a_block_that_turns_hot_is_kept_within_the_launch),
+        cmocka_unit_test(hot_blocks_at_the_head_of_the_loop_do_not_shield_the_others),
+        cmocka_unit_test(a_vacancy_lets_in_one_block_of_a_batch),
         cmocka_unit_test(hot_blocks_do_not_displace_each_other),
     };
     return RUN_TESTS(tests);
