@@ -78,7 +78,7 @@ struct result row_default_vs_best(struct bench *bench)
     bool correct = true;
     struct problem problems[WORKLOADS];
     const size_t count = contest_fits(bench, MULTIPLE) ? WORKLOADS : 0;
-    contest_problems(bench, workloads, count, MULTIPLE, problems);
+    contest_problems(bench, workloads, count, MULTIPLE, SAMPLES, problems);
     for (size_t index = 0; index < count; index++) {
         const struct result result = against_best(bench, &problems[index]);
         if (worst.skipped || result.ours * worst.baseline < worst.ours * result.baseline)

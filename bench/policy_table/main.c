@@ -9,12 +9,13 @@
 
 static const char usage[] =
     "usage: bench/table [--workloads NAME,...] [--policies NAME,...] [--multiples N,...]\n"
-    "                   [--seconds N] [--replay [--traces DIRECTORY]]\n"
+    "                   [--samples N] [--seconds N] [--replay [--traces DIRECTORY]]\n"
     "\n"
     "  --workloads  all twelve, unless some are named\n"
     "  --policies   beside the default: zero-copy, one such as evict=lru, or all of a kind:\n"
     "               evict, prefetch, place or preset. One may have a parameter, or be a plug-in\n"
     "  --multiples  of the budget: 1.25,1.5,3 unless they are given\n"
+    "  --samples    how many passes are timed: 7, or fewer if it is given\n"
     "  --seconds    starts no run after this long, and prints what it has\n"
     "  --replay     counts misses in replay instead of timing, and needs no GPU\n"
     "  --traces     keeps the recordings, for `ferry replay`\n";
@@ -135,13 +136,14 @@ int main(int argc, char **argv)
         {"workloads", required_argument, NULL, 'w'},
         {"policies", required_argument, NULL, 'p'},
         {"multiples", required_argument, NULL, 'm'},
+        {"samples", required_argument, NULL, 'n'},
         {"seconds", required_argument, NULL, 's'},
         {"traces", required_argument, NULL, 't'},
         {"replay", no_argument, NULL, 'r'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    static struct request request = {.deadline = FOREVER};
+    static struct request request = {.deadline = FOREVER, .samples = SAMPLES};
     char *workload_names = NULL;
     char *policy_names = NULL;
     char *multiples = (char[]){"1.25,1.5,3"};
@@ -156,6 +158,9 @@ int main(int argc, char **argv)
             break;
         case 'm':
             multiples = optarg;
+            break;
+        case 'n':
+            request.samples = (uint32_t)parse_number("--samples", optarg, 1, SAMPLES);
             break;
         case 's':
             request.deadline =

@@ -34,7 +34,8 @@ static bool measure_table(struct bench *bench, const struct request *request, do
     memset(columns, 0, WORKLOADS * sizeof *columns);
     if (os_now() >= request->deadline)
         return true;
-    contest_problems(bench, request->workloads, request->workload_count, multiple, problems);
+    contest_problems(bench, request->workloads, request->workload_count, multiple, request->samples,
+                     problems);
     bool correct = true;
     for (size_t index = 0; index < request->workload_count; index++)
         correct &= measure_column(bench, request, &problems[index], &columns[index]);

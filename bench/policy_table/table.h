@@ -14,6 +14,7 @@ struct request {
     size_t workload_count, contender_count, multiple_count;
     uint64_t deadline;  /* no run starts after it */
     const char *traces; /* a directory to keep the recordings in, or NULL */
+    uint32_t samples;
     bool names_contenders;
 };
 

@@ -49,6 +49,7 @@ struct solver {
     const struct bench *bench;
     const struct workload *workload;
     double multiple;
+    uint32_t samples;
     struct problem *problem;
     pthread_t thread;
 };
@@ -56,16 +57,18 @@ struct solver {
 static void *solve(void *argument)
 {
     const struct solver *solver = argument;
-    *solver->problem = contest_problem(solver->bench, solver->workload, solver->multiple, SAMPLES);
+    *solver->problem =
+        contest_problem(solver->bench, solver->workload, solver->multiple, solver->samples);
     return NULL;
 }
 
 void contest_problems(const struct bench *bench, const struct workload *const *chosen, size_t count,
-                      double multiple, struct problem *problems)
+                      double multiple, uint32_t samples, struct problem *problems)
 {
     struct solver solvers[WORKLOADS];
     for (size_t index = 0; index < count; index++) {
-        solvers[index] = (struct solver){bench, chosen[index], multiple, &problems[index], 0};
+        solvers[index] =
+            (struct solver){bench, chosen[index], multiple, samples, &problems[index], 0};
         check(os_start_thread(&solvers[index].thread, "solver", solve, &solvers[index]));
     }
     for (size_t index = 0; index < count; index++)

@@ -26,9 +26,9 @@ void add_contender(struct contender *contenders, size_t *count, const char *sett
 /* The workload at a multiple of the budget, with WARM_PASSES before the samples. */
 struct problem contest_problem(const struct bench *bench, const struct workload *workload,
                                double multiple, uint32_t samples);
-/* The same with all the samples, for several at once: solving takes longer than most runs. */
+/* The same for several at once: solving takes longer than most runs. */
 void contest_problems(const struct bench *bench, const struct workload *const *chosen, size_t count,
-                      double multiple, struct problem *problems);
+                      double multiple, uint32_t samples, struct problem *problems);
 bool contest_fits(const struct bench *bench, double multiple);
 
 /* In a new runtime. `standard` is the default's trial, or NULL for no limit but LONGEST_TRIAL. */

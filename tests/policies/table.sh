@@ -21,7 +21,7 @@ cell() {
 }
 
 # A busy machine may have a run stopped.
-output=$(table --policies evict=clock:chances=2,prefetch=./stride.so,prefetch=./stride.so:depth=8)
+output=$(table --samples 3 --policies evict=clock:chances=2,prefetch=./stride.so,prefetch=./stride.so:depth=8)
 for policy in evict=clock:chances=2 prefetch=./stride.so prefetch=./stride.so:depth=8; do
     cell $policy | grep -qxE '[0-9]+\.[0-9]+|stopped' || fail "$policy has no speed"
 done
