@@ -29,15 +29,15 @@ enum part {
 };
 
 struct history {
-    uint32_t launch;     /* of its last use, or 0 */
-    uint32_t missed_in;  /* the launch of its last miss, or 0 once it is admitted */
-    uint32_t evicted_at; /* the count of evictions then, or 0 if it left for another reason */
-    uint32_t missed_at;  /* the count of outside uses at its last miss */
-    int32_t gap;         /* the most launches between two of its uses */
-    uint32_t streak;     /* its latest uses that each came much sooner than that */
+    uint32_t launch;      /* of its last use, or 0 */
+    uint32_t missed_in;   /* the launch of its last miss, or 0 once it is admitted */
+    uint32_t evicted_at;  /* the count of evictions then, or 0 if it left for another reason */
+    uint32_t missed_at;   /* the count of outside uses at its last miss */
+    int32_t gap;          /* the most launches between two of its uses */
+    uint32_t streak;      /* its latest uses that each came much sooner than that */
+    uint32_t near_misses; /* its latest misses that a stay in the window would have saved */
     enum part part;
     bool is_hot;
-    bool recurs_soon; /* the window would have held it from its last miss to this one */
 };
 
 struct keeper {
@@ -211,7 +211,7 @@ static void use(struct keeper *keeper, const ferry_event *event)
     list_add_newest(&keeper->parts[history->part], event->block);
     date_use(history, launch);
     history->missed_in = 0;
-    history->recurs_soon = false;
+    history->near_misses = 0;
 }
 
 static void miss(struct keeper *keeper, const ferry_event *event)
@@ -221,8 +221,9 @@ static void miss(struct keeper *keeper, const ferry_event *event)
     if (history->missed_in == keeper->launch)
         return;
     const uint32_t distance = ++keeper->outside_uses - history->missed_at;
-    history->recurs_soon =
+    const bool is_near =
         history->missed_in && distance <= keeper->pager->frames - kept_limit(keeper);
+    history->near_misses = is_near ? history->near_misses + 1 : 0;
     history->missed_at = keeper->outside_uses;
     history->missed_in = keeper->launch;
 }
@@ -259,8 +260,9 @@ static bool will_keep(void *state, ferry_block block)
     const uint32_t kept = keeper->parts[KEPT].length;
     catch_up(keeper, block, keeper->launch);
     if (kept + keeper->promised >= kept_limit(keeper)) {
+        /* One near miss may be only a launch reading what the last one wrote. */
         if (!kept || !deserves_keeping(keeper, block, keeper->launch))
-            return keeper->blocks[block].recurs_soon;
+            return keeper->blocks[block].near_misses > 1;
         demote_oldest(keeper);
     }
     keeper->promised++;

@@ -91,6 +91,13 @@ CASE(a_tile_that_launches_keep_using_comes_if_the_window_holds_it)
     }
 }
 
+CASE(a_block_that_one_launch_hands_to_the_next_does_not)
+{
+    settle_into_a_loop("none");
+    for (ferry_block block = 32; block < 48; block++)
+        assert_int_equal(pass(0, 28, 1) + pass(block, block + 2, 1), 0);
+}
+
 CASE(a_loop_that_has_come_to_fit_the_budget_is_all_resident)
 {
     settle_into_a_loop("none");
@@ -174,6 +181,7 @@ int main(void)
         cmocka_unit_test(it_streams_too_if_the_eviction_policy_keeps_nothing),
         cmocka_unit_test(remote_use_earns_the_frames_of_blocks_that_the_program_has_left),
         cmocka_unit_test(a_tile_that_launches_keep_using_comes_if_the_window_holds_it),
+        cmocka_unit_test(a_block_that_one_launch_hands_to_the_next_does_not),
         cmocka_unit_test(a_loop_that_has_come_to_fit_the_budget_is_all_resident),
         cmocka_unit_test(each_phase_of_a_rotation_gets_the_frames_in_its_turn),
         cmocka_unit_test(a_block_that_turns_hot_is_kept_within_the_launch),
