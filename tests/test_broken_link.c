@@ -6,6 +6,8 @@
 static struct array start_with_dirty_frames(void)
 {
     skip_unless_emulated();
+    /* The default would leave most of them on the host, and so need few copies. */
+    assert_ok(ferry_configure("place", "always"));
     start_runtime(8, BLOCK);
     const struct array array = new_array(24);
     gpu_fill(array, 1, NULL);
