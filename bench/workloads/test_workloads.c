@@ -139,6 +139,20 @@ CASE(a_scan_starts_each_pass_cold)
     bench_configure(&bench, "early_upload", NULL);
 }
 
+/* Under a trace, scattered loads split a GPU's warps into groups, which then mix in slow paths. */
+CASE(lanes_that_part_and_mix_all_finish)
+{
+    const size_t budget = bench.budget;
+    const struct scratch_file trace = open_scratch_file();
+    bench_configure_size(&bench, "budget", bench.has_gpu ? CONTEST_BUDGET : budget);
+    const struct problem problem = oversized(&workload_spmv);
+    bench_configure(&bench, "trace", trace.path);
+    assert_int_equal(verdict_of(&problem, MANAGED, FOREVER), CORRECT);
+    bench_configure(&bench, "trace", NULL);
+    bench_configure_size(&bench, "budget", budget);
+    close(trace.descriptor);
+}
+
 CASE(every_contender_runs)
 {
     struct contender contenders[MOST_CONTENDERS];
@@ -162,12 +176,13 @@ int main(void)
     }
     bench_open(&bench, 0, 0);
 
-    struct CMUnitTest tests[WORKLOADS + 6] = {
+    struct CMUnitTest tests[WORKLOADS + 7] = {
         [WORKLOADS] = cmocka_unit_test(a_misplaced_block_gives_a_wrong_answer),
         cmocka_unit_test(a_late_run_is_stopped_and_the_next_is_sound),
         cmocka_unit_test(every_kernel_heeds_the_flag),
         cmocka_unit_test(recordings_hold_every_use),
         cmocka_unit_test(a_scan_starts_each_pass_cold),
+        cmocka_unit_test(lanes_that_part_and_mix_all_finish),
         cmocka_unit_test(every_contender_runs),
     };
     for (size_t index = 0; index < WORKLOADS; index++)

@@ -236,7 +236,11 @@ FERRY_INLINE unsigned ferry_peers(uint32_t key)
 {
     const unsigned active = __activemask();
 #if __CUDA_ARCH__ >= 700
-    return __match_any_sync(active, key);
+    /*
+     * The own bit is there anyway, but hides from ptxas that equal keys give equal masks. It would
+     * go on assuming that after groups of lanes had mixed, and skip a wait that some still need.
+     */
+    return __match_any_sync(active, key) | 1U << ferry_lane();
 #else
     const bool same = key == __shfl_sync(active, key, __ffs(active) - 1);
     return __all_sync(active, same) ? active : 1U << ferry_lane();
