@@ -1,4 +1,5 @@
 #include "bench.h"
+#include "workloads/workload.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -110,18 +111,31 @@ uint32_t pattern(size_t index)
     return mixed ^ mixed >> 15;
 }
 
+static uint32_t fill_part(const void *context, size_t first, size_t end)
+{
+    uint32_t *data = *(uint32_t *const *)context;
+    for (size_t index = first; index < end; index++)
+        data[index] = pattern(index);
+    return 0;
+}
+
 void fill_with_pattern(uint32_t *data, size_t size)
 {
-    for (size_t index = 0; index < size / sizeof *data; index++)
-        data[index] = pattern(index);
+    sum_in_parts(size / sizeof *data, fill_part, (const void *)&data);
+}
+
+static uint32_t sum_part(const void *context, size_t first, size_t end)
+{
+    uint32_t sum = 0;
+    (void)context;
+    for (size_t index = first; index < end; index++)
+        sum += pattern(index);
+    return sum;
 }
 
 uint32_t pattern_sum(size_t size)
 {
-    uint32_t sum = 0;
-    for (size_t index = 0; index < size / sizeof sum; index++)
-        sum += pattern(index);
-    return sum;
+    return sum_in_parts(size / sizeof(uint32_t), sum_part, NULL);
 }
 
 uint32_t *allocate_filled(size_t size)

@@ -78,17 +78,17 @@ void contest_problems(const struct bench *bench, const struct workload *const *c
 struct trial contest_run(struct bench *bench, const struct problem *problem,
                          const struct contender *contender, const struct trial *standard)
 {
-    if (contender->setting && bench_try_to_configure(bench, contender->setting, contender->value)) {
+    const ferry_device_info usual = bench->device;
+    struct trial trial = {.verdict = NOT_RUN};
+    if (contender->setting && bench_try_to_configure(bench, contender->setting, contender->value))
         (void)fprintf(stderr, "bench: %s is left out: %s\n", contender->name, ferry_last_error());
-        bench_configure(bench, contender->setting, NULL);
-        return (struct trial){.verdict = NOT_RUN};
-    }
-    const struct trial trial = trial_run(bench, problem, contender->memory,
-                                         standard ? PATIENCE * standard->duration : FOREVER);
-    if (contender->setting)
-        bench_configure(bench, contender->setting, NULL);
     else
-        bench_restart(bench);
+        trial = trial_run(bench, problem, contender->memory,
+                          standard ? PATIENCE * standard->duration : FOREVER);
+    /* Ferry starts again when it is next used, which may be with another setting. */
+    check(ferry_shutdown());
+    check(contender->setting ? ferry_configure(contender->setting, NULL) : 0);
+    bench->device = usual;
     return trial;
 }
 
