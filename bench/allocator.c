@@ -57,15 +57,14 @@ static void *load(const char *library, const char *name)
 
 /* ---- One thread's part of a sample ---- */
 
-struct workload {
+struct churning {
     unsigned threads;
     size_t live, pairs;
-    bool
-        bursts; /* it allocates all the objects and then frees them all, or replaces each in turn */
+    bool bursts; /* it allocates all and then frees all, instead of replacing each in turn */
 };
 
 struct worker {
-    struct workload workload;
+    struct churning churning;
     pthread_t thread;
     pthread_barrier_t *warm;
     double nanoseconds_each;
@@ -83,9 +82,9 @@ static double thread_nanoseconds(void)
 __attribute__((always_inline)) static inline void *
 churn(struct worker *worker, void *(*allocate)(size_t size), bool (*release)(void *object))
 {
-    const size_t live = worker->workload.live;
-    const size_t rounds = worker->workload.pairs / live;
-    const bool bursts = worker->workload.bursts;
+    const size_t live = worker->churning.live;
+    const size_t rounds = worker->churning.pairs / live;
+    const bool bursts = worker->churning.bursts;
     void **objects = (void **)calloc(live, sizeof *objects);
     bool correct = true;
     if (!objects)
@@ -148,7 +147,7 @@ static void *churn_cuda(void *argument)
 {
     struct worker *worker = argument;
     void *context;
-    worker->workload.pairs = CUDA_PAIRS;
+    worker->churning.pairs = CUDA_PAIRS;
     if (shared.cuDevicePrimaryCtxRetain(&context, 0) == 0)
         shared.cuCtxSetCurrent(context);
     return churn(worker, allocate_in_cuda, free_in_cuda);
@@ -156,15 +155,15 @@ static void *churn_cuda(void *argument)
 
 /* ---- The rows ---- */
 
-static double sample_with(void *(*run)(void *worker), struct workload workload, bool *correct)
+static double sample_with(void *(*run)(void *worker), struct churning churning, bool *correct)
 {
-    const unsigned threads = workload.threads;
+    const unsigned threads = churning.threads;
     struct worker workers[THREADS];
     pthread_barrier_t warm;
     double total = 0;
     pthread_barrier_init(&warm, NULL, threads);
     for (struct worker *worker = workers; worker < workers + threads; worker++) {
-        *worker = (struct worker){.workload = workload, .warm = &warm};
+        *worker = (struct worker){.churning = churning, .warm = &warm};
         check(os_start_thread(&worker->thread, "bench-churn", run, worker));
     }
     for (struct worker *worker = workers; worker < workers + threads; worker++) {
@@ -177,7 +176,7 @@ static double sample_with(void *(*run)(void *worker), struct workload workload, 
 }
 
 static struct result compare(const struct bench *bench, void *(*churn_baseline)(void *worker),
-                             struct workload workload)
+                             struct churning churning)
 {
     static const char ferry[] = "$ORIGIN/../src/libferry.so";
     LOAD(ferry, ferry_configure);
@@ -199,8 +198,8 @@ static struct result compare(const struct bench *bench, void *(*churn_baseline)(
     double ours[SAMPLES];
     double baseline[SAMPLES];
     for (int sample = 0; sample < SAMPLES; sample++) {
-        ours[sample] = sample_with(churn_ferry, workload, &correct);
-        baseline[sample] = sample_with(churn_baseline, workload, &correct);
+        ours[sample] = sample_with(churn_ferry, churning, &correct);
+        baseline[sample] = sample_with(churn_baseline, churning, &correct);
     }
     correct &= shared.ferry_shutdown() == 0;
     return measured(median(ours), median(baseline), correct);
@@ -208,52 +207,52 @@ static struct result compare(const struct bench *bench, void *(*churn_baseline)(
 
 struct result row_malloc(struct bench *bench)
 {
-    return compare(bench, churn_glibc, (struct workload){1, FEW_LIVE, PAIRS, false});
+    return compare(bench, churn_glibc, (struct churning){1, FEW_LIVE, PAIRS, false});
 }
 
 struct result row_malloc_threads(struct bench *bench)
 {
-    return compare(bench, churn_glibc, (struct workload){THREADS, FEW_LIVE, PAIRS, false});
+    return compare(bench, churn_glibc, (struct churning){THREADS, FEW_LIVE, PAIRS, false});
 }
 
 struct result row_malloc_4k(struct bench *bench)
 {
-    return compare(bench, churn_glibc, (struct workload){1, MANY_LIVE, FEWER_PAIRS, false});
+    return compare(bench, churn_glibc, (struct churning){1, MANY_LIVE, FEWER_PAIRS, false});
 }
 
 struct result row_malloc_4k_threads(struct bench *bench)
 {
-    return compare(bench, churn_glibc, (struct workload){THREADS, MANY_LIVE, FEWER_PAIRS, false});
+    return compare(bench, churn_glibc, (struct churning){THREADS, MANY_LIVE, FEWER_PAIRS, false});
 }
 
 struct result row_malloc_100k(struct bench *bench)
 {
-    return compare(bench, churn_glibc, (struct workload){1, MOST_LIVE, FEWER_PAIRS, false});
+    return compare(bench, churn_glibc, (struct churning){1, MOST_LIVE, FEWER_PAIRS, false});
 }
 
 struct result row_malloc_100k_threads(struct bench *bench)
 {
-    return compare(bench, churn_glibc, (struct workload){THREADS, MOST_LIVE, FEWER_PAIRS, false});
+    return compare(bench, churn_glibc, (struct churning){THREADS, MOST_LIVE, FEWER_PAIRS, false});
 }
 
 struct result row_malloc_burst_1k(struct bench *bench)
 {
-    return compare(bench, churn_glibc, (struct workload){1, SHORT_BURST, FEWER_PAIRS, true});
+    return compare(bench, churn_glibc, (struct churning){1, SHORT_BURST, FEWER_PAIRS, true});
 }
 
 struct result row_malloc_burst_1k_threads(struct bench *bench)
 {
-    return compare(bench, churn_glibc, (struct workload){THREADS, SHORT_BURST, FEWER_PAIRS, true});
+    return compare(bench, churn_glibc, (struct churning){THREADS, SHORT_BURST, FEWER_PAIRS, true});
 }
 
 struct result row_malloc_burst_10k(struct bench *bench)
 {
-    return compare(bench, churn_glibc, (struct workload){1, LONG_BURST, FEWER_PAIRS, true});
+    return compare(bench, churn_glibc, (struct churning){1, LONG_BURST, FEWER_PAIRS, true});
 }
 
 struct result row_malloc_burst_10k_threads(struct bench *bench)
 {
-    return compare(bench, churn_glibc, (struct workload){THREADS, LONG_BURST, FEWER_PAIRS, true});
+    return compare(bench, churn_glibc, (struct churning){THREADS, LONG_BURST, FEWER_PAIRS, true});
 }
 
 struct result row_malloc_cuda(struct bench *bench)
@@ -265,5 +264,5 @@ struct result row_malloc_cuda(struct bench *bench)
     LOAD(driver, cuCtxSetCurrent);
     LOAD(driver, cuMemAlloc_v2);
     LOAD(driver, cuMemFree_v2);
-    return compare(bench, churn_cuda, (struct workload){1, FEW_LIVE, PAIRS, false});
+    return compare(bench, churn_cuda, (struct churning){1, FEW_LIVE, PAIRS, false});
 }

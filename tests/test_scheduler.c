@@ -143,6 +143,8 @@ static bool keep_if_told(void *state, ferry_block block)
     return keeps;
 }
 
+static const ferry_policy told = {.name = "told", .will_keep = keep_if_told};
+
 static bool hit_brings_a_lease(struct scheduler *s)
 {
     scheduler_hear(s, &(struct message){0, false, s->stats.launches}, 1);
@@ -160,7 +162,6 @@ static void start_next_launch(struct scheduler *s)
 /* Block 0 is offered, and only then kept. */
 static void start_keeping_late(struct scheduler *s)
 {
-    static const ferry_policy told = {.name = "told", .will_keep = keep_if_told};
     start_evicting_by(s, &told);
     keeps = false;
     assert_true(try_upload(s, 0));
@@ -233,7 +234,6 @@ static ferry_placement place_to_stay(void *state, const ferry_event *miss)
 
 CASE(a_duplicate_goes_back_into_use_even_if_it_is_not_kept)
 {
-    static const ferry_policy told = {.name = "told", .will_keep = keep_if_told};
     static const ferry_policy to_stay = {.name = "to stay", .place = place_to_stay};
     struct scheduler s;
     start_evicting_by(&s, &told);
