@@ -2,6 +2,7 @@
 #ifndef API_API_H
 #define API_API_H
 
+#include "base/cancel.h"
 #include "runtime/launch.h"
 
 /* Starts the runtime if it is not up. */

@@ -16,6 +16,7 @@ static size_t threads_for(const struct runtime *runtime, size_t size)
 
 int ferry_memset(void *ptr, int byte, size_t size, ferry_stream *stream)
 {
+    DEFER_CANCELLATION;
     struct range range;
     int error = size ? api_find_range(__func__, ptr, size, &range) : 0;
     if (error || !size || (error = api_check_stream(__func__, range.runtime, &stream)))
@@ -60,6 +61,7 @@ static int copy_by_staging(struct runtime *runtime, char *to, const char *from, 
 
 int ferry_memcpy(void *to, const void *from, size_t size, ferry_stream *stream)
 {
+    DEFER_CANCELLATION;
     struct runtime *runtime;
     bool by_kernel = true;
     int error = size ? api_runtime(&runtime) : 0;

@@ -55,6 +55,7 @@ static struct mapped_file mapping_from(struct runtime *runtime, ferry_block id)
 
 int ferry_flush(const void *ptr, size_t size)
 {
+    DEFER_CANCELLATION;
     struct range range;
     int error = size ? api_find_range(__func__, ptr, size, &range) : 0;
     if (error || !size)
@@ -150,6 +151,7 @@ static int map_file(const char *path, ferry_file_mode mode, void **ptr, uint64_t
 
 int ferry_map_file(const char *path, ferry_file_mode mode, void **ptr, size_t *size)
 {
+    DEFER_CANCELLATION;
     if (!path || !ptr || !size)
         return error_set(EINVAL, "%s: the path or the pointer for a result is NULL", __func__);
     if (mode < FERRY_FILE_READ_ONLY || mode > FERRY_FILE_SHARED)

@@ -70,6 +70,7 @@ static int submit_work(struct runtime *runtime, ferry_stream *stream, const stru
 
 int ferry_prefetch(const void *ptr, size_t size, int location, ferry_stream *stream)
 {
+    DEFER_CANCELLATION;
     struct range range;
     int error = api_check_location(__func__, location);
     if (error || !size || (error = api_find_range(__func__, ptr, size, &range)) ||
@@ -105,6 +106,7 @@ static struct block_range blocks_inside(const struct range *range)
 
 int ferry_discard(void *ptr, size_t size, ferry_stream *stream)
 {
+    DEFER_CANCELLATION;
     struct range range;
     int error = size ? api_find_range(__func__, ptr, size, &range) : 0;
     if (error || !size || (error = api_check_stream(__func__, range.runtime, &stream)))
@@ -127,6 +129,7 @@ int ferry_discard(void *ptr, size_t size, ferry_stream *stream)
 
 int ferry_advise(const void *ptr, size_t size, ferry_advice advice, int location)
 {
+    DEFER_CANCELLATION;
     enum advice_field field = ADVICE_PREFERRED;
     uint8_t value = 0;
     int error = 0;
@@ -161,6 +164,7 @@ int ferry_advise(const void *ptr, size_t size, ferry_advice advice, int location
 
 int ferry_attach(const void *ptr, ferry_attachment attachment, ferry_stream *stream)
 {
+    DEFER_CANCELLATION;
     if (attachment != FERRY_ATTACH_GLOBAL && attachment != FERRY_ATTACH_HOST &&
         attachment != FERRY_ATTACH_SINGLE)
         return error_set(EINVAL, "%s: unknown attachment %d", __func__, (int)attachment);
@@ -194,6 +198,7 @@ static size_t count_device_bytes(const struct range *range)
 
 int ferry_query(const void *ptr, size_t size, ferry_range_info *info, size_t info_size)
 {
+    DEFER_CANCELLATION;
     struct range range;
     const int error = api_find_range(__func__, ptr, size, &range);
     if (error)

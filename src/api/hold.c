@@ -52,6 +52,7 @@ static int hold(struct runtime *runtime, struct block_range blocks, ferry_access
 
 int ferry_host_acquire(const void *ptr, size_t size, ferry_access access)
 {
+    DEFER_CANCELLATION;
     if (access != FERRY_READ && access != FERRY_WRITE && access != (FERRY_READ | FERRY_WRITE))
         return error_set(EINVAL, "%s: the access must be FERRY_READ or FERRY_WRITE", __func__);
     struct range range;
@@ -70,6 +71,7 @@ int ferry_host_acquire(const void *ptr, size_t size, ferry_access access)
 
 int ferry_host_release(const void *ptr, size_t size)
 {
+    DEFER_CANCELLATION;
     struct range range;
     const int error = size ? api_find_range(__func__, ptr, size, &range) : 0;
     if (error || !size)

@@ -7,6 +7,7 @@
 
 int ferry_set_label(const void *ptr, const char *label)
 {
+    DEFER_CANCELLATION;
     if (!label)
         return error_set(EINVAL, "%s: the label is NULL", __func__);
     struct range range;

@@ -112,6 +112,7 @@ int ferry_owns(const void *ptr)
 
 int ferry_configure(const char *name, const char *value)
 {
+    DEFER_CANCELLATION;
     if (!name)
         return error_set(EINVAL, "%s: the name is NULL", __func__);
     if (is_orphan)
@@ -128,6 +129,7 @@ int ferry_configure(const char *name, const char *value)
 
 int ferry_shutdown(void)
 {
+    DEFER_CANCELLATION;
     if (is_orphan)
         return refuse_orphan();
     int error = 0;

@@ -49,6 +49,7 @@ int api_allocate(struct runtime *runtime, size_t size, size_t alignment, bool ze
 __attribute__((noinline)) static void *allocate_from_heap(size_t size, size_t alignment,
                                                           bool zeroed)
 {
+    DEFER_CANCELLATION;
     struct runtime *runtime;
     struct allocation allocation;
     int error = api_runtime(&runtime);
@@ -144,6 +145,7 @@ static void ask_for_episode_end(struct runtime *runtime)
 
 __attribute__((noinline)) static int free_to_heap(const char *call, void *ptr)
 {
+    DEFER_CANCELLATION;
     struct runtime *runtime;
     struct allocation allocation;
     int error = ptr ? api_runtime(&runtime) : 0;
@@ -187,6 +189,7 @@ int ferry_free(void *ptr)
 
 void *ferry_realloc(void *ptr, size_t size)
 {
+    DEFER_CANCELLATION;
     if (!ptr)
         return ferry_malloc(size);
     struct runtime *runtime;

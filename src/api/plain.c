@@ -59,6 +59,7 @@ int ferry_plain_end(void *cuda_stream)
 
 int ferry_stream_get_cuda(ferry_stream *stream, void **cuda_stream)
 {
+    DEFER_CANCELLATION;
     struct runtime *runtime;
     int error = api_runtime(&runtime);
     if (error || (error = api_check_stream(__func__, runtime, &stream)))

@@ -8,6 +8,7 @@
 
 int ferry_get_device_info(int device, ferry_device_info *info, size_t info_size)
 {
+    DEFER_CANCELLATION;
     struct runtime *runtime;
     int error = api_check_device(__func__, device);
     if (error || (error = api_runtime(&runtime)))
@@ -21,6 +22,7 @@ int ferry_get_device_info(int device, ferry_device_info *info, size_t info_size)
 
 int ferry_get_stats(int device, ferry_stats *stats, size_t stats_size)
 {
+    DEFER_CANCELLATION;
     struct runtime *runtime;
     int error = api_check_device(__func__, device);
     if (error || (error = api_runtime(&runtime)))

@@ -19,11 +19,13 @@ static int create(const char *call, int device, enum queue_kind kind, void *nati
 
 int ferry_stream_create(int device, ferry_stream **stream)
 {
+    DEFER_CANCELLATION;
     return create(__func__, device, QUEUE_KIND_OWN, NULL, stream);
 }
 
 int ferry_stream_wrap(int device, void *cuda_stream, ferry_stream **stream)
 {
+    DEFER_CANCELLATION;
     return create(__func__, device, QUEUE_KIND_WRAPPED, cuda_stream, stream);
 }
 
@@ -35,6 +37,7 @@ static int find_stream(const char *call, struct runtime **runtime, ferry_stream 
 
 int ferry_stream_destroy(ferry_stream *stream)
 {
+    DEFER_CANCELLATION;
     if (!stream)
         return 0;
     struct runtime *runtime;
@@ -50,6 +53,7 @@ int ferry_stream_destroy(ferry_stream *stream)
 
 int ferry_stream_sync(ferry_stream *stream)
 {
+    DEFER_CANCELLATION;
     struct runtime *runtime;
     const int error = find_stream(__func__, &runtime, &stream);
     if (error)
@@ -60,6 +64,7 @@ int ferry_stream_sync(ferry_stream *stream)
 
 int ferry_sync(void)
 {
+    DEFER_CANCELLATION;
     struct runtime *runtime;
     const int error = api_runtime(&runtime);
     if (error)
@@ -81,6 +86,7 @@ static int check_abi(const char *name, uint32_t abi)
 int ferry_launch(const ferry_kernel *kernel, size_t max_threads, const void *args,
                  ferry_stream *stream)
 {
+    DEFER_CANCELLATION;
     if (!kernel || !args)
         return error_set(EINVAL, "%s: the kernel or its arguments are NULL", __func__);
     struct runtime *runtime;
