@@ -1,5 +1,6 @@
 /* The fault handler beside the rest of the process: other handlers, real crashes and forks. */
 #include "backend/emulated.h"
+#include "host/fault.h"
 #include "runtime/launch.h"
 #include "support/child.h"
 #include "support/workload.h"
@@ -133,6 +134,69 @@ CASE(a_signal_handler_may_read_during_launches_and_syncs)
     assert_true(cpu_sees(updated, 1, updates));
 }
 
+static sigjmp_buf way_out;
+
+static void jump_away(int number)
+{
+    siglongjmp(way_out, number);
+}
+
+static void end_thread(int number)
+{
+    (void)number;
+    pthread_exit(NULL);
+}
+
+static void *read_until_stopped(void *word)
+{
+    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); // NOLINT(cert-pos47-c)
+    if (!sigsetjmp(way_out, true))
+        require(*(volatile uint32_t *)word && !"the read was served");
+    return NULL;
+}
+
+/* Stops a thread that waits in a fault: by the handler if there is one, and else by cancelling. */
+static void abandon_faults(void (*handler)(int))
+{
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+    skip_because("the sanitizers lose track of a thread that leaves nested handlers");
+#endif
+    skip_unless_emulated();
+    start_on_demand(8);
+    const struct array array = new_array(1);
+    require(signal(SIGUSR1, handler) != SIG_ERR);
+    for (uint32_t round = 0; round <= FAULT_SLOTS; round++) {
+        move_to(array, 0);
+        gpu_fill(array, round, NULL);
+        assert_ok(ferry_sync());
+
+        pthread_t thread;
+        const uint64_t faults = stats().cpu_faults;
+        emulated_stall_copies(true);
+        require(pthread_create(&thread, NULL, read_until_stopped, array.words) == 0);
+        wait_until(stats().cpu_faults > faults);
+        require((handler ? pthread_kill(thread, SIGUSR1) : pthread_cancel(thread)) == 0);
+        pthread_join(thread, NULL);
+        emulated_stall_copies(false);
+        assert_true(cpu_sees(array, round, 0));
+    }
+}
+
+CASE(jumping_out_of_a_fault_leaks_no_slot)
+{
+    abandon_faults(jump_away);
+}
+
+CASE(exiting_in_a_fault_leaks_no_slot)
+{
+    abandon_faults(end_thread);
+}
+
+CASE(cancellation_in_a_fault_leaks_no_slot)
+{
+    abandon_faults(NULL);
+}
+
 static void write_to_a_forbidden_page(void)
 {
     *(volatile char *)managed(1) = 1;
@@ -242,6 +306,9 @@ int main(int argc, char **argv)
         RUNTIME_TEST(foreign_faults_reach_the_earlier_handler),
         RUNTIME_TEST(shutdown_restores_the_earlier_handler),
         RUNTIME_TEST(a_signal_handler_may_read_during_launches_and_syncs),
+        RUNTIME_TEST(jumping_out_of_a_fault_leaks_no_slot),
+        RUNTIME_TEST(exiting_in_a_fault_leaks_no_slot),
+        RUNTIME_TEST(cancellation_in_a_fault_leaks_no_slot),
         RUNTIME_TEST(a_real_crash_still_crashes),
         RUNTIME_TEST(a_use_after_free_crashes),
         RUNTIME_TEST(a_fault_that_cannot_be_served_is_a_bus_error),

@@ -8,18 +8,27 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #define STANDBY_AFTER_NS (2 * MILLISECOND)
 
 _Thread_local unsigned fault_open_launches;
 _Thread_local bool fault_has_launched;
 
-/* Static, so that a handler which another signal abandons leaves nothing dangling. */
+/*
+ * A thread may never come back for its answer: a signal handler can jump out of the wait, or end
+ * the thread. So the answer frees the slot, and a thread knows its own answer by a ticket.
+ */
 static struct slot {
     _Alignas(64) struct fault fault;
-    _Atomic uint32_t answer;
+    _Atomic uint32_t ticket; /* of the fault that is answered next */
     atomic_bool asleep;
+    _Atomic struct refusal {
+        uint32_t ticket;
+        enum fault_answer answer;
+    } refusal; /* the last answer that was not FAULT_SERVED */
 } slots[FAULT_SLOTS];
 static _Atomic uint64_t claimed;
 static _Atomic uint64_t posted;
@@ -30,42 +39,59 @@ static bool orphaned;
 
 /* ---- Faults in the arena ---- */
 
-static unsigned claim_slot(void)
+/* By the system call, since the C library would leave out the signal that cancels a thread. */
+static uint64_t exchange_mask(uint64_t mask)
 {
-    for (;;) {
-        uint64_t taken = claimed;
-        if (taken == UINT64_MAX) {
-            os_sleep(100 * MICROSECOND);
-            continue;
-        }
-        const unsigned index = (unsigned)__builtin_ctzll(~taken);
-        if (atomic_compare_exchange_weak(&claimed, &taken, taken | UINT64_C(1) << index))
-            return index;
+    uint64_t before;
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &before, sizeof mask);
+    return before;
+}
+
+/* NULL if every slot is taken. A thread that left halfway would lose the slot, or the wake-up. */
+static struct slot *post(const struct fault *fault, uint32_t *ticket)
+{
+    const uint64_t mask = exchange_mask(UINT64_MAX);
+    uint64_t taken = claimed;
+    while (~taken && !atomic_compare_exchange_weak(&claimed, &taken, taken | (taken + 1)))
+        continue;
+    struct slot *slot = ~taken ? &slots[__builtin_ctzll(~taken)] : NULL;
+    if (slot) {
+        slot->fault = *fault;
+        *ticket = slot->ticket;
+        posted |= UINT64_C(1) << (slot - slots);
+        doorbell_ring(config.service);
     }
+    exchange_mask(mask);
+    return slot;
+}
+
+static void call_standby(void)
+{
+    const uint64_t mask = exchange_mask(UINT64_MAX);
+    doorbell_ring(config.standby);
+    exchange_mask(mask);
 }
 
 static enum fault_answer post_and_wait(struct fault fault)
 {
-    const unsigned index = claim_slot();
-    struct slot *slot = &slots[index];
+    struct slot *slot;
+    uint32_t ticket;
     fault.waiter = fault_waiter();
-    slot->fault = fault;
-    slot->answer = FAULT_UNANSWERED;
-    slot->asleep = false;
-    posted |= UINT64_C(1) << index;
-    doorbell_ring(config.service);
+    while (!(slot = post(&fault, &ticket)))
+        os_sleep(100 * MICROSECOND);
 
-    while (!slot->answer && os_now() - fault.waiter.since < config.spin_ns)
+    while (slot->ticket == ticket && os_now() - fault.waiter.since < config.spin_ns)
         os_relax();
-    for (uint64_t timeout = STANDBY_AFTER_NS; !slot->answer; timeout = MIN(2 * timeout, SECOND)) {
+    for (uint64_t timeout = STANDBY_AFTER_NS; slot->ticket == ticket;
+         timeout = MIN(2 * timeout, SECOND)) {
         slot->asleep = true;
-        os_wait(&slot->answer, FAULT_UNANSWERED, timeout);
-        if (!slot->answer)
-            doorbell_ring(config.standby);
+        os_wait(&slot->ticket, ticket, timeout);
+        if (slot->ticket == ticket)
+            call_standby();
     }
-    const enum fault_answer answer = slot->answer;
-    claimed &= ~(UINT64_C(1) << index);
-    return answer;
+    /* If a later refusal has replaced this fault's, the access is tried, and refused, again. */
+    const struct refusal refusal = slot->refusal;
+    return refusal.ticket == ticket ? refusal.answer : FAULT_SERVED;
 }
 
 /* Returns false for an instruction fetch, which no protection of ours would allow. */
@@ -138,6 +164,7 @@ static void handle(int number, siginfo_t *info, void *context)
 int fault_install(const struct fault_config *new_config)
 {
     config = *new_config;
+    claimed = 0; /* an earlier runtime may have left abandoned faults unanswered */
     arena_size = config.size;
     const int error = chain_install(handle);
     if (!error && preloaded)
@@ -150,6 +177,7 @@ void fault_uninstall(void)
     if (preloaded)
         preloaded->set_arena(config.base, 0);
     arena_size = 0;
+    posted = 0;
     chain_uninstall();
 }
 
@@ -158,9 +186,14 @@ void fault_orphan(void)
     orphaned = true;
 }
 
-uint64_t fault_take(void)
+uint64_t fault_posted(void)
 {
-    return posted ? atomic_exchange(&posted, 0) : 0;
+    return posted;
+}
+
+uint64_t fault_take(uint64_t wanted)
+{
+    return posted & wanted ? atomic_fetch_and(&posted, ~wanted) & wanted : 0;
 }
 
 struct fault *fault_at(unsigned slot)
@@ -170,7 +203,13 @@ struct fault *fault_at(unsigned slot)
 
 void fault_answer(unsigned slot, enum fault_answer answer)
 {
-    slots[slot].answer = answer;
-    if (slots[slot].asleep)
-        os_wake(&slots[slot].answer);
+    struct slot *answered = &slots[slot];
+    const struct refusal last = answered->refusal;
+    /* Tickets wrap around, so an old refusal may bear this one. */
+    if (answer != FAULT_SERVED || last.ticket == answered->ticket)
+        answered->refusal = (struct refusal){answered->ticket, answer};
+    answered->ticket++;
+    if (answered->asleep && atomic_exchange(&answered->asleep, false))
+        os_wake(&answered->ticket);
+    claimed &= ~(UINT64_C(1) << slot);
 }

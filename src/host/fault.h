@@ -10,9 +10,9 @@
 
 /* Threads beyond this many wait for a slot. */
 #define FAULT_SLOTS 64
+#define FAULT_ALL_SLOTS UINT64_MAX
 
 enum fault_answer {
-    FAULT_UNANSWERED,
     FAULT_SERVED,
     FAULT_FOREIGN,  /* nothing is allocated there */
     FAULT_UNSERVED, /* the access raises SIGBUS */
@@ -55,8 +55,11 @@ void fault_uninstall(void);
 /* In the child of a fork: says why an access to the arena fails, where it would wait for ever. */
 void fault_orphan(void);
 
-/* One bit for each slot that has been posted since the last call. */
-uint64_t fault_take(void);
+/* One bit for each slot that has been posted and not yet taken. */
+uint64_t fault_posted(void);
+/* Takes the posted slots among `wanted`, and returns those. Each goes to one caller. */
+uint64_t fault_take(uint64_t wanted);
+/* Valid from taking the slot until answering it, which frees it for the next fault. */
 struct fault *fault_at(unsigned slot);
 void fault_answer(unsigned slot, enum fault_answer answer);
 

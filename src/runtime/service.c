@@ -102,7 +102,7 @@ static void *run_standby(void *argument)
         runtime_lock_quietly(runtime);
         if (s->tier.blocks)
             stream_hear_kernels(runtime);
-        serve_cpu_faults(runtime, fault_take());
+        serve_cpu_faults(runtime, fault_take(FAULT_ALL_SLOTS));
         while (runtime_close_ahead(runtime))
             continue;
         const bool watches = s->tier.blocks && (!scheduler_is_idle(s) || tier_has_work(s));
@@ -192,7 +192,7 @@ static enum outlook step(struct runtime *runtime, const struct findings *finding
 /* Launches last: what the scheduler knows of them must be newer than the faults and batches. */
 static bool look_around(struct runtime *runtime, bool has_business, struct findings *findings)
 {
-    findings->faults = fault_take();
+    findings->faults = fault_take(FAULT_ALL_SLOTS);
     bool news = findings->faults || table_has_messages(&runtime->table);
     const int transfer_error = transfers_poll(&runtime->transfers, &news);
     const int stream_error = stream_poll_all(runtime, &news);
