@@ -20,6 +20,7 @@ python.install_sources(
   'ferry/_library.py',
   'ferry/_ranks.py',
   'ferry/_runtime.py',
+  'ferry/_write_back.py',
   'ferry/py.typed',
   subdir: 'ferry',
 )

@@ -21,6 +21,7 @@ sources = files(
   'runtime/plain.c',
   'runtime/observation.c',
   'runtime/pool.c',
+  'runtime/pool_files.c',
   'runtime/pool_port.c',
   'runtime/runtime.c',
   'runtime/service.c',

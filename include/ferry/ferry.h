@@ -54,15 +54,16 @@ FERRY_API int ferry_host_release(const void *ptr, size_t size);
 typedef enum ferry_file_mode {
     FERRY_FILE_READ_ONLY = 1, /* a write by the CPU crashes; one by a kernel is private */
     FERRY_FILE_PRIVATE = 2,   /* writes never reach the file */
-    FERRY_FILE_SHARED = 3,    /* they reach it by the next flush, free, shutdown or exit */
+    FERRY_FILE_SHARED = 3,    /* changed bytes reach it by the next flush, free or exit */
 } ferry_file_mode;
 
 /*
  * Makes a whole file into an allocation, which is read as it is used. For a shared one, ferry_free
- * waits for all streams and for the writes, and leaves it mapped if those fail.
+ * waits for all streams and for the writes, and leaves it mapped if those fail. A shutdown writes
+ * it back too. The child of a fork can read a read-only one.
  */
 FERRY_API int ferry_map_file(const char *path, ferry_file_mode mode, void **ptr, size_t *size);
-/* Waits for all streams, writes the range's dirty blocks, and returns once they are durable. */
+/* Waits for all streams, writes the range's changes, and returns once they are durable. */
 FERRY_API int ferry_flush(const void *ptr, size_t size);
 
 /* ---- Streams: work in one runs in order, and streams overlap. NULL is the default stream. ---- */

@@ -31,7 +31,13 @@ class _MappedArray(ManagedArray):
         address, size = ctypes.c_void_p(), ctypes.c_size_t()
         results = ctypes.byref(address), ctypes.byref(size)
         check(library().ferry_map_file(os.fsencode(path), _MODES[mode], *results))
-        self._own(address.value or 0, layout.offset)
+        # An empty array would start just past the end of its allocation.
+        self._own(address.value or 0, layout.offset if self.nbytes else 0)
+        if mode == "r+":
+            # Other programs need not pay for importing multiprocessing.
+            from . import _write_back
+
+            _write_back.at_end_of_worker(self, os.fspath(path))
 
 
 def open_npy(path: str | os.PathLike[str], mode: Literal["r", "c", "r+"] = "r") -> ManagedArray:

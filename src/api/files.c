@@ -10,9 +10,13 @@
 
 /* ---- Flushing ---- */
 
-static int kernels_are_in_the_way(void)
+/* Moves past what has failed, so that as much as possible still reaches the file. */
+static void skip_failure(struct flush *flush)
 {
-    return error_set(EBUSY, "a mapped file lacks the writes of kernels that are still running");
+    if (flush->recalled < flush->end)
+        flush->recalled = flush->end;
+    else
+        flush->written++;
 }
 
 static int write_out(struct runtime *runtime, struct block_range blocks, uint64_t stall_limit)
@@ -20,22 +24,19 @@ static int write_out(struct runtime *runtime, struct block_range blocks, uint64_
     struct flush flush = {blocks.first, blocks.first, blocks.first, blocks.first, blocks.end};
     struct patience patience = {.length = stall_limit};
     sigset_t signals;
-    int error;
-    int incomplete = 0;
+    int failure = 0;
     runtime_lock(runtime, &signals);
-    while ((error = tier_flush(&runtime->scheduler, &flush)) == -EAGAIN) {
+    for (int error; (error = tier_flush(&runtime->scheduler, &flush));) {
         /* The disk is waited for however slow it is. */
         if (runtime->scheduler.tier.moving)
             patience.since = 0;
-        if (runtime_wait_for_copies(runtime, &patience, &signals))
+        if (error == -EAGAIN && runtime_wait_for_copies(runtime, &patience, &signals))
             continue;
-        incomplete = kernels_are_in_the_way();
-        if (flush.recalled == flush.end)
-            break;
-        flush.recalled = flush.end;
+        failure = error == -EAGAIN ? error_set(EBUSY, "kernels are still running") : error;
+        skip_failure(&flush);
     }
     runtime_unlock(runtime, &signals);
-    return error && error != -EAGAIN ? error : incomplete;
+    return failure;
 }
 
 /* The first live mapping that ends after a block. Its `file` is NULL if there is none. */
@@ -43,11 +44,20 @@ static struct mapped_file mapping_from(struct runtime *runtime, ferry_block id)
 {
     struct allocation allocation;
     pthread_mutex_lock(&runtime->heap_lock);
-    const struct mapped_file *file = runtime->pool.files;
+    const struct mapped_file *file = pool_file_from(&runtime->pool, id);
     while (file &&
-           (file->end <= id ||
-            !heap_find(&runtime->heap, file->first * runtime->settings.block_size, &allocation)))
-        file = file->next;
+           !heap_find(&runtime->heap, file->first * runtime->settings.block_size, &allocation))
+        file = pool_file_from(&runtime->pool, file->end);
+    const struct mapped_file found = file ? *file : (struct mapped_file){0};
+    pthread_mutex_unlock(&runtime->heap_lock);
+    return found;
+}
+
+/* Likewise the one that has a block, which may have been freed. */
+static struct mapped_file mapping_at(struct runtime *runtime, ferry_block id)
+{
+    pthread_mutex_lock(&runtime->heap_lock);
+    const struct mapped_file *file = pool_file_at(&runtime->pool, id);
     const struct mapped_file found = file ? *file : (struct mapped_file){0};
     pthread_mutex_unlock(&runtime->heap_lock);
     return found;
@@ -62,8 +72,8 @@ int ferry_flush(const void *ptr, size_t size)
         return error;
     struct runtime *runtime = range.runtime;
     const struct block_range blocks = runtime_blocks_around(runtime, range.offset, size);
-    const struct mapped_file mapped = mapping_from(runtime, blocks.first);
-    if (!mapped.file || mapped.first > blocks.first)
+    const struct mapped_file mapped = mapping_at(runtime, blocks.first);
+    if (!mapped.file)
         return error_set(EINVAL, "%s: %p is not in a mapped file", __func__, ptr);
     if (mapped.mode != FERRY_FILE_SHARED)
         return 0;
@@ -79,11 +89,28 @@ int files_prepare_free(struct runtime *runtime, const void *ptr)
         return 0;
     const size_t block_size = runtime->settings.block_size;
     const size_t offset = (size_t)((const char *)ptr - runtime->arena.base);
-    const struct mapped_file mapped = mapping_from(runtime, (ferry_block)(offset / block_size));
-    if (mapped.mode != FERRY_FILE_SHARED || mapped.first * block_size != offset)
+    const struct mapped_file mapped = mapping_at(runtime, (ferry_block)(offset / block_size));
+    if (mapped.mode != FERRY_FILE_SHARED || mapped.first * block_size != offset ||
+        mapping_from(runtime, mapped.first).file != mapped.file)
         return 0;
     stream_wait(runtime, NULL);
     return write_out(runtime, (struct block_range){mapped.first, mapped.end}, FOREVER);
+}
+
+/* An exit tries more than once, and must name each file once. */
+static int report_loss(struct runtime *runtime, ferry_block first, int error)
+{
+    pthread_mutex_lock(&runtime->heap_lock);
+    struct mapped_file *mapped = pool_file_at(&runtime->pool, first);
+    if (mapped) {
+        error_set(-error, "writes to %s are lost: %s", store_name(mapped->file),
+                  ferry_last_error());
+        if (!mapped->loss_reported)
+            error_print(ferry_last_error());
+        mapped->loss_reported = true;
+    }
+    pthread_mutex_unlock(&runtime->heap_lock);
+    return error;
 }
 
 int files_write_back(struct runtime *runtime, uint64_t stall_limit)
@@ -96,16 +123,23 @@ int files_write_back(struct runtime *runtime, uint64_t stall_limit)
         const struct block_range blocks = {mapped.first, mapped.end};
         const int error =
             mapped.mode == FERRY_FILE_SHARED ? write_out(runtime, blocks, stall_limit) : 0;
-        failure = error ? error : failure;
+        failure = error ? report_loss(runtime, mapped.first, error) : failure;
     }
     return failure;
 }
 
 /* ---- Mapping ---- */
 
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, pool_files_after_fork);
+}
+
 static int attach(struct runtime *runtime, const char *path, struct mapped_file *mapped,
                   uint64_t *length)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
     /* The program may have closed them since Ferry started. */
     descriptors_fill_standard();
     pthread_mutex_lock(&runtime->heap_lock);
@@ -137,6 +171,7 @@ static int map_file(const char *path, ferry_file_mode mode, void **ptr, uint64_t
         return error;
     }
 
+    mapped->length = *length;
     struct allocation allocation;
     error =
         api_allocate(runtime, *length, runtime->settings.block_size, false, mapped, &allocation);

@@ -50,17 +50,14 @@ static void grow(struct runtime *runtime, size_t blocks)
 /* Moves *start past any mapped file, and returns where the next one begins. */
 static size_t find_gap(struct runtime *runtime, size_t *start)
 {
-    size_t end = SIZE_MAX;
+    const struct bitset *taken = &runtime->pool.file_blocks;
+    const size_t size = block_size(runtime);
     pthread_mutex_lock(&runtime->heap_lock);
-    for (const struct mapped_file *file = runtime->pool.files; file && end == SIZE_MAX;
-         file = file->next) {
-        if (file->first * block_size(runtime) > *start)
-            end = file->first * block_size(runtime);
-        else
-            *start = MAX(*start, file->end * block_size(runtime));
-    }
+    const ferry_block first = bitset_next_absent(taken, (ferry_block)(*start / size));
+    const ferry_block end = bitset_next(taken, first);
     pthread_mutex_unlock(&runtime->heap_lock);
-    return end;
+    *start = MAX(*start, first * size);
+    return end * size;
 }
 
 int pool_pin_others(struct runtime *runtime, size_t start, size_t end)
@@ -79,15 +76,6 @@ int pool_pin_others(struct runtime *runtime, size_t start, size_t end)
 
 /* ---- Allocations ---- */
 
-/* The link to the first file that starts at or after a block. */
-static struct mapped_file **find_file(struct pool *pool, ferry_block first)
-{
-    struct mapped_file **link = &pool->files;
-    while (*link && (*link)->first < first)
-        link = &(*link)->next;
-    return link;
-}
-
 bool pool_admit(struct runtime *runtime, ferry_block first, ferry_block end,
                 struct pooling *pooling)
 {
@@ -96,33 +84,10 @@ bool pool_admit(struct runtime *runtime, ferry_block first, ferry_block end,
     if (!file && !pool->takes_all)
         return false;
     *pooling = (struct pooling){file, file ? file->mode : 0};
-    if (file) {
-        struct mapped_file **link = find_file(pool, first);
-        file->first = first;
-        file->end = end;
-        file->next = *link;
-        *link = file;
-    }
+    if (file)
+        pool_add_file(runtime, file, first, end);
     grow(runtime, end - first);
     return true;
-}
-
-bool pool_has_file_at(struct runtime *runtime, size_t offset)
-{
-    const ferry_block id = (ferry_block)(offset / block_size(runtime));
-    const struct mapped_file *file = *find_file(&runtime->pool, id);
-    return file && file->first == id;
-}
-
-void pool_release(struct runtime *runtime, ferry_block first)
-{
-    struct mapped_file **link = find_file(&runtime->pool, first);
-    struct mapped_file *file = *link;
-    if (!file || file->first != first)
-        return;
-    *link = file->next;
-    store_detach(file->file);
-    free(file);
 }
 
 /* ---- Opening and closing ---- */
@@ -153,7 +118,7 @@ static int make_memory(struct runtime *runtime)
     pool->window.users = pool->window.slots + runtime->table.blocks;
     pool->window.written = (uint8_t *)(pool->window.users + runtime->table.blocks);
     pool->requests = calloc(pool->size / block_size(runtime), sizeof *pool->requests);
-    return pool->requests ? 0 : error_no_memory();
+    return pool->requests ? pool_files_init(runtime) : error_no_memory();
 }
 
 static int open_store(struct runtime *runtime)
@@ -182,7 +147,7 @@ static int start_tier(struct runtime *runtime)
     runtime_lock(runtime, &signals);
     const int error = tier_init(&runtime->scheduler, (uint32_t)(pool->size / block_size(runtime)),
                                 pool->window, pool_port(runtime));
-    runtime->transfers.pool = pool->window.pool;
+    runtime->transfers.pool = pool;
     pool->open = !error;
     pool->launches_before = runtime->scheduler.stats.launches;
     pool->blocks_before = runtime->scheduler.directory.end;
@@ -231,8 +196,6 @@ void pool_stop(struct runtime *runtime)
     while (runtime->scheduler.tier.moving)
         runtime_wait(runtime, &signals);
     runtime_unlock(runtime, &signals);
-    while (pool->files)
-        pool_release(runtime, pool->files->first);
     store_close(pool->store);
     pool->store = NULL;
 }
@@ -243,6 +206,7 @@ void pool_close(struct runtime *runtime)
     struct backend *backend = runtime->backend;
     if (!pool->size)
         return;
+    pool_files_destroy(runtime);
     free(pool->requests);
     backend->ops->free_mapped(backend, pool->window.slots, window_bytes(runtime));
     for (size_t offset = 0; backend->ops->pin && offset < pool->pinned; offset += ARENA_EXTENT)

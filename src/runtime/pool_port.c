@@ -28,20 +28,27 @@ static void clear_slot(void *context, uint32_t slot)
     memset(slot_address(runtime, slot), 0, runtime->settings.block_size);
 }
 
+static uint64_t offset_in(const struct runtime *runtime, const struct mapped_file *mapped,
+                          ferry_block id)
+{
+    return (id - mapped->first) * runtime->settings.block_size;
+}
+
 static void add_move(void *context, const struct tier_move *move)
 {
     struct runtime *runtime = context;
     struct pool *pool = &runtime->pool;
     const struct mapped_file *mapped = move->file;
+    const size_t size = runtime->settings.block_size;
     struct store_request *request = &pool->requests[move->slot];
     *request = (struct store_request){
         .operation = move->write ? STORE_WRITE : STORE_READ,
         .block = move->block,
         .file = mapped ? mapped->file : NULL,
-        .offset = mapped ? (move->block - mapped->first) * runtime->settings.block_size : 0,
+        .offset = mapped ? offset_in(runtime, mapped, move->block) : 0,
         .buffer = slot_address(runtime, move->slot),
+        .unused = size - pool_bytes_in_use(pool, move->block, size),
         .urgent = move->urgent,
-        .in_use = move->in_use,
     };
     *(pool->gathered ? pool->gathered_end : &pool->gathered) = request;
     pool->gathered_end = &request->next;
@@ -57,7 +64,12 @@ static void submit_moves(void *context)
 
 static void forget_block(void *context, ferry_block id)
 {
-    store_forget(((struct runtime *)context)->pool.store, id);
+    const struct runtime *runtime = context;
+    const struct mapped_file *mapped = runtime->pool.files[id];
+    if (mapped && mapped->mode == FERRY_FILE_SHARED)
+        store_forget_twin(mapped->file, offset_in(runtime, mapped, id));
+    else
+        store_forget(runtime->pool.store, id);
 }
 
 void pool_finish_moves(void *context, struct store_request *requests)

@@ -121,15 +121,16 @@ static void add_data(const struct transfers *transfers, struct copy_list *list,
             continue;
         const bool pooled = step->slot != NO_SLOT;
         const size_t offset = (pooled ? step->slot : step->block) * size;
-        char *host = (pooled ? transfers->pool : view->host_frames) + offset;
+        char *host = (pooled ? transfers->pool->window.pool : view->host_frames) + offset;
         char *frame = view->frames + step->frame * size;
+        const size_t used = pooled ? pool_bytes_in_use(transfers->pool, step->block, size) : size;
         /* Only an early upload finds it unpinned. If pinning fails, the copy is merely slower. */
         if (!pooled)
             (void)arena_pin(transfers->arena, offset, offset + size);
         if (step->flags & STEP_COPY_IN)
-            add(list, frame, host, size, offset % ARENA_EXTENT != 0);
+            add(list, frame, host, used, offset % ARENA_EXTENT != 0);
         else
-            add(list, host, frame, size, offset % ARENA_EXTENT != 0);
+            add(list, host, frame, used, offset % ARENA_EXTENT != 0);
     }
 }
 

@@ -2,6 +2,7 @@
 #ifndef RUNTIME_TRANSFER_H
 #define RUNTIME_TRANSFER_H
 
+#include "runtime/pool.h"
 #include "runtime/table.h"
 
 /* Batches in flight on one lane: one running, and the next ready behind it. */
@@ -25,7 +26,7 @@ struct transfer_lane {
 struct transfers {
     struct table *table;
     struct arena *arena;
-    char *pool; /* set before any step names a slot */
+    const struct pool *pool; /* set before any step names a slot */
     struct transfer_lane lanes[LANE_COUNT];
     struct mapped_memory *mapped;
     struct queue *rewrite_queue; /* used with the runtime's lock */

@@ -42,6 +42,7 @@ void eviction_release(struct scheduler *s, ferry_block id)
     }
     policies_remove(s, id, FERRY_CAUSE_HOST);
     directory_release_frame(&s->directory, id);
+    tier_review_twin(s, id);
     s->starved_since = 0;
 }
 

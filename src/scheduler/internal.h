@@ -250,6 +250,8 @@ void tier_end_claim(struct scheduler *s, ferry_block id, bool copied);
 /* A slot must be free. */
 void tier_take_slot(struct scheduler *s, ferry_block id);
 void tier_release_slot(struct scheduler *s, ferry_block id);
+/* Any block has lost a slot or a frame. A shared mapping's twin goes with the last of the two. */
+void tier_review_twin(struct scheduler *s, ferry_block id);
 void tier_touch(struct scheduler *s, ferry_block id);
 void tier_publish(struct scheduler *s, ferry_block id, uint32_t word);
 /* Hides the slot from kernels, and returns whether none is using it. */

@@ -153,6 +153,11 @@ enum claim_answer tier_claim(struct scheduler *s, ferry_block id, enum claim cla
         pooled->claim = (uint8_t)claim;
         s->tier.claims[claim]++;
     }
+    /* A discard must not save the upload: what the frame held before would count as changes. */
+    if (pooled->mode == FERRY_FILE_SHARED) {
+        block_at(s, id)->content = CONTENT_DATA;
+        block_at(s, id)->discard_ticket = 0;
+    }
     want(s, id);
     return pooled->state == SLOT_PRESENT || pooled->state == SLOT_BLANK ? CLAIM_READY : CLAIM_WAITS;
 }

@@ -71,7 +71,6 @@ struct tier_move {
     uint32_t slot;
     void *file; /* NULL for the spill */
     bool write, urgent;
-    bool in_use; /* the slot may change while it is written */
 };
 
 struct tier_port {
@@ -81,6 +80,7 @@ struct tier_port {
     /* Moves are gathered, and start at the next submit. */
     void (*add_move)(void *context, const struct tier_move *move);
     void (*submit)(void *context);
+    /* Drops what the store keeps for a block: its spilled copy, or a shared mapping's twin. */
     void (*forget)(void *context, ferry_block id);
     void *context;
 };

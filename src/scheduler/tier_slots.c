@@ -46,6 +46,14 @@ void tier_release_slot(struct scheduler *s, ferry_block id)
     s->tier.owners[pooled->slot] = FERRY_NO_BLOCK;
     pooled->slot = NO_SLOT;
     pooled->state = SLOT_ABSENT;
+    tier_review_twin(s, id);
+}
+
+void tier_review_twin(struct scheduler *s, ferry_block id)
+{
+    if (file_mode(s, id) == FERRY_FILE_SHARED && tier_at(s, id)->slot == NO_SLOT &&
+        block_at(s, id)->frame == NO_FRAME)
+        s->tier.port.forget(s->tier.port.context, id);
 }
 
 void tier_touch(struct scheduler *s, ferry_block id)
@@ -126,7 +134,7 @@ void tier_add_move(struct scheduler *s, ferry_block id, bool write, bool urgent)
     s->tier.port.add_move(s->tier.port.context,
                           &(struct tier_move){id, pooled->slot,
                                               pooled->home == HOME_FILE ? pooled->file : NULL,
-                                              write, urgent, pooled->state == SLOT_PRESENT});
+                                              write, urgent});
 }
 
 void tier_send_home(struct scheduler *s, ferry_block id)

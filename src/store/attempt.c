@@ -18,7 +18,7 @@ static uint64_t position(const struct store_progress *progress)
     return progress->offset + progress->moved;
 }
 
-/* O_DIRECT wants whole sectors, so a file's ragged last block goes through the page cache. */
+/* O_DIRECT wants whole sectors, so the rest of a short transfer goes through the page cache. */
 static int descriptor_for(const struct store_progress *progress)
 {
     const bool aligned =
@@ -40,7 +40,10 @@ static bool continues(const struct attempt *attempt, const struct store_request 
 
 static void add_part(struct attempt *attempt, const struct store_progress *progress)
 {
-    const struct iovec part = {progress->data + progress->moved, progress->size - progress->moved};
+    /* A file's ragged last block is read in whole pages, for O_DIRECT. Its buffer has the room. */
+    const size_t size =
+        progress->file->writable ? progress->size : round_up(progress->size, os_page_size());
+    const struct iovec part = {progress->data + progress->moved, size - progress->moved};
     struct iovec *last = attempt->part_count ? &attempt->parts[attempt->part_count - 1] : NULL;
     if (last && (char *)last->iov_base + last->iov_len == part.iov_base)
         last->iov_len += part.iov_len;
@@ -101,10 +104,11 @@ static void handle_failure(struct attempt *attempt, int code)
         /* One bad sector must not fail its neighbours. */
         for (; request; request = request->next)
             request->progress.alone = true;
-    } else if ((code == EINVAL || code == EFAULT) &&
+    } else if ((code == EINVAL || code == EFAULT) && !progress->buffered &&
                attempt->descriptor == progress->file->direct) {
         /* The file system wants a coarser alignment, or the memory cannot be pinned. */
         progress->buffered = true;
+        file_allow_buffering(progress->file);
     } else {
         request_fail(request, describe_failure(attempt, progress->file->name, code));
     }

@@ -10,27 +10,26 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Through /proc, because the file may have no name, or another file may have taken it. */
-static int reopen_direct(int descriptor, bool writable)
+/* Through /proc, because the file has no name. */
+static int reopen_direct(int descriptor)
 {
     char path[64];
     (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-    return open(path, (writable ? O_RDWR : O_RDONLY) | O_DIRECT | O_CLOEXEC);
+    return open(path, O_RDWR | O_DIRECT | O_CLOEXEC);
 }
 
-/* Takes the descriptor over, even if it fails. */
-static int adopt(const struct store_file *model, unsigned disabled, struct store_file **file)
+/* Takes the descriptor over, even if it fails and gives NULL. */
+static struct store_file *adopt(const struct store_file *model)
 {
-    *file = malloc(sizeof **file);
-    if (!*file) {
+    struct store_file *file = malloc(sizeof *file);
+    if (!file) {
         close(model->buffered);
-        return error_no_memory();
+        return NULL;
     }
-    **file = *model;
-    pthread_mutex_init(&(*file)->syncing, NULL);
-    (*file)->direct =
-        disabled & FEATURE_DIRECT_IO ? -1 : reopen_direct(model->buffered, model->writable);
-    return 0;
+    *file = *model;
+    pthread_mutex_init(&file->syncing, NULL);
+    file->direct = -1;
+    return file;
 }
 
 static int measure(struct store_file *file)
@@ -44,7 +43,19 @@ static int measure(struct store_file *file)
     return 0;
 }
 
-int file_open(const char *path, bool writable, unsigned disabled, struct store_file **file)
+/* Changed bytes are written through the page cache, so a writable file is read through it too. */
+static int prepare(struct store_file *file, const struct store_config *config)
+{
+    if (file->writable)
+        return twins_init(&file->twins, file->length, config->block_size);
+    if (!(config->disabled & FEATURE_DIRECT_IO) && file->length >= config->block_size &&
+        fcntl(file->buffered, F_SETFL, O_DIRECT) == 0)
+        file->direct = file->buffered;
+    return 0;
+}
+
+int file_open(const char *path, bool writable, const struct store_config *config,
+              struct store_file **file)
 {
     struct store_file model = {.writable = writable};
     (void)snprintf(model.name, sizeof model.name, "%s", path);
@@ -54,12 +65,15 @@ int file_open(const char *path, bool writable, unsigned disabled, struct store_f
         return error_from_errno("cannot open %s%s", model.name, writable ? " for writing" : "");
     fcntl(model.buffered, F_SETFL, 0);
 
-    const int error = measure(&model);
-    if (error) {
-        close(model.buffered);
-        return error;
+    *file = adopt(&model);
+    if (!*file)
+        return error_no_memory();
+    int error = measure(*file);
+    if (error || (error = prepare(*file, config))) {
+        store_detach(*file);
+        *file = NULL;
     }
-    return adopt(&model, disabled, file);
+    return error;
 }
 
 static int open_nameless(const char *directory)
@@ -84,13 +98,33 @@ int file_create_spill(const char *directory, unsigned disabled, struct store_fil
     model.buffered = open_nameless(directory);
     if (model.buffered < 0)
         return error_from_errno("cannot create %s", model.name);
-    return adopt(&model, disabled, file);
+    *file = adopt(&model);
+    if (!*file)
+        return error_no_memory();
+    if (!(disabled & FEATURE_DIRECT_IO))
+        (*file)->direct = reopen_direct(model.buffered);
+    return 0;
+}
+
+void file_allow_buffering(const struct store_file *file)
+{
+    fcntl(file->buffered, F_SETFL, 0);
 }
 
 bool file_would_regrow(const struct store_file *file, uint64_t end)
 {
     struct stat status;
     return !file->may_grow && fstat(file->buffered, &status) == 0 && (uint64_t)status.st_size < end;
+}
+
+const char *store_name(const struct store_file *file)
+{
+    return file->name;
+}
+
+int store_descriptor(const struct store_file *file)
+{
+    return file->buffered;
 }
 
 int store_sync(struct store_file *file)
@@ -109,7 +143,8 @@ void store_detach(struct store_file *file)
 {
     if (!file)
         return;
-    if (file->direct >= 0)
+    twins_destroy(&file->twins);
+    if (file->direct >= 0 && file->direct != file->buffered)
         close(file->direct);
     close(file->buffered);
     free(file);

@@ -1,6 +1,7 @@
 #include "store/ring.h"
 
 #include "base/os.h"
+#include "store/file.h"
 
 #include <errno.h>
 #include <liburing.h>
@@ -90,7 +91,10 @@ static int registered_slice(struct ring *ring, const struct attempt *attempt)
         offset + attempt->size > MIN((slice + 1) * ring->slice_size, ring->pool_size))
         return -1;
 
-    if (!ring->registered[slice] && ring->may_register) {
+    /* A small file must not cost the memory of a whole slice. */
+    const struct store_file *file = attempt->requests->progress.file;
+    const bool worthwhile = file->may_grow || file->length >= ring->slice_size;
+    if (!ring->registered[slice] && ring->may_register && worthwhile) {
         const size_t start = slice * ring->slice_size;
         const struct iovec memory = {ring->pool + start,
                                      MIN(ring->slice_size, ring->pool_size - start)};

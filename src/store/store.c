@@ -4,7 +4,8 @@
  *   unpinned memory    CHORE_COPY
  *   spill file, write  CHORE_ENCODE -> disk -> CHORE_FINISH
  *   spill file, read                   disk -> CHORE_FINISH
- *   attached file                      disk
+ *   attached file                      disk -> CHORE_FINISH, if ragged or writable
+ *   block with a twin  CHORE_TWIN
  *
  * One that has no bytes for the disk goes straight to CHORE_FINISH.
  */
@@ -82,7 +83,8 @@ static void back_from_disk(void *context, struct store_request *requests)
     struct request_list whole = {0};
     struct request_list unfinished = {0};
     for (struct store_request *request; (request = requests_pop(&requests));) {
-        const bool is_whole = request->file && request->progress.size == store->config.block_size;
+        const bool is_whole = request->file && !request->file->writable &&
+                              request->progress.size == store->config.block_size;
         requests_append(is_whole ? &whole : &unfinished, request);
     }
     workers_add(&store->workers, CHORE_FINISH, unfinished.first);
@@ -100,7 +102,9 @@ static void finish(struct store *store, struct store_request *requests)
         }
         const size_t size = request->progress.size;
         if (request->file && request->operation == STORE_READ) {
-            memset(request->buffer + size, 0, store->config.block_size - size);
+            memset(request->buffer + size, 0, round_up(MAX(size, 1), os_page_size()) - size);
+            if (!request->error)
+                twin_keep(request);
         } else if (!request->file && store->spill) {
             spill_finish(store->spill, request);
             spilled += request->operation == STORE_WRITE;
@@ -116,9 +120,9 @@ static void finish(struct store *store, struct store_request *requests)
 
 static void copy(struct store *store, struct store_request *requests)
 {
-    const size_t size = store->config.block_size;
     for (struct store_request *request = requests; request; request = request->next) {
-        char *home = store->config.memory + request->block * size;
+        const size_t size = store->config.block_size - request->unused;
+        char *home = store->config.memory + request->block * store->config.block_size;
         char *to = request->operation == STORE_READ ? request->buffer : home;
         const char *from = request->operation == STORE_READ ? home : request->buffer;
         if (request->urgent)
@@ -129,6 +133,15 @@ static void copy(struct store *store, struct store_request *requests)
     deliver(store, requests);
 }
 
+static void serve_with_twins(struct store *store, struct store_request *requests)
+{
+    for (struct store_request *request; (request = requests_pop(&requests));) {
+        request->next = NULL;
+        twin_serve(request);
+        finish(store, request);
+    }
+}
+
 static void run_chore(void *context, enum chore chore, struct store_request *requests)
 {
     struct store *store = context;
@@ -137,6 +150,8 @@ static void run_chore(void *context, enum chore chore, struct store_request *req
     } else if (chore == CHORE_ENCODE) {
         spill_plan_writes(store->spill, requests);
         send_to_disk(store, requests);
+    } else if (chore == CHORE_TWIN) {
+        serve_with_twins(store, requests);
     } else {
         finish(store, requests);
     }
@@ -150,8 +165,6 @@ static void plan_for_file(const struct store *store, struct store_request *reque
         return;
     }
     request->progress = (struct store_progress){
-        /* A file system with checksums needs a steady source, which its cache gives it. */
-        .buffered = request->in_use,
         .file = request->file,
         .offset = request->offset,
         .data = request->buffer,
@@ -163,6 +176,7 @@ void store_submit(struct store *store, struct store_request *requests)
 {
     struct request_list to_copy = {0};
     struct request_list to_encode = {0};
+    struct request_list twinned = {0};
     struct request_list planned = {0};
     store->in_flight += (uint32_t)requests_count(requests);
 
@@ -183,11 +197,12 @@ void store_submit(struct store *store, struct store_request *requests)
             list = &to_copy;
         else
             request_fail(request, error_set(ENOSPC, "there is nowhere to spill a block to"));
-        requests_append(list, request);
+        requests_append(request->file && twin_exists(request) ? &twinned : list, request);
     }
     send_to_disk(store, planned.first);
     workers_add(&store->workers, CHORE_COPY, to_copy.first);
     workers_add(&store->workers, CHORE_ENCODE, to_encode.first);
+    workers_add(&store->workers, CHORE_TWIN, twinned.first);
 }
 
 void store_forget(struct store *store, uint32_t block)
@@ -206,7 +221,7 @@ void store_copy(struct store *store, void *to, const void *from, size_t size)
 int store_attach(struct store *store, const char *path, bool writable, struct store_file **file,
                  uint64_t *length)
 {
-    const int error = file_open(path, writable, store->config.disabled, file);
+    const int error = file_open(path, writable, &store->config, file);
     if (!error)
         *length = (*file)->length;
     return error;

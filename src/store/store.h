@@ -29,18 +29,18 @@ struct store_progress {
 
 /*
  * One block. The caller owns it, and has at most one in flight for a block. The buffer must not
- * change during a write, unless the request says so. An error is a negative errno value. A block of
- * the spill file that was never written, or was forgotten, reads as zeros.
+ * change during a write, unless the block has a twin (see twins.h). An error is a negative errno
+ * value. A block of the spill file that was never written, or was forgotten, reads as zeros.
  */
 struct store_request {
     struct store_request *next;
     enum store_operation operation;
     uint32_t block;          /* names a spilled block */
     struct store_file *file; /* NULL for a spilled block */
-    uint64_t offset;         /* in the file; what lies past its length reads as zeros */
+    uint64_t offset;         /* in the file, whose last page is filled up with zeros */
     char *buffer;            /* one block, inside the pool */
+    size_t unused;           /* so many bytes at its end need not be kept */
     bool urgent;             /* someone is waiting for it */
-    bool in_use;             /* the buffer may change while it is written to an attached file */
 
     /* The result. A failed write of a spilled block leaves the store with no copy of it. */
     int error;
@@ -77,6 +77,8 @@ void store_close(struct store *store);
 void store_submit(struct store *store, struct store_request *requests);
 /* Gives a spilled block's space back, without blocking for I/O. It has no request in flight. */
 void store_forget(struct store *store, uint32_t block);
+/* Likewise drops the twin of a file's block, so that the next read is from the file again. */
+void store_forget_twin(struct store_file *file, uint64_t offset);
 
 /*
  * A memcpy on several threads, the caller's among them, so it never waits for a busy store. The
@@ -87,6 +89,8 @@ void store_copy(struct store *store, void *to, const void *from, size_t size);
 /* Opens a regular file, and gives its length, which writes never change. */
 int store_attach(struct store *store, const char *path, bool writable, struct store_file **file,
                  uint64_t *length);
+const char *store_name(const struct store_file *file);
+int store_descriptor(const struct store_file *file);
 /* Returns once the writes that have finished are durable. */
 int store_sync(struct store_file *file);
 /* The file has no request in flight. */

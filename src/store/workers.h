@@ -1,4 +1,4 @@
-/* The threads that do whatever takes CPU time: copies, checksums and compression. */
+/* The threads that do whatever takes CPU time: copies, comparisons, checksums and compression. */
 #ifndef STORE_WORKERS_H
 #define STORE_WORKERS_H
 
@@ -13,6 +13,7 @@ enum chore {
     CHORE_FINISH, /* back from the disk, or with no need of it */
     CHORE_COPY,   /* to or from unpinned memory */
     CHORE_ENCODE, /* on the way to the spill file */
+    CHORE_TWIN,   /* to or from a block's twin, and on to its file */
     CHORE_COUNT,
 };
 

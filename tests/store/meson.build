@@ -5,13 +5,15 @@ disk_faults = declare_dependency(sources: files('disk_faults.c'), include_direct
 store_wraps = {
   'lifetime': ['calloc', 'eventfd', 'malloc', 'open64', 'os_reserve', 'os_start_thread'],
   'ring': ['io_uring_queue_init', 'io_uring_register_buffers_update_tag', 'io_uring_submit'],
+  'twins': ['process_vm_readv', 'pwrite64'],
   'workers': ['sched_getaffinity'],
 }
 # A program's argument names the features to do without.
 every_engine = {'-ring': [], '-ring-buffered': 'direct-io',
                 '-threads': 'io-uring', '-threads-buffered': 'io-uring,direct-io'}
 store_tests = {'faults': every_engine, 'files': every_engine, 'lifetime': every_engine,
-               'memory': {'': []}, 'space': {'': []}, 'spill': every_engine, 'workers': {'': []}}
+               'memory': {'': []}, 'space': {'': []}, 'spill': every_engine,
+               'twins': {'': []}, 'workers': {'': []}}
 if liburing.found()
   store_tests += {'ring': {'': 'direct-io'}}
 endif

@@ -150,7 +150,9 @@ struct store_request *rig_requests(enum store_operation operation, uint32_t firs
         request->offset = block * rig.config.block_size;
         request->buffer = frame(block);
         request->urgent = false;
-        request->in_use = false;
+        request->unused = 0;
+        if (operation == STORE_READ && rig.file)
+            store_forget_twin(rig.file, request->offset);
         if (operation == STORE_READ)
             memset(frame(block), 0xee, rig.config.block_size);
     }

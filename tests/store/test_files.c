@@ -1,4 +1,5 @@
 /* Attached files. */
+#include "base/os.h"
 #include "rig.h"
 #include "store/file.h"
 
@@ -14,7 +15,7 @@ static size_t length_on_disk(void)
     return (size_t)status.st_size;
 }
 
-/* The bytes are the first `length` of those contents, and zeros up to the end of `blocks`. */
+/* The bytes are the first `length` of those contents, and zeros to the end of that page. */
 static void assert_prefix(const char *bytes, size_t length, uint32_t blocks, enum contents contents)
 {
     static char expected[BLOCK];
@@ -22,7 +23,7 @@ static void assert_prefix(const char *bytes, size_t length, uint32_t blocks, enu
         const size_t inside = MIN(length - MIN(block * BLOCK, length), BLOCK);
         make_contents(expected, BLOCK, block, contents);
         memset(expected + inside, 0, BLOCK - inside);
-        assert_true(memcmp(bytes + block * BLOCK, expected, BLOCK) == 0);
+        assert_true(memcmp(bytes + block * BLOCK, expected, round_up(inside, os_page_size())) == 0);
     }
 }
 
