@@ -50,6 +50,6 @@ endforeach
 test_sweep = executable('test_sweep', 'test_sweep.c', 'failures.c', link_args: wrapped,
   dependencies: limits_support)
 foreach kind : ['allocations', 'mappings', 'driver_calls']
-  test('sweep of ' + kind, test_sweep, env: {'TEST_FILTER': kind + '*'}, suite: 'limits',
-    timeout: 900)
+  test('sweep of ' + kind, test_sweep, env: {'TEST_FILTER': kind + '*'},
+    suite: ['limits', 'long'], timeout: 900)
 endforeach
