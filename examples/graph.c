@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 #define UNREACHED UINT32_MAX
-#define USAGE "usage: examples/run graph FILE --source ID"
+#define USAGE "usage: examples/run graph FILE --source ID [--edge-list]"
 
 struct search {
     uint64_t *offsets;
@@ -128,16 +128,22 @@ static void print_summary(const uint32_t *distances, size_t vertices)
 static struct graph load_from_arguments(int argc, char **argv)
 {
     static const struct option options[] = {{"source", required_argument, NULL, 's'},
+                                            {"edge-list", no_argument, NULL, 'e'},
                                             {NULL, 0, NULL, 0}};
     const char *source = NULL;
-    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1; source = optarg)
-        if (option != 's')
+    bool is_edge_list = false;
+    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;)
+        if (option == 's')
+            source = optarg;
+        else if (option == 'e')
+            is_edge_list = true;
+        else
             errx(2, USAGE);
     if (optind != argc - 1)
         errx(2, "expected one graph file\n" USAGE);
     if (!source)
         errx(2, "--source is missing\n" USAGE);
-    return graph_load(argv[optind], source);
+    return graph_load(argv[optind], source, is_edge_list);
 }
 
 int main(int argc, char **argv)

@@ -3,7 +3,10 @@ example_support = static_library('example-support',
   'graph_file/edges.c',
   'graph_file/fields.c',
   'graph_file/graph_file.c',
-  'graph_file/lines.c',
+  'graph_file/spreadsheet.c',
+  'graph_file/thousands.c',
+  text_sources,
+  include_directories: text_include,
   dependencies: ferry,
 )
 

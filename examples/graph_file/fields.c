@@ -1,20 +1,19 @@
 #include "fields.h"
 
+#include "characters.h"
+#include "spreadsheet.h"
+#include "thousands.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define DIGITS "0123456789"
-#define BLANKS " \t"
-#define QUOTES "\"'"
-#define PUNCTUATION ",;|"
-
 /* Spreadsheets round numbers from this size on, when they write them with an exponent. */
 #define LEAST_ROUNDED 1e11
 
-static bool is_one_of(char character, const char *set)
+static bool starts_comment(const char *rest)
 {
-    return character && strchr(set, character);
+    return *rest == '%' || (*rest == '#' && !spreadsheet_error_starts(rest));
 }
 
 bool field_looks_numeric(const char *field)
@@ -30,7 +29,7 @@ char fields_separator(const char *line)
 {
     line += strspn(line, BLANKS QUOTES);
     if (!field_looks_numeric(line)) {
-        const char *found = strpbrk(line, PUNCTUATION "\t");
+        const char *found = strpbrk(line, CELL_SEPARATORS);
         return (char)(found ? *found : ' ');
     }
     line += strcspn(line, BLANKS PUNCTUATION);
@@ -45,7 +44,7 @@ static char *field_end(char *start, char separator)
     while (is_one_of(*start, QUOTES) && *end == *start && strchr(end + 1, *start))
         end = strchr(end + 1, *start) + 1;
     for (; *end && *end != separator && !(separator == ' ' && *end == '\t'); end++)
-        if (is_one_of(*end, "#%") && (end == start || is_one_of(end[-1], BLANKS)))
+        if ((end == start || is_one_of(end[-1], BLANKS)) && starts_comment(end))
             break;
     return end;
 }
@@ -63,7 +62,7 @@ static char *trim(char *start, char *end)
 void fields_split(char *line, char separator, struct fields *fields)
 {
     fields->count = 0;
-    bool has_more = !is_one_of(line[strspn(line, BLANKS QUOTES)], "#%");
+    bool has_more = !starts_comment(line + strspn(line, BLANKS QUOTES));
     for (size_t index = 0; has_more && index < MAX_FIELDS; index++) {
         line += strspn(line, separator == '\t' ? " " : BLANKS);
         char *end = field_end(line, separator);
@@ -78,6 +77,8 @@ void fields_split(char *line, char separator, struct fields *fields)
 /* Numerical tools write ids as 7.0 or 7e+00, which is fine as long as no digit is lost. */
 const char *field_parse_number(const char *field, uint64_t *number)
 {
+    if (spreadsheet_is_error(field))
+        return "is a spreadsheet's error; mend the cell, or delete the row";
     if (!field_looks_numeric(field))
         return "is not a whole number";
     if (*field == '-')
@@ -90,6 +91,8 @@ const char *field_parse_number(const char *field, uint64_t *number)
         return "does not fit in 64 bits";
     if (!*end || (*end == '.' && end > field && !end[1 + strspn(end + 1, "0")]))
         return NULL;
+    if (thousands_follow(end))
+        return "has a space as its thousands separator; write the digits alone";
 
     const double value = strtod(field, &end);
     if (*end || strpbrk(field, "xX") || !strpbrk(field, "eE"))

@@ -69,13 +69,13 @@ static void link_vertices(struct graph *graph, const uint64_t *ends, size_t end_
         graph->neighbours[--graph->offsets[ends[end]]] = (uint32_t)ends[end ^ 1];
 }
 
-struct graph graph_load(const char *path, const char *source_id)
+struct graph graph_load(const char *path, const char *source_id, bool is_edge_list)
 {
     uint64_t source;
     const char *problem = field_parse_number(source_id, &source);
     if (problem)
         errx(EXIT_FAILURE, "the source '%s' %s", source_id, problem);
-    const struct edges edges = edges_read(path);
+    const struct edges edges = edges_read(path, is_edge_list);
     if (!has_vertex(&edges, source))
         errx(EXIT_FAILURE, "%s: the source %s is not a vertex of this graph", path, source_id);
 

@@ -2,6 +2,7 @@
 #ifndef GRAPH_FILE_H
 #define GRAPH_FILE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,8 +18,11 @@ struct graph {
     uint32_t *neighbours;
 };
 
-/* On bad input, ends the program with a message that names the file, the line and the cause. */
-struct graph graph_load(const char *path, const char *source_id);
+/*
+ * On bad input, ends the program with a message that names the file, the line and the cause.
+ * With `is_edge_list`, the file's name does not choose its format.
+ */
+struct graph graph_load(const char *path, const char *source_id, bool is_edge_list);
 void graph_free(struct graph *graph);
 
 #ifdef __cplusplus

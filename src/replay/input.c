@@ -3,9 +3,9 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "replay/progress.h"
+#include "text/lines.h"
 
 #include <errno.h>
-#include <iconv.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,85 +37,38 @@ int input_rewind(struct input *input)
                : 0;
 }
 
-static int copy(struct input *input, FILE *to, iconv_t *converter)
+static int cannot_read(const struct input *input, int error)
 {
-    char raw[PIECE];
-    char converted[2 * PIECE];
-    size_t left = 0;
-    for (size_t got, done = 0; (got = fread(raw + left, 1, sizeof raw - left, input->file));) {
-        char *from = raw;
-        char *end = converted;
-        size_t room = sizeof converted;
-        left += got;
-        if (converter && iconv(*converter, &from, &left, &end, &room) == (size_t)-1 &&
-            errno != EINVAL)
-            return error_set(EINVAL, "%s is not text, and not a Ferry trace", input->name);
-        if (!converter) {
-            end = mempcpy(converted, raw, left);
-            left = 0;
-        }
-        memmove(raw, from, left);
-        if (end > converted && !fwrite(converted, (size_t)(end - converted), 1, to))
-            break;
-        progress_show(input->task, done += got, input->size);
-    }
-    if (ferror(input->file))
-        return error_from_errno("cannot read %s", input->name);
-    if (ferror(to) || fflush(to))
-        return error_from_errno("cannot copy %s to a temporary file (set TMPDIR)", input->name);
-    return left ? error_set(EINVAL, "%s ends in the middle of a character", input->name) : 0;
+    return error_set(-error, "cannot read %s: %s", input->name, lines_problem(error));
 }
 
-static int replace_with_copy(struct input *input, iconv_t *converter)
+static int copy(struct input *input, FILE *to)
+{
+    char piece[PIECE];
+    for (size_t got, done = 0; (got = fread(piece, 1, sizeof piece, input->file));) {
+        if (ferror(input->file) || !fwrite(piece, got, 1, to))
+            break;
+        progress_show(input->task, done += got, 0);
+    }
+    if (ferror(input->file))
+        return cannot_read(input, -errno);
+    if (ferror(to) || fflush(to))
+        return error_from_errno("cannot copy %s to a temporary file (set TMPDIR)", input->name);
+    return 0;
+}
+
+static int replace_with_copy(struct input *input)
 {
     FILE *file = NULL;
     int error = input_temporary(&file);
     if (error)
         return error;
-    error = copy(input, file, converter);
+    error = copy(input, file);
     input_close(input);
     input->file = file;
     input->start = 0;
     input->size = (uint64_t)ftello(file);
     return error ? error : input_rewind(input);
-}
-
-static bool is_compressed(const char *head)
-{
-    static const char *const magics[] = {"\x1f\x8b", "PK\3\4", "BZh", "\xfd\x37zX",
-                                         "\x28\xb5\x2f\xfd"};
-    for (size_t index = 0; index < LENGTH(magics); index++)
-        if (strncmp(head, magics[index], strlen(magics[index])) == 0)
-            return true;
-    return false;
-}
-
-/* Without a byte order mark, UTF-16 shows by the zero half of its first character. */
-static const char *wide_encoding(const char *head)
-{
-    if (memcmp(head, "\xff\xfe\0\0", 4) == 0 || memcmp(head, "\0\0\xfe\xff", 4) == 0)
-        return "UTF-32";
-    if (memcmp(head, "\xff\xfe", 2) == 0 || (head[0] && !head[1]))
-        return "UTF-16LE";
-    return memcmp(head, "\xfe\xff", 2) == 0 || (!head[0] && head[1]) ? "UTF-16BE" : NULL;
-}
-
-static int decode(struct input *input)
-{
-    char head[] = "    ";
-    (void)!fread(head, 1, sizeof head - 1, input->file);
-    if (is_compressed(head))
-        return error_set(EINVAL, "%s is compressed: unpack it, or save it as text", input->name);
-    int error = input_rewind(input);
-    const char *encoding = wide_encoding(head);
-    if (error || !encoding)
-        return error;
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
-        return error_from_errno("cannot read %s as %s", input->name, encoding);
-    error = replace_with_copy(input, &converter);
-    iconv_close(converter);
-    return error;
 }
 
 int input_open(struct input *input, const char *path)
@@ -127,13 +80,14 @@ int input_open(struct input *input, const char *path)
     struct stat status;
     if (!input->file || fstat(fileno(input->file), &status))
         return error_from_errno("cannot open %s", input->name);
-    if (S_ISREG(status.st_mode)) {
-        input->start = ftello(input->file);
-        input->size = (uint64_t)(status.st_size - input->start);
-        return decode(input);
-    }
-    const int error = replace_with_copy(input, NULL);
-    return error ? error : decode(input);
+    input->start = ftello(input->file);
+    input->size = (uint64_t)(status.st_size - input->start);
+    const FILE *opened = input->file;
+    const int error = lines_decode(&input->file);
+    if (error)
+        return cannot_read(input, error);
+    const bool can_seek = S_ISREG(status.st_mode) && input->file == opened;
+    return can_seek ? input_rewind(input) : replace_with_copy(input);
 }
 
 void input_close(struct input *input)

@@ -13,3 +13,4 @@ replay_sources = simulator_sources + files(
   'source.c',
   'trace_steps.c',
 )
+replay_sources += text_sources

@@ -10,24 +10,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The rest of a longer line may only be padding, a comment or a header. */
-#define LONGEST_LINE 256
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define END_OF_FILE_MARK "\x1a"
 /* Spreadsheets add quotes and empty cells. */
 #define PADDING " \t\f\",;" END_OF_FILE_MARK
 
 static const char not_a_number[] = "expected one block number, such as 1234 or 0x4d2";
 
-/* A byte order mark may start any line, because files get joined. */
 static char *skip(char *text, const char *characters)
 {
-    for (;;) {
+    for (;; text += strlen(NO_BREAK_SPACE)) {
         text += strspn(text, characters);
-        if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
-            text += 3;
-        else if (strncmp(text, "\xc2\xa0", 2) == 0) /* a no-break space */
-            text += 2;
-        else
+        if (strncmp(text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) != 0)
             return text;
     }
 }
@@ -37,38 +31,21 @@ static int fail(const struct numbers *numbers, const char *cause, const char *li
     char shown[48];
     text_clean(shown, sizeof shown, line, strlen(line));
     return error_set(EINVAL, "%.300s: line %" PRIu64 " is '%s': %s", numbers->input->name,
-                     numbers->line, shown, cause);
+                     numbers->lines.number, shown, cause);
 }
 
 /* Returns 1, 0 at the end of the file, or an error. */
-static int read_line(struct numbers *numbers, char line[LONGEST_LINE])
+static int read_line(struct numbers *numbers)
 {
-    FILE *file = numbers->input->file;
-    size_t length = 0;
-    int byte = getc_unlocked(file);
-    if (byte == '\n' && numbers->after_carriage_return) {
-        numbers->offset++;
-        byte = getc_unlocked(file);
-    }
-    numbers->line++;
-    for (; byte != EOF && byte != '\n' && byte != '\r'; byte = getc_unlocked(file)) {
-        numbers->offset++;
-        if (!byte)
-            return error_set(EINVAL,
-                             "%.300s is not text, and not a Ferry trace: line %" PRIu64
-                             " has a zero byte",
-                             numbers->input->name, numbers->line);
-        if (length < LONGEST_LINE - 1)
-            line[length++] = (char)byte;
-        else if (!strchr(PADDING, byte))
-            line[length - 1] = '?';
-    }
-    line[length] = '\0';
-    numbers->after_carriage_return = byte == '\r';
-    progress_show(numbers->input->task, ++numbers->offset, numbers->input->size);
-    if (byte == EOF && ferror(file))
-        return error_from_errno("cannot read %s", numbers->input->name);
-    return byte != EOF || length;
+    const struct input *input = numbers->input;
+    const int result =
+        lines_next(&numbers->lines, input->file, numbers->line, sizeof numbers->line);
+    progress_show(input->task, numbers->lines.offset, input->size);
+    if (result >= 0)
+        return result;
+    return error_set(-result,
+                     "cannot read %.300s, which is not a Ferry trace: line %" PRIu64 ": %s",
+                     input->name, numbers->lines.number, lines_problem(result));
 }
 
 /* A spreadsheet's errors, such as #REF!, are not comments. */
@@ -113,9 +90,9 @@ static bool is_header(const struct numbers *numbers, const char *text)
 
 int numbers_read(struct numbers *numbers, uint64_t *number)
 {
-    char line[LONGEST_LINE] = "";
+    char *line = numbers->line;
     int result;
-    while ((result = read_line(numbers, line)) > 0) {
+    while ((result = read_line(numbers)) > 0) {
         char *text = isdigit((unsigned char)*line) ? line : skip(line, PADDING);
         if (is_over(text))
             continue;

@@ -3,6 +3,7 @@
 #define REPLAY_NUMBERS_H
 
 #include "replay/input.h"
+#include "text/lines.h"
 
 #include <stdbool.h>
 
@@ -14,10 +15,10 @@ struct header {
 
 struct numbers {
     struct input *input;
-    uint64_t line, offset;
-    bool after_carriage_return;
+    struct lines lines;
     bool past_header;
     struct header header;
+    char line[64 << 10]; /* room for the empty cells of a spreadsheet's widest row */
 };
 
 /* Returns 1 with the next number, 0 at the end, or an error that names the line. */

@@ -38,13 +38,23 @@ reads "sparse 64-bit ids" \
     '18446744073709551615 0\n0 4294967296\n4294967296 18446744073709551614\n' 18446744073709551615
 reads "a very long line" "1 2 $(printf '%0100000d' 0)\n2 3\n3 4\n"
 
-for encoding in UTF-16LE UTF-16BE; do
+for encoding in UTF-16LE UTF-16BE UTF-32LE UTF-32BE; do
     for mark in '' '\xEF\xBB\xBF'; do
+        [[ $mark || $encoding == UTF-16* ]] || continue
         printf '%b' "$mark" '1\t2\r\n2\t3\r\n3\t4\r\n' | iconv -f UTF-8 -t $encoding >g.txt
         check "graph reads $encoding${mark:+ with a mark}" \
             prints "$path_of_four" "${graph[@]}" g.txt --source 1
     done
 done
+# Characters of two units, of which one straddles any boundary between reads.
+wide_text() {
+    { printf '# x' && printf '\xF0\x9F\x9A\xA2%.0s' {1..5000} && printf '\n1 2\n2 3\n3 4'; } |
+        iconv -f UTF-8 -t UTF-16
+}
+check "graph reads UTF-16 from a pipe" prints "$path_of_four" "${graph[@]}" --source=1 <(wide_text)
+reads "damaged UTF-16 in a comment" '#\x00\x00\xD8\n\x001\x00 \x002\x00' 1 'reached=2 .*'
+rejects "damaged UTF-16 in an id" '1\x00 \x002\x00\x00\xD83\x00' "'2?3' is not a whole number"
+rejects "half a character" '1\x00 \x002\x003' "line 1: the file ends in the middle of a character"
 check "graph reads a pipe" prints "$path_of_four" "${graph[@]}" --source=1 <(echo $'1 2\n2 3\n3 4')
 
 reads "Matrix Market" "$banner% note\n5 5 3\n2 1\n3 2\n4 3\n"
@@ -80,6 +90,62 @@ rejects "a short size line" "${banner}2 1\n" "line 2: the size line's entry coun
 rejects "a missing size line" "$banner" "the size line's row count is missing"
 rejects "a matrix that is not square" "${banner}3 4 1\n1 2\n" "square matrix, not 3 by 4"
 rejects "a dense matrix" '%%MatrixMarket matrix array real general\n1 1\n1\n' "coordinate format"
+
+# ---- Formats that only a name tells from an edge list ----
+
+# In METIS format, a triangle: its size, and then the neighbours of each vertex.
+for name in g.graph G.GRAPH g.metis g.Graph.gz; do
+    printf '3 3\n2 3\n1 3\n1 2\n' >$name
+    check "graph rejects $name" refuses "$name: the name is that of a METIS file" \
+        "${graph[@]}" $name --source 1
+done
+gzip <g.graph >packed.graph.gz
+check "graph names METIS before compression" refuses METIS "${graph[@]}" packed.graph.gz --source 1
+mkdir old.graph
+for name in g.graph g.mtx old.graph/g g.graph.csv paragraph; do
+    printf '1 2\n2 3\n3 4\n' >$name
+    option=()
+    [[ $name != *.graph && $name != *.mtx ]] || option=(--edge-list)
+    check "graph reads an edge list named $name ${option[*]}" \
+        prints "$path_of_four" "${graph[@]}" $name --source 1 "${option[@]}"
+done
+printf '%b' "${banner}4 4 3\n2 1\n3 2\n4 3\n" >g.graph
+check "graph trusts a banner over a name" prints "$path_of_four" "${graph[@]}" g.graph --source 1
+
+# ---- Thousands separators ----
+
+grouped='a space as its thousands separator'
+for space in ' ' '\xC2\xA0' '\xA0' '\xE2\x80\x89' '\xE2\x80\xAF'; do
+    for row in '1_234\t5' '5\t1_234' '12_345_678\t1_000\t0.5' '1_234_567;5' '"5"\t"1_234"'; do
+        rejects "the row ${row//_/$space}" "1\t2\n${row//_/$space}\n" "$grouped"
+    done
+    rejects "'$space' in a named column" "w\tfrom\tto\n7\t1\t2${space}000\n" "$grouped"
+    reads "'$space' in an extra column" "1\t2\t1${space}000\n2\t3\n3\t4\n"
+done
+rejects "grouped digits on the first line" '1 000\t2 000\n' "line 1: '1 000"
+rejects "grouped digits with decimals" '1 000.00\t2.00\n' "$grouped"
+rejects "grouped digits beside an error" '1 000\t#N/A\n' "$grouped"
+rejects "no-break spaces within spaced ids" '1\xC2\xA0000 200\n' "$grouped"
+reads "ids of three digits between spaces" '1 200\n200 300 400\n300 400\t\n'
+reads "a weight or a note after a tab" '1 200\t0.5\n200 300\tfar\n300 400\t# 5\n'
+reads "spaces that an earlier row explains" '1 2\t7\n2 300\t7\n300\t4 100\n'
+reads "no-break spaces as separators and padding" '1\xC2\xA0200\n200\xC2\xA0\t3\n3,\xC2\xA0400\n'
+
+# ---- Spreadsheet errors ----
+
+for error in '#N/A' '#REF!' '#VALUE!' '#DIV/0!' '#NAME?' '#####' '#NV' '#¡VALOR!' '#Н/Д' '#VÆRDI!'; do
+    rejects "$error" "1\t2\n$error\t3\n" "line 2: the first vertex id '$error' is a spreadsheet's"
+done
+for row in '#N/A' '#REF!,' '#N/A,#N/A' '"#REF!";"3"' ' #N/A 3 far' '##### 3' '#####\t#####' \
+    '#####,far,3' '3,#DIV/0!'; do
+    rejects "the first row $row" "$row\n1,2\n" "is a spreadsheet's error"
+done
+rejects "an error in a matrix" "${banner}2 2 1\n#REF! 1\n2 1\n" "line 3: the first vertex id '#REF!'"
+for comment in '#' '##########' '#####,,' '##### Roads #####' '##### 2024 #####' '### 4 nodes' \
+    '#TODO!' '#NOTE! 4 nodes' '#N/A means unknown' '# N/A' '#NODES\t4' '#1\t4' '## 1 4' '#Why? 4'; do
+    reads "the comment $comment" "$comment\n1 2 $comment\n$comment\n2 3\n3 4\n"
+done
+reads "errors in extra columns" 'w,from,to,v\n#N/A,1,2\n#####,2,3,#REF!\n5,3,4,#####\n'
 
 check "graph names a missing file" refuses "cannot open none.txt" "${graph[@]}" none.txt --source 1
 check "graph rejects a directory" refuses "cannot read .: " "${graph[@]}" . --source 1

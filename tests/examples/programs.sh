@@ -50,7 +50,7 @@ check "FERRY_BUDGET is honoured" \
 check "a malformed budget is named" refuses "FERRY_BUDGET is 'lots'" env FERRY_BUDGET=lots "$run"
 check "std-vector reports a failed allocation" \
     refuses "std-vector: " env FERRY_ARENA=32M "$run" std-vector
-check "--help" prints ' *examples/run graph FILE --source ID' "$run" --help
+check "--help" prints ' *examples/run graph FILE --source ID \[--edge-list\]' "$run" --help
 check "an unknown example" refuses "no example named 'sort'" "$run" sort
 check "a stray argument" refuses "stencil takes no arguments" "$run" stencil 12
 
