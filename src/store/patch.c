@@ -1,6 +1,6 @@
 /*
  * Small integers written over zeros change one byte in four, and a pwrite for each would take
- * minutes for a gigabyte. So short runs of changed bytes are stored through a mapping of the file.
+ * minutes for a gigabyte. So the runs of changed bytes are stored through a mapping of the file.
  * The kernel does the storing, many runs to a call: where a store of our own would raise SIGBUS,
  * for a truncated file or a full disk, its copy merely stops. pwrite then takes over and finds the
  * cause, as it does where the file cannot be mapped or the call is forbidden.
@@ -17,9 +17,14 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define PIECE (16 * KIB)
-/* Up to this many runs in a piece are quicker to write one by one. */
-#define FEW_RUNS 4
+/*
+ * The range is done in pieces, each with one call. A piece has at most IOV_MAX runs, and their
+ * bytes lie in one page. SIGKILL stops the call only between pages, so it leaves no word half
+ * written.
+ */
+#define PIECE ((size_t)2 * IOV_MAX)
+/* A run this short is copied as one word, which may overshoot. */
+#define SHORT_RUN 8
 
 /* Beside 0 and negative errno values. */
 #define TRUNCATED 1
@@ -30,28 +35,32 @@ struct patch {
     int descriptor;
     uint64_t offset;
     size_t size;
-    char *before;
     char *view; /* where the range is mapped, or NULL */
+    pid_t thread;
+};
 
-    /* The runs that have been found and not yet written. */
-    size_t run_count, byte_count;
+struct piece {
+    _Alignas(2 * PIECE) char changed[PIECE + SHORT_RUN]; /* the runs' bytes, end to end */
+    char bytes[PIECE + SHORT_RUN]; /* a steady copy, so that what is compared is what is written */
+    size_t start, size;            /* in the range */
+    size_t run_count, changed_count;
     struct run {
-        size_t start, size;
+        uint16_t start, size;
     } runs[IOV_MAX];
-    char bytes[PIECE]; /* theirs, end to end */
 };
 
 /* ---- Writing runs ---- */
 
-/* Gives how many of the runs' bytes it stored. */
-static size_t store_through_view(const struct patch *patch)
+/* Gives how many of the changed bytes it stored. */
+static size_t store_through_view(const struct patch *patch, const struct piece *piece)
 {
     struct iovec targets[IOV_MAX];
-    for (size_t index = 0; index < patch->run_count; index++)
-        targets[index] =
-            (struct iovec){patch->view + patch->runs[index].start, patch->runs[index].size};
-    const struct iovec source = {(char *)patch->bytes, patch->byte_count};
-    const ssize_t stored = process_vm_readv(gettid(), targets, patch->run_count, &source, 1, 0);
+    for (size_t index = 0; index < piece->run_count; index++)
+        targets[index] = (struct iovec){patch->view + piece->start + piece->runs[index].start,
+                                        piece->runs[index].size};
+    const struct iovec source = {(char *)piece->changed, piece->changed_count};
+    const ssize_t stored =
+        process_vm_readv(patch->thread, targets, piece->run_count, &source, 1, 0);
     return (size_t)MAX(stored, 0);
 }
 
@@ -62,34 +71,30 @@ static bool is_truncated(const struct patch *patch)
            (uint64_t)status.st_size < patch->offset + patch->size;
 }
 
-static int write_run(const struct patch *patch, struct run run, const char *bytes, size_t stored)
+/* Sets *reached to how much of the piece the file has. */
+static int write_runs(const struct patch *patch, const struct piece *piece, size_t *reached)
 {
-    int error = 0;
-    while (!error && stored < run.size) {
-        const ssize_t written = pwrite(patch->descriptor, bytes + stored, run.size - stored,
-                                       (off_t)(patch->offset + run.start + stored));
-        if (written > 0)
-            stored += (size_t)written;
-        else
-            error = written ? -errno : -EIO;
-    }
-    memcpy(patch->before + run.start, bytes, stored);
-    return error;
-}
+    size_t stored = patch->view && piece->run_count ? store_through_view(patch, piece) : 0;
+    *reached = stored == piece->changed_count ? piece->size : 0;
+    if (*reached)
+        return 0;
+    if (is_truncated(patch))
+        return TRUNCATED; /* pwrite would grow it again */
 
-static int write_runs(struct patch *patch)
-{
-    const size_t stored =
-        patch->view && patch->run_count > FEW_RUNS ? store_through_view(patch) : 0;
-    /* pwrite would grow a truncated file again. */
-    int error = stored < patch->byte_count && is_truncated(patch) ? TRUNCATED : 0;
-    for (size_t index = 0, at = 0; !error && index < patch->run_count; index++) {
-        const struct run run = patch->runs[index];
-        error = write_run(patch, run, patch->bytes + at, clamp(stored, at, at + run.size) - at);
-        at += run.size;
+    for (const struct run *run = piece->runs; run < piece->runs + piece->run_count; run++) {
+        const size_t end = run->start + run->size;
+        const size_t skipped = MIN(stored, run->size);
+        stored -= skipped;
+        for (*reached = run->start + skipped; *reached < end;) {
+            const ssize_t written =
+                pwrite(patch->descriptor, piece->bytes + *reached, end - *reached,
+                       (off_t)(patch->offset + piece->start + *reached));
+            if (written <= 0)
+                return written ? -errno : -EIO;
+            *reached += (size_t)written;
+        }
     }
-    patch->run_count = patch->byte_count = 0;
-    return error;
+    return 0;
 }
 
 /* ---- Finding runs ---- */
@@ -111,23 +116,19 @@ static inline size_t find(const char *one, const char *other, size_t at, size_t 
     return at;
 }
 
-static int patch_piece(struct patch *patch, const char *now, size_t start, size_t size)
+static void find_runs(struct piece *piece, const char *before)
 {
-    /* A steady copy, so that what is compared is what is written. */
-    char piece[PIECE];
-    memcpy(piece, now + start, size);
-    const char *before = patch->before + start;
-    int error = 0;
-    for (size_t at = 0, end; !error && (at = find(piece, before, at, size, false)) < size;
-         at = end) {
-        end = find(piece, before, at, size, true);
-        memcpy(patch->bytes + patch->byte_count, piece + at, end - at);
-        patch->byte_count += end - at;
-        patch->runs[patch->run_count++] = (struct run){start + at, end - at};
-        if (patch->run_count == LENGTH(patch->runs))
-            error = write_runs(patch);
+    piece->run_count = piece->changed_count = 0;
+    for (size_t at = 0, end;
+         (at = find(piece->bytes, before, at, piece->size, false)) < piece->size; at = end) {
+        end = find(piece->bytes, before, at, piece->size, true);
+        if (end - at <= SHORT_RUN)
+            memcpy(piece->changed + piece->changed_count, piece->bytes + at, SHORT_RUN);
+        else
+            memcpy(piece->changed + piece->changed_count, piece->bytes + at, end - at);
+        piece->changed_count += end - at;
+        piece->runs[piece->run_count++] = (struct run){(uint16_t)at, (uint16_t)(end - at)};
     }
-    return error ? error : write_runs(patch);
 }
 
 ssize_t patch_file(int descriptor, uint64_t offset, const char *now, char *before, size_t size)
@@ -135,14 +136,19 @@ ssize_t patch_file(int descriptor, uint64_t offset, const char *now, char *befor
     const size_t lead = offset % os_page_size();
     char *mapping =
         mmap(NULL, lead + size, PROT_WRITE, MAP_SHARED, descriptor, (off_t)(offset - lead));
-    struct patch patch = {.descriptor = descriptor,
-                          .offset = offset,
-                          .size = size,
-                          .before = before,
-                          .view = mapping == MAP_FAILED ? NULL : mapping + lead};
+    const struct patch patch = {descriptor, offset, size,
+                                mapping == MAP_FAILED ? NULL : mapping + lead, gettid()};
     int error = 0;
-    for (size_t start = 0; !error && start < size; start += PIECE)
-        error = patch_piece(&patch, now, start, MIN(PIECE, size - start));
+    for (struct piece piece = {0}; !error && piece.start < size; piece.start += PIECE) {
+        piece.size = MIN(PIECE, size - piece.start);
+        if (memcmp(now + piece.start, before + piece.start, piece.size) == 0)
+            continue;
+        memcpy(piece.bytes, now + piece.start, piece.size);
+        find_runs(&piece, before + piece.start);
+        size_t reached;
+        error = write_runs(&patch, &piece, &reached);
+        memcpy(before + piece.start, piece.bytes, reached);
+    }
     if (patch.view)
         munmap(mapping, lead + size);
     if (error == TRUNCATED || is_truncated(&patch))

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 static struct array contents;
@@ -73,4 +74,16 @@ struct array map_scratch_file(ferry_file_mode mode)
     size_t size;
     require(ferry_map_file(scratch_file(), mode, &ptr, &size) == 0);
     return array_at(ptr, size);
+}
+
+bool may_outlast_a_kill(uint32_t found, uint32_t flushed)
+{
+    const uint32_t next = updated_word(flushed, UPDATE_SEED);
+    if (found == flushed || found == next)
+        return true;
+    /* Without this call, as under qemu, the bytes of a word may be written apart. */
+    bool may = process_vm_readv(getpid(), NULL, 0, NULL, 0, 0) < 0;
+    for (uint32_t byte = 0xff; byte; byte <<= 8)
+        may &= !((found ^ flushed) & byte) || !((found ^ next) & byte);
+    return may;
 }

@@ -25,4 +25,7 @@ void write_scratch_file(size_t size, uint32_t seed);
 struct array read_scratch_file(void);
 struct array map_scratch_file(ferry_file_mode mode);
 
+/* Whether a kill may leave this word in a file, between a flushed one and its next update. */
+bool may_outlast_a_kill(uint32_t found, uint32_t flushed);
+
 #endif

@@ -133,7 +133,7 @@ static void assert_file_has_updates(uint32_t updates)
         for (uint32_t update = 0; update < updates; update++)
             flushed = updated_word(flushed, UPDATE_SEED);
         const uint32_t found = stored.words[index];
-        if (found != flushed && found != updated_word(flushed, UPDATE_SEED))
+        if (!may_outlast_a_kill(found, flushed))
             fail_msg("word %zu is %08x after %u flushes", index, found, updates);
     }
 }

@@ -251,8 +251,7 @@ CASE(what_a_flush_confirmed_outlasts_a_kill)
     assert_true(cpu_sees(blocks_of(stored, 0, FILE_BLOCKS / 2), 1, 1));
     for (size_t index = stored.count / 2; index < stored.count; index++) {
         const uint32_t flushed = updated_word(pattern_word(1, index), UPDATE_SEED);
-        assert_true(stored.words[index] == flushed ||
-                    stored.words[index] == updated_word(flushed, UPDATE_SEED));
+        assert_true(may_outlast_a_kill(stored.words[index], flushed));
     }
 }
 
