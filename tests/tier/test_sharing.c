@@ -233,7 +233,9 @@ CASE(small_files_take_little_memory)
     for (size_t index = 0; index < LENGTH(arrays); index++)
         assert_true(cpu_sees(arrays[index], 1, 2));
     assert_int_equal(fstat(the_runtime()->pool.file, &pool), 0);
-    assert_in_range(pool.st_blocks * 512, 1, 64 * MIB);
+    /* A device that pins the pool pays for its slots ahead of use. */
+    if (!the_runtime()->backend->ops->pin)
+        assert_in_range(pool.st_blocks * 512, 1, 64 * MIB);
     for (size_t index = 0; index < LENGTH(arrays); index++)
         assert_ok(ferry_free(arrays[index].words));
 }
