@@ -21,12 +21,16 @@ static bool either_is_ours(CUdeviceptr to, CUdeviceptr from)
     return is_ferry_address(to) || is_ferry_address(from);
 }
 
+static struct transfer line(CUdeviceptr to, CUdeviceptr from, size_t size)
+{
+    return (struct transfer){
+        .to.start = to, .from.start = from, .width = size, .height = 1, .depth = 1};
+}
+
 static CUresult copy_line(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream,
                           enum transfer_mode mode)
 {
-    const struct transfer work = {
-        .to.start = to, .from.start = from, .width = size, .height = 1, .depth = 1};
-    return transfer_copy(work, stream, mode);
+    return transfer_copy(line(to, from, size), stream, mode);
 }
 
 #define COPY_LINE(to, from, ...) copy_line((CUdeviceptr)to, (CUdeviceptr)from, __VA_ARGS__)
@@ -40,12 +44,37 @@ WRAP_LINE(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, CUdeviceptr, CUdeviceptr)
 WRAP_LINE(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, CUdeviceptr, const void *)
 WRAP_LINE(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, void *, CUdeviceptr)
 
+static CUresult wait_for_context(CUcontext context)
+{
+    CUcontext popped;
+    CUresult result = context ? driver()->cuCtxPushCurrent_v2(context) : CUDA_SUCCESS;
+    if (result || !context)
+        return result;
+    result = driver()->cuCtxSynchronize();
+    (void)driver()->cuCtxPopCurrent_v2(&popped);
+    return result;
+}
+
+/* A synchronous peer copy follows the earlier work of both contexts, and precedes their later. */
+static CUresult copy_between(struct transfer work, CUcontext to, CUcontext from, CUstream stream,
+                             enum transfer_mode mode)
+{
+    DEFER_CANCELLATION;
+    CUcontext current = NULL;
+    (void)driver()->cuCtxGetCurrent(&current);
+    if (mode == TRANSFER_ASYNC || (to == current && from == current))
+        return transfer_copy(work, stream, mode);
+    CUresult result = wait_for_context(from);
+    if (result || (result = wait_for_context(to)) || (result = transfer_copy(work, stream, mode)))
+        return result;
+    return driver()->cuStreamSynchronize(stream);
+}
+
 static CUresult copy_peer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
                           CUcontext from_context, size_t size, CUstream stream,
                           enum transfer_mode mode)
 {
-    (void)to_context, (void)from_context;
-    return copy_line(to, from, size, stream, mode);
+    return copy_between(line(to, from, size), to_context, from_context, stream, mode);
 }
 
 WRAP_COPY(cuMemcpyPeer, cuMemcpyPeerAsync,
@@ -107,19 +136,25 @@ static CUresult copy_plane(const CUDA_MEMCPY2D *copy, CUstream stream, enum tran
     return HAS_ARRAY(copy) ? refuse_array() : transfer_copy(work, stream, mode);
 }
 
-#define DEFINE_COPY_VOLUME(name, type)                                                             \
-    static CUresult name(const type *copy, CUstream stream, enum transfer_mode mode)               \
-    {                                                                                              \
-        const struct transfer work = {.to = STRIDED(copy, dst, copy->dstZ, copy->dstHeight),       \
-                                      .from = STRIDED(copy, src, copy->srcZ, copy->srcHeight),     \
-                                      .width = copy->WidthInBytes,                                 \
-                                      .height = copy->Height,                                      \
-                                      .depth = copy->Depth};                                       \
-        return HAS_ARRAY(copy) ? refuse_array() : transfer_copy(work, stream, mode);               \
-    }
+#define VOLUME(copy)                                                                               \
+    ((struct transfer){.to = STRIDED(copy, dst, copy->dstZ, copy->dstHeight),                      \
+                       .from = STRIDED(copy, src, copy->srcZ, copy->srcHeight),                    \
+                       .width = copy->WidthInBytes,                                                \
+                       .height = copy->Height,                                                     \
+                       .depth = copy->Depth})
 
-DEFINE_COPY_VOLUME(copy_volume, CUDA_MEMCPY3D)
-DEFINE_COPY_VOLUME(copy_peer_volume, CUDA_MEMCPY3D_PEER)
+static CUresult copy_volume(const CUDA_MEMCPY3D *copy, CUstream stream, enum transfer_mode mode)
+{
+    return HAS_ARRAY(copy) ? refuse_array() : transfer_copy(VOLUME(copy), stream, mode);
+}
+
+static CUresult copy_peer_volume(const CUDA_MEMCPY3D_PEER *copy, CUstream stream,
+                                 enum transfer_mode mode)
+{
+    return HAS_ARRAY(copy)
+               ? refuse_array()
+               : copy_between(VOLUME(copy), copy->dstContext, copy->srcContext, stream, mode);
+}
 
 WRAP_COPY(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, (const CUDA_MEMCPY2D *copy), (copy), IS_OURS(copy),
           copy_plane)

@@ -79,6 +79,7 @@ bool stream_is_capturing(CUstream stream)
 
 CUresult report(CUresult result, const char *format, ...)
 {
+    DEFER_CANCELLATION;
     char text[1024];
     va_list arguments;
     va_start(arguments, format);

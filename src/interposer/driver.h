@@ -9,6 +9,7 @@
 #include <cuda.h>
 #pragma GCC visibility pop
 
+#include "base/cancel.h"
 #include "base/util.h"
 #include "interposer/entries.h"
 

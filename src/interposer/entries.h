@@ -66,12 +66,31 @@
     ONE(cuLaunch, cuLaunch, 2000) \
     ONE(cuLaunchGrid, cuLaunchGrid, 2000) \
     ONE(cuLaunchGridAsync, cuLaunchGridAsync, 2000) \
+    ONE(cuParamSetSize, cuParamSetSize, 2000) \
+    ONE(cuParamSetf, cuParamSetf, 2000) \
+    ONE(cuParamSeti, cuParamSeti, 2000) \
+    ONE(cuParamSetv, cuParamSetv, 2000) \
+    TWO(cuStreamWriteValue32, cuStreamWriteValue32, 8000, _ptsz) \
+    TWO(cuStreamWriteValue32_v2, cuStreamWriteValue32, 11070, _ptsz) \
+    TWO(cuStreamWriteValue64, cuStreamWriteValue64, 9000, _ptsz) \
+    TWO(cuStreamWriteValue64_v2, cuStreamWriteValue64, 11070, _ptsz) \
+    TWO(cuStreamWaitValue32, cuStreamWaitValue32, 8000, _ptsz) \
+    TWO(cuStreamWaitValue32_v2, cuStreamWaitValue32, 11070, _ptsz) \
+    TWO(cuStreamWaitValue64, cuStreamWaitValue64, 9000, _ptsz) \
+    TWO(cuStreamWaitValue64_v2, cuStreamWaitValue64, 11070, _ptsz) \
+    TWO(cuStreamBatchMemOp, cuStreamBatchMemOp, 8000, _ptsz) \
+    TWO(cuStreamBatchMemOp_v2, cuStreamBatchMemOp, 11070, _ptsz) \
     TWO(cuLaunchHostFunc, cuLaunchHostFunc, 10000, _ptsz) \
     TWO(cuStreamAddCallback, cuStreamAddCallback, 5000, _ptsz) \
     ONE(cuGraphInstantiate, cuGraphInstantiate, 10000) \
     ONE(cuGraphInstantiate_v2, cuGraphInstantiate, 11000) \
     ONE(cuGraphInstantiateWithFlags, cuGraphInstantiateWithFlags, 11040) \
     TWO(cuGraphInstantiateWithParams, cuGraphInstantiateWithParams, 12000, _ptsz) \
+    ONE(cuGraphExecUpdate, cuGraphExecUpdate, 10020) \
+    ONE(cuGraphExecUpdate_v2, cuGraphExecUpdate, 12000) \
+    ONE(cuGraphExecKernelNodeSetParams, cuGraphExecKernelNodeSetParams, 10010) \
+    ONE(cuGraphExecKernelNodeSetParams_v2, cuGraphExecKernelNodeSetParams, 12000) \
+    ONE(cuGraphExecChildGraphNodeSetParams, cuGraphExecChildGraphNodeSetParams, 11010) \
     ONE(cuGraphExecDestroy, cuGraphExecDestroy, 10000) \
     TWO(cuGraphLaunch, cuGraphLaunch, 10000, _ptsz) \
     ONE(cuGraphAddMemAllocNode, cuGraphAddMemAllocNode, 11040) \
@@ -126,20 +145,24 @@
     TWO(cuMemsetD2D32Async, cuMemsetD2D32Async, 3020, _ptsz)
 
 #define CALLED_FUNCTIONS(ONE) \
+    ONE(cuCtxGetCurrent) \
     ONE(cuCtxGetDevice) \
     ONE(cuCtxPopCurrent_v2) \
     ONE(cuCtxPushCurrent_v2) \
+    ONE(cuCtxSynchronize) \
     ONE(cuDeviceGetCount) \
     ONE(cuDevicePrimaryCtxRetain) \
     ONE(cuFuncGetParamInfo) \
     ONE(cuGraphChildGraphNodeGetGraph) \
     ONE(cuGraphGetNodes) \
+    ONE(cuGraphKernelNodeGetParams_v2) \
     ONE(cuGraphNodeGetType) \
     ONE(cuKernelGetFunction) \
     ONE(cuKernelGetParamInfo) \
     ONE(cuLibraryGetKernel) \
     ONE(cuMemFreeHost) \
     ONE(cuMemHostAlloc) \
+    ONE(cuStreamGetCtx) \
     ONE(cuStreamIsCapturing) \
     ONE(cuStreamSynchronize) \
     ONE(cuThreadExchangeStreamCaptureMode)

@@ -1,53 +1,18 @@
 /* Graphs: a launch is one piece of plain work, and nodes that Ferry cannot serve are refused. */
 #include "interposer/bracket.h"
-#include "interposer/map.h"
+#include "interposer/devices.h"
+#include "interposer/executables.h"
 #include "interposer/transfer.h"
-
-#include <pthread.h>
-#include <stdlib.h>
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-/* Those known to have no host node. An update cannot add one. */
-static struct map device_only;
 
 /* ---- Instantiation and launch ---- */
 
-/* NOLINTNEXTLINE(misc-no-recursion): graphs nest */
-static bool is_device_only(CUgraph graph)
-{
-    size_t count = 0;
-    if (driver()->cuGraphGetNodes(graph, NULL, &count))
-        return false;
-    CUgraphNode *nodes = calloc(count + 1, sizeof *nodes);
-    bool is_so =
-        nodes && (!count || driver()->cuGraphGetNodes(graph, nodes, &count) == CUDA_SUCCESS);
-    for (size_t index = 0; is_so && index < count; index++) {
-        CUgraphNodeType type;
-        CUgraph child;
-        is_so = driver()->cuGraphNodeGetType(nodes[index], &type) == CUDA_SUCCESS &&
-                type != CU_GRAPH_NODE_TYPE_HOST;
-        if (is_so && type == CU_GRAPH_NODE_TYPE_GRAPH)
-            is_so = driver()->cuGraphChildGraphNodeGetGraph(nodes[index], &child) == CUDA_SUCCESS &&
-                    is_device_only(child);
-    }
-    free(nodes);
-    return is_so;
-}
-
-static void remember(CUgraphExec executable, bool has_no_host_node)
-{
-    pthread_mutex_lock(&lock);
-    if (has_no_host_node)
-        (void)map_put(&device_only, executable, true);
-    else
-        map_remove(&device_only, executable);
-    pthread_mutex_unlock(&lock);
-}
-
 static CUresult instantiated(CUresult result, const CUgraphExec *executable, CUgraph graph)
 {
-    if (!result)
-        remember(*executable, is_device_only(graph));
+    if (!result) {
+        /* A reset destroys executables unseen, and the driver then reuses their handles. */
+        executables_forget(*executable);
+        executables_note_graph(*executable, NULL, graph);
+    }
     return result;
 }
 
@@ -81,21 +46,77 @@ WRAP_TWO(cuGraphInstantiateWithParams, _ptsz,
 
 CUresult cuGraphExecDestroy(CUgraphExec executable)
 {
-    remember(executable, false);
+    executables_forget(executable);
     return driver()->cuGraphExecDestroy(executable);
 }
 
 WRAP_TWO(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (executable, stream))
 {
     CUstream actual = stream_or(stream, default_stream);
-    if (!bracket_is_needed(actual))
+    const enum route route = devices_route(actual);
+    if (route == ROUTE_UNSEEN)
         return real(executable, stream);
-    pthread_mutex_lock(&lock);
-    const unsigned flags = map_get(&device_only, executable) ? 0 : FERRY_PLAIN_ON_HOST;
-    pthread_mutex_unlock(&lock);
+    unsigned flags;
+    CUresult result = executables_admit(executable, route == ROUTE_ELSEWHERE, &flags);
+    if (result || route == ROUTE_ELSEWHERE)
+        return result ? result : real(executable, stream);
     struct bracket bracket;
-    const CUresult result = bracket_open(&bracket, actual, NULL, 0, flags);
+    result = bracket_open(&bracket, actual, NULL, 0, flags);
     return result ? result : bracket_close(&bracket, real(executable, stream));
+}
+
+/* ---- Updates, which may give kernels other pointers ---- */
+
+static CUresult updated(CUresult result, CUgraphExec executable, CUgraphNode node, CUgraph graph)
+{
+    if (!result && devices_are_several())
+        executables_note_graph(executable, node, graph);
+    return result;
+}
+
+CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph, CUgraphNode *culprit,
+                           CUgraphExecUpdateResult *outcome)
+{
+    return updated(driver()->cuGraphExecUpdate(executable, graph, culprit, outcome), executable,
+                   NULL, graph);
+}
+
+CUresult cuGraphExecUpdate_v2(CUgraphExec executable, CUgraph graph,
+                              CUgraphExecUpdateResultInfo *outcome)
+{
+    return updated(driver()->cuGraphExecUpdate_v2(executable, graph, outcome), executable, NULL,
+                   graph);
+}
+
+CUresult cuGraphExecChildGraphNodeSetParams(CUgraphExec executable, CUgraphNode node, CUgraph child)
+{
+    return updated(driver()->cuGraphExecChildGraphNodeSetParams(executable, node, child),
+                   executable, node, child);
+}
+
+/* Every version of a kernel node's parameters has these fields. */
+#define KERNEL_OF(launch, ...)                                                                     \
+    (&(CUDA_KERNEL_NODE_PARAMS){.func = (launch)->func,                                            \
+                                .kernelParams = (launch)->kernelParams,                            \
+                                .extra = (launch)->extra,                                          \
+                                __VA_ARGS__})
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS_v1 *launch)
+{
+    const CUresult result = driver()->cuGraphExecKernelNodeSetParams(executable, node, launch);
+    if (!result)
+        executables_note_kernel(executable, node, KERNEL_OF(launch, .kern = NULL));
+    return result;
+}
+
+CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode node,
+                                           const CUDA_KERNEL_NODE_PARAMS *launch)
+{
+    const CUresult result = driver()->cuGraphExecKernelNodeSetParams_v2(executable, node, launch);
+    if (!result)
+        executables_note_kernel(executable, node, launch);
+    return result;
 }
 
 /* ---- Nodes ---- */
@@ -190,7 +211,17 @@ WRAP_NODE(cuGraphExecMemsetNodeSetParams, admit_fill,
           (CUgraphExec executable, CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS *work,
            CUcontext context),
           (executable, node, work, context))
-WRAP_NODE(cuGraphExecNodeSetParams, admit_any,
-          (CUgraphExec executable, CUgraphNode node, CUgraphNodeParams *work),
-          (executable, node, work))
 /* clang-format on */
+
+CUresult cuGraphExecNodeSetParams(CUgraphExec executable, CUgraphNode node, CUgraphNodeParams *work)
+{
+    CUresult result = admit_any(__func__, work);
+    if (result || (result = driver()->cuGraphExecNodeSetParams(executable, node, work)))
+        return result;
+    if (work->type == CU_GRAPH_NODE_TYPE_KERNEL)
+        executables_note_kernel(executable, node,
+                                KERNEL_OF(&work->kernel, .kern = work->kernel.kern));
+    return work->type == CU_GRAPH_NODE_TYPE_GRAPH
+               ? updated(result, executable, node, work->graph.graph)
+               : result;
+}

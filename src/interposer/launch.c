@@ -1,6 +1,7 @@
 /* Kernel launches. */
 #include "interposer/arguments.h"
 #include "interposer/bracket.h"
+#include "interposer/devices.h"
 #include "interposer/serving.h"
 
 #include <string.h>
@@ -8,11 +9,12 @@
 #define MAX_LAUNCH_ATTRIBUTES 32
 
 struct launch {
+    enum route route;
     struct bracket bracket;
     struct arguments arguments;
 };
 
-static bool needs_bracket(CUstream stream, CUfunction function, void **parameters, void **extra)
+static enum route find_route(CUstream stream, CUfunction function, void **parameters, void **extra)
 {
     if (serving_may_have_direct_memory()) {
         struct arguments arguments;
@@ -20,16 +22,19 @@ static bool needs_bracket(CUstream stream, CUfunction function, void **parameter
             serving_note_arguments(arguments.bytes, arguments.size);
         arguments_release(&arguments);
     }
-    return bracket_is_needed(stream);
+    return devices_route(stream);
 }
 
-static CUresult begin(struct launch *launch, CUstream stream, CUfunction function,
+static CUresult begin(struct launch *launch, enum route route, CUstream stream, CUfunction function,
                       void **parameters, void **extra)
 {
     struct arguments *arguments = &launch->arguments;
+    launch->route = route;
     CUresult result = arguments_gather(arguments, function, parameters, extra);
     if (!result)
-        result = bracket_open(&launch->bracket, stream, arguments->bytes, arguments->size, 0);
+        result = route == ROUTE_BRACKETED
+                     ? bracket_open(&launch->bracket, stream, arguments->bytes, arguments->size, 0)
+                     : devices_admit_elsewhere(arguments->bytes, arguments->size);
     if (result)
         arguments_release(arguments);
     return result;
@@ -37,7 +42,8 @@ static CUresult begin(struct launch *launch, CUstream stream, CUfunction functio
 
 static CUresult end(struct launch *launch, CUresult submitted)
 {
-    const CUresult result = bracket_close(&launch->bracket, submitted);
+    const CUresult result =
+        launch->route == ROUTE_BRACKETED ? bracket_close(&launch->bracket, submitted) : submitted;
     arguments_release(&launch->arguments);
     return result;
 }
@@ -52,10 +58,11 @@ WRAP_TWO(cuLaunchKernel, _ptsz,
          (function, SHAPE, stream, parameters, extra))
 {
     CUstream actual = stream_or(stream, default_stream);
-    if (!needs_bracket(actual, function, parameters, extra))
+    const enum route route = find_route(actual, function, parameters, extra);
+    if (route == ROUTE_UNSEEN)
         return real(function, SHAPE, stream, parameters, extra);
     struct launch launch;
-    const CUresult result = begin(&launch, actual, function, parameters, extra);
+    const CUresult result = begin(&launch, route, actual, function, parameters, extra);
     if (result)
         return result;
     return end(&launch,
@@ -67,10 +74,11 @@ WRAP_TWO(cuLaunchCooperativeKernel, _ptsz,
          (function, SHAPE, stream, parameters))
 {
     CUstream actual = stream_or(stream, default_stream);
-    if (!needs_bracket(actual, function, parameters, NULL))
+    const enum route route = find_route(actual, function, parameters, NULL);
+    if (route == ROUTE_UNSEEN)
         return real(function, SHAPE, stream, parameters);
     struct launch launch;
-    const CUresult result = begin(&launch, actual, function, parameters, NULL);
+    const CUresult result = begin(&launch, route, actual, function, parameters, NULL);
     if (result)
         return result;
     return end(&launch, real(function, SHAPE, stream, launch.arguments.parameters));
@@ -80,8 +88,9 @@ WRAP_TWO(cuLaunchKernelEx, _ptsz,
          (const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra),
          (config, function, parameters, extra))
 {
-    if (!config ||
-        !needs_bracket(stream_or(config->hStream, default_stream), function, parameters, extra))
+    CUstream actual = stream_or(config ? config->hStream : NULL, default_stream);
+    const enum route route = find_route(actual, function, parameters, extra);
+    if (!config || route == ROUTE_UNSEEN)
         return real(config, function, parameters, extra);
 
     /* The driver must not fault on either inside the bracket. */
@@ -93,35 +102,19 @@ WRAP_TWO(cuLaunchKernelEx, _ptsz,
         copy.attrs = memcpy(attributes, copy.attrs, copy.numAttrs * sizeof *attributes);
     }
     struct launch launch;
-    const CUresult result =
-        begin(&launch, stream_or(copy.hStream, default_stream), function, parameters, extra);
+    const CUresult result = begin(&launch, route, actual, function, parameters, extra);
     if (result)
         return result;
     return end(&launch, real(&copy, function, launch.arguments.parameters, launch.arguments.extra));
 }
 
-/* ---- Deprecated forms. The driver already has the parameters of the first three. ---- */
-
-#define WRAP_OLD_LAUNCH(symbol, stream, parameters, arguments)                                     \
-    CUresult symbol parameters                                                                     \
-    {                                                                                              \
-        if (!bracket_is_needed(stream))                                                            \
-            return driver()->symbol arguments;                                                     \
-        struct bracket bracket;                                                                    \
-        const CUresult result = bracket_open(&bracket, stream, NULL, 0, 0);                        \
-        return result ? result : bracket_close(&bracket, driver()->symbol arguments);              \
-    }
-
-WRAP_OLD_LAUNCH(cuLaunch, NULL, (CUfunction function), (function))
-WRAP_OLD_LAUNCH(cuLaunchGrid, NULL, (CUfunction function, int width, int height),
-                (function, width, height))
-WRAP_OLD_LAUNCH(cuLaunchGridAsync, stream,
-                (CUfunction function, int width, int height, CUstream stream),
-                (function, width, height, stream))
-
 CUresult cuLaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS *launches, unsigned count,
                                               unsigned flags)
 {
+    /* Their parameters may be the first sign of direct memory. */
+    for (unsigned index = 0; launches && index < count; index++)
+        (void)find_route(launches[index].hStream, launches[index].function,
+                         launches[index].kernelParams, NULL);
     if (serving_has_memory())
         return report(CUDA_ERROR_NOT_SUPPORTED, "refused %s: Ferry serves one device in a process",
                       __func__);

@@ -19,6 +19,7 @@ static CUresult admit(const char *call, struct bytes image, enum purpose purpose
         [IMAGE_MANAGED] =
             "has __managed__ variables, which only the driver can allocate; use cudaMallocManaged",
     };
+    DEFER_CANCELLATION;
     if (!image.start)
         return CUDA_ERROR_INVALID_VALUE;
     const enum image_verdict verdict = image_inspect(image);
@@ -36,6 +37,7 @@ static CUresult admit_data(const char *call, const void *image)
 
 static CUresult admit_file(const char *call, const char *path, enum purpose purpose)
 {
+    DEFER_CANCELLATION;
     if (!path)
         return CUDA_ERROR_INVALID_VALUE;
     const struct bytes file = bytes_map_file(path);
@@ -122,6 +124,7 @@ WRAP_LINK_INPUTS(cuLinkAddData_v2, cuLinkAddFile_v2)
 #define WRAP_UNLOAD(symbol, type)                                                                  \
     CUresult symbol(type handle)                                                                   \
     {                                                                                              \
+        DEFER_CANCELLATION;                                                                        \
         arguments_suspend_cache();                                                                 \
         const CUresult result = driver()->symbol(handle);                                          \
         arguments_resume_cache();                                                                  \

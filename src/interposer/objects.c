@@ -65,6 +65,7 @@ static void report_managed(const char *path)
 
 static bool refuse_managed(const char *path)
 {
+    DEFER_CANCELLATION;
     Elf64_Shdr section;
     const struct bytes file = map_object(path);
     const bool has_managed = elf_find_section(file, MANAGED_SECTION, &section);

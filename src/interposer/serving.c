@@ -33,6 +33,9 @@ static uintptr_t last_id;
 static atomic_size_t served_bytes;
 static size_t device_kind_bytes; /* those of them that pass for device memory */
 
+/* The latest that was found to be on Ferry's device, which saves a launch three calls. */
+static _Atomic(CUcontext) context_here;
+
 static atomic_bool has_used_driver;
 /* An address from ferry_malloc that a kernel was given. It stops being Ferry's at a shutdown. */
 static const void *_Atomic direct_address;
@@ -107,6 +110,7 @@ static CUresult start(void)
     is_emulated =
         ferry_get_device_info(device, &info, sizeof info) == 0 && strcmp(info.backend, "cuda") != 0;
     transfer_prepare();
+    context_here = context;
     is_started = true;
     return CUDA_SUCCESS;
 }
@@ -115,6 +119,7 @@ CUresult serving_start(void)
 {
     if (is_started)
         return CUDA_SUCCESS;
+    DEFER_CANCELLATION;
     pthread_mutex_lock(&start_lock);
     const CUresult result = is_started ? CUDA_SUCCESS : start();
     pthread_mutex_unlock(&start_lock);
@@ -141,6 +146,22 @@ bool serving_is_elsewhere(void)
     CUdevice current;
     return (is_started || ferry_owns(direct_address)) &&
            driver()->cuCtxGetDevice(&current) == CUDA_SUCCESS && current != device;
+}
+
+bool serving_context_is_elsewhere(CUcontext asked)
+{
+    if (asked == context_here)
+        return false;
+    DEFER_CANCELLATION;
+    CUdevice found;
+    CUcontext popped;
+    if (driver()->cuCtxPushCurrent_v2(asked))
+        return false;
+    const bool is_known = driver()->cuCtxGetDevice(&found) == CUDA_SUCCESS;
+    (void)driver()->cuCtxPopCurrent_v2(&popped);
+    if (is_known && found == device)
+        context_here = asked;
+    return is_known && found != device;
 }
 
 size_t serving_budget(void)
@@ -175,13 +196,16 @@ bool serving_may_have_direct_memory(void)
     return has_used_driver && !serving_has_memory();
 }
 
-void serving_note_arguments(const char *bytes, size_t size)
+void serving_note_arguments(const void *bytes, size_t size)
 {
     const void *address;
+    if (!serving_may_have_direct_memory())
+        return;
     for (size_t at = 0; at + sizeof address <= size; at += sizeof address) {
-        memcpy(&address, bytes + at, sizeof address);
+        memcpy(&address, (const char *)bytes + at, sizeof address);
         if (ferry_owns(address)) {
             device = find_running_device();
+            context_here = NULL;
             direct_address = address;
             return;
         }
@@ -276,6 +300,7 @@ static void stop(void)
 /* A reset frees all of the device's memory, so it ends Ferry's too. */
 static CUresult reset(CUresult (*real)(CUdevice), CUdevice handle)
 {
+    DEFER_CANCELLATION;
     pthread_mutex_lock(&start_lock);
     if (is_running() && handle == find_running_device())
         stop();
@@ -299,6 +324,8 @@ CUresult cuDevicePrimaryCtxReset_v2(CUdevice handle)
 /* Ferry must see the context's work end while its events still exist. */
 static CUresult destroy(CUresult (*real)(CUcontext), CUcontext doomed)
 {
+    DEFER_CANCELLATION;
+    context_here = NULL;
     if (is_running())
         (void)report_ferry(ferry_sync());
     arguments_suspend_cache();

@@ -26,6 +26,8 @@ ferry_stream *serving_hint_stream(void);
 
 /* Whether Ferry is running on a device other than the current context's. */
 bool serving_is_elsewhere(void);
+/* The same for any context. Valid while Ferry has memory. */
+bool serving_context_is_elsewhere(CUcontext asked);
 /* Whether Ferry's memory is the emulated device's, which a GPU cannot reach. */
 bool serving_is_emulated(void);
 /* Whether any allocation made through a wrapper is live, or kernels use direct memory. */
@@ -40,7 +42,8 @@ size_t serving_budget(void);
  */
 void serving_note_driver_use(void);
 bool serving_may_have_direct_memory(void);
-void serving_note_arguments(const char *bytes, size_t size);
+/* Does nothing unless that is so. */
+void serving_note_arguments(const void *bytes, size_t size);
 
 CUresult serving_allocate(CUdeviceptr *address, size_t size, enum memory_kind kind);
 CUresult serving_free(CUdeviceptr address);

@@ -1,6 +1,7 @@
 #include "interposer/transfer.h"
 
 #include "interposer/bracket.h"
+#include "interposer/devices.h"
 #include "interposer/serving.h"
 
 #include <pthread.h>
@@ -88,8 +89,7 @@ static CUresult launch(enum operation operation, struct transfer work, CUstream 
     const size_t blocks = MIN(units / UNITS_PER_THREAD / THREADS_PER_BLOCK + 1, MAX_BLOCKS);
 
     struct bracket bracket;
-    if (serving_may_have_direct_memory())
-        serving_note_arguments((const char *)&work, sizeof work);
+    serving_note_arguments(&work, sizeof work);
     const bool runs_now = !stream_is_capturing(stream);
     if (runs_now && (result = bracket_open(&bracket, stream, &work, sizeof work, 0)))
         return result;
@@ -272,13 +272,14 @@ static CUresult run(enum operation operation, struct transfer work, CUstream str
 {
     if (!work.width || !work.height || !work.depth)
         return CUDA_SUCCESS;
+    DEFER_CANCELLATION;
     CUresult result = serving_start();
     if (result)
         return result;
-    if (!serving_is_elsewhere())
+    if (!serving_is_elsewhere() && !devices_stream_is_elsewhere(stream))
         return run_here(operation, work, stream, mode, false);
 
-    /* The stream is another device's, so the host keeps the order. */
+    /* The stream or the context is another device's, so the host keeps the order. */
     if (stream_is_capturing(stream))
         return report(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                       "refused to capture a copy or memset of Ferry's memory on another device");

@@ -12,7 +12,6 @@
 #define STALE_BYTE 0xdb
 
 bool device_memory_is_open;
-static size_t device_memory_used;
 static size_t pinned_bytes;
 
 void test_driver_open_memory(void)
@@ -30,16 +29,16 @@ static bool pin(size_t size)
 
 bool device_memory_take(size_t size)
 {
-    if (size > TEST_DRIVER_MEMORY - device_memory_used ||
-        device_memory_used + size > misbehaviour_limit(TEST_DRIVER_MOST_ALLOCATED))
+    if (size > TEST_DRIVER_MEMORY - driver_counts.device_bytes ||
+        driver_counts.device_bytes + size > misbehaviour_limit(TEST_DRIVER_MOST_ALLOCATED))
         return false;
-    device_memory_used += size;
+    driver_counts.device_bytes += size;
     return true;
 }
 
 void device_memory_return(size_t size)
 {
-    device_memory_used -= size;
+    driver_counts.device_bytes -= size;
 }
 
 char *map_anonymous(size_t size, int protection)
@@ -91,7 +90,7 @@ static CUresult free_mapping(CUdeviceptr address, enum mapping_kind kind)
 
 ENTRY(cuMemGetInfo_v2, 3020, NEEDS_CONTEXT, (size_t * unused, size_t *total), (unused, total))
 {
-    *unused = TEST_DRIVER_MEMORY - device_memory_used;
+    *unused = TEST_DRIVER_MEMORY - driver_counts.device_bytes;
     *total = TEST_DRIVER_MEMORY;
     return CUDA_SUCCESS;
 }

@@ -139,22 +139,6 @@ STREAM_ENTRY(cuMemcpyBatchAsync_v2, _ptsz, 13000,
     return result;
 }
 
-/* The value is read before the call returns, as pageable memory is. */
-STREAM_ENTRY(cuStreamBatchMemOp_v2, _ptsz, 11070,
-             (CUstream stream, unsigned count, CUstreamBatchMemOpParams *operations,
-              unsigned flags),
-             (stream, count, operations, flags))
-{
-    CUresult result = flags || !count ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
-    for (unsigned index = 0; !result && index < count; index++) {
-        const struct CUstreamMemOpWriteValueParams_st *write = &operations[index].writeValue;
-        result = write->operation == CU_STREAM_MEM_OP_WRITE_VALUE_32
-                     ? copy(write->address, (CUdeviceptr)&write->value, sizeof write->value, stream)
-                     : driver_complain(CUDA_ERROR_INVALID_VALUE, "only words can be written");
-    }
-    return result;
-}
-
 STREAM_ENTRY(cuMemcpy2D_v2, _ptds, 3020, (const CUDA_MEMCPY2D *rows), (rows))
 {
     const CUresult result = copy_rows(rows, NULL);

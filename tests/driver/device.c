@@ -1,21 +1,23 @@
-/* The one device, and its primary context. */
+/* The devices, and their primary contexts. */
 #include "driver/page_table.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #define CONTEXT_STACK_DEPTH 8
 
-struct CUctx_st {
-    unsigned retained;
-};
-
-static struct CUctx_st primary;
+static struct CUctx_st primaries[MOST_DEVICES] = {{.device = 0}, {.device = 1}};
 static _Thread_local CUcontext pushed[CONTEXT_STACK_DEPTH];
 static _Thread_local size_t pushed_count;
 
+static int count_devices(void)
+{
+    return getenv(TEST_DRIVER_SECOND_DEVICE) ? 2 : 1;
+}
+
 static CUresult check_device(CUdevice device)
 {
-    return device == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+    return device >= 0 && device < count_devices() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
 ENTRY(cuDriverGetVersion, 2020, NEEDS_NOTHING, (int *version), (version))
@@ -32,7 +34,7 @@ ENTRY(cuGetErrorString, 6000, NEEDS_NOTHING, (CUresult error, const char **text)
 
 ENTRY(cuDeviceGetCount, 2000, NEEDS_INIT, (int *count), (count))
 {
-    *count = 1;
+    *count = count_devices();
     return CUDA_SUCCESS;
 }
 
@@ -87,17 +89,21 @@ ENTRY(cuDeviceGetAttribute, 2000, NEEDS_INIT,
 ENTRY(cuDevicePrimaryCtxRetain, 7000, NEEDS_INIT, (CUcontext * context, CUdevice device),
       (context, device))
 {
-    primary.retained++;
-    *context = &primary;
-    return check_device(device);
+    if (check_device(device))
+        return CUDA_ERROR_INVALID_DEVICE;
+    *context = &primaries[device];
+    (*context)->retained++;
+    return CUDA_SUCCESS;
 }
 
 ENTRY(cuDevicePrimaryCtxRelease_v2, 11000, NEEDS_INIT, (CUdevice device), (device))
 {
-    if (!primary.retained)
+    if (check_device(device))
+        return CUDA_ERROR_INVALID_DEVICE;
+    if (!primaries[device].retained)
         return driver_complain(CUDA_ERROR_INVALID_CONTEXT, "the context is not retained");
-    primary.retained--;
-    return check_device(device);
+    primaries[device].retained--;
+    return CUDA_SUCCESS;
 }
 
 ENTRY(cuCtxGetCurrent, 4000, NEEDS_INIT, (CUcontext * context), (context))
@@ -131,6 +137,12 @@ ENTRY(cuCtxPopCurrent_v2, 4000, NEEDS_CONTEXT, (CUcontext * context), (context))
 
 ENTRY(cuCtxGetDevice, 2000, NEEDS_CONTEXT, (CUdevice * device), (device))
 {
-    *device = 0;
+    *device = this_thread.context->device;
     return CUDA_SUCCESS;
+}
+
+/* It keeps everything, since only the interposer's part in a reset is tested. */
+ENTRY(cuDevicePrimaryCtxReset_v2, 11000, NEEDS_INIT, (CUdevice device), (device))
+{
+    return check_device(device);
 }

@@ -81,6 +81,7 @@ static CUresult check_needs(const struct entry *entry)
 
 CUresult entry_begin(struct entry *entry)
 {
+    misbehaviour_call_hook(entry);
     driver_lock();
     this_thread.call = entry;
     entry->calls++;

@@ -4,6 +4,7 @@
 
 /* cuda.h then declares every version of a call under its own symbol. */
 #define __CUDA_API_VERSION_INTERNAL
+#define CUDA_ENABLE_DEPRECATED
 #include <cuda.h>
 
 #include "driver/test_driver.h"
@@ -36,6 +37,14 @@ struct entry {
     uint64_t calls;
 };
 
+#define MOST_DEVICES 2
+
+/* Each device has only its primary context. */
+struct CUctx_st {
+    CUdevice device;
+    unsigned retained;
+};
+
 struct thread_state {
     const struct entry *call;
     CUcontext context;
@@ -61,6 +70,7 @@ void entry_register(struct entry *entry);
 CUresult entry_begin(struct entry *entry);
 
 /* From misbehaviour.c. */
+void misbehaviour_call_hook(const struct entry *entry); /* without the lock */
 enum role misbehaviour_role(const char *symbol);
 CUresult misbehaviour_before(const struct entry *entry);
 CUresult misbehaviour_after(const struct entry *entry, CUresult outcome);

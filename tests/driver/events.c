@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 struct CUevent_st {
+    CUcontext context;
     struct moment moment;
     bool captured; /* it stands for a place in a graph, not in a stream */
 };
@@ -11,6 +12,8 @@ ENTRY(cuEventCreate, 2000, NEEDS_CONTEXT, (CUevent * event, unsigned flags), (ev
 {
     (void)flags;
     *event = calloc(1, sizeof **event);
+    if (*event)
+        (*event)->context = this_thread.context;
     return *event ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
@@ -23,6 +26,8 @@ ENTRY(cuEventDestroy_v2, 4000, NEEDS_INIT, (CUevent event), (event))
 STREAM_ENTRY(cuEventRecord, _ptsz, 2000, (CUevent event, CUstream stream), (event, stream))
 {
     CUresult result = stream_resolve(&stream);
+    if (!result && event->context != stream->context)
+        return CUDA_ERROR_INVALID_HANDLE;
     if (!result && !stream->capture)
         result = stream_submit(stream, &(work){.type = CU_GRAPH_NODE_TYPE_EMPTY});
     if (result)

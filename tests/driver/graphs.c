@@ -99,8 +99,43 @@ ENTRY(cuGraphInstantiateWithFlags, 11040, NEEDS_CONTEXT,
     if (!*executable)
         return CUDA_ERROR_OUT_OF_MEMORY;
     for (const work *node = graph->nodes.first; node; node = node->next)
-        work_list_append(&(*executable)->graph.nodes, node);
+        work_list_append(&(*executable)->graph.nodes, node)->original = node;
     return CUDA_SUCCESS;
+}
+
+static void overwrite(work *node, work item)
+{
+    item.next = node->next;
+    item.original = node->original;
+    *node = item;
+}
+
+ENTRY(cuGraphExecKernelNodeSetParams_v2, 12000, NEEDS_CONTEXT,
+      (CUgraphExec executable, CUgraphNode original, const CUDA_KERNEL_NODE_PARAMS *launch),
+      (executable, original, launch))
+{
+    work item, *node = executable->graph.nodes.first;
+    while (node && node->original != original)
+        node = node->next;
+    const CUresult result = node ? work_make_kernel(&item, launch) : CUDA_ERROR_INVALID_VALUE;
+    if (result)
+        return result;
+    item.kernel.launch.ctx = node->kernel.launch.ctx;
+    overwrite(node, item);
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuGraphExecUpdate_v2, 12000, NEEDS_CONTEXT,
+      (CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo *verdict),
+      (executable, graph, verdict))
+{
+    work *node = executable->graph.nodes.first;
+    const work *model = graph->nodes.first;
+    for (; node && model; node = node->next, model = model->next)
+        overwrite(node, *model);
+    verdict->result =
+        node || model ? CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED : CU_GRAPH_EXEC_UPDATE_SUCCESS;
+    return verdict->result ? CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE : CUDA_SUCCESS;
 }
 
 ENTRY(cuGraphExecDestroy, 10000, NEEDS_INIT, (CUgraphExec executable), (executable))

@@ -7,6 +7,7 @@
 
 static void run_kernel(const work *item)
 {
+    running_device = item->kernel.launch.ctx->device;
     item->kernel.launch.func->kernel->run(item->kernel.parameters);
 }
 
@@ -36,6 +37,7 @@ CUresult work_make_kernel(work *item, const CUDA_KERNEL_NODE_PARAMS *launch)
         return CUDA_ERROR_INVALID_VALUE;
     *item = (work){.type = CU_GRAPH_NODE_TYPE_KERNEL, .run = run_kernel, .kernel.launch = *launch};
     item->kernel.launch.extra = NULL;
+    item->kernel.launch.ctx = launch->ctx ? launch->ctx : this_thread.context;
     if (launch->extra)
         return unpack_extra(item, launch->extra);
     for (size_t index = 0, offset, size; function_parameter(launch->func, index, &offset, &size);
@@ -54,10 +56,12 @@ STREAM_ENTRY(cuLaunchKernel, _ptsz, 4000,
              (function, grid_x, grid_y, grid_z, group_x, group_y, group_z, shared, stream,
               parameters, extra))
 {
-    const CUDA_KERNEL_NODE_PARAMS launch = {function, grid_x, grid_y,     grid_z, group_x, group_y,
-                                            group_z,  shared, parameters, extra,  NULL,    NULL};
+    CUresult result = stream_resolve(&stream);
+    const CUDA_KERNEL_NODE_PARAMS launch = {function,   grid_x,  grid_y,  grid_z,
+                                            group_x,    group_y, group_z, shared,
+                                            parameters, extra,   NULL,    stream->context};
     work item;
-    const CUresult result = work_make_kernel(&item, &launch);
+    result = result ? result : work_make_kernel(&item, &launch);
     return result ? result : stream_submit(stream, &item);
 }
 
@@ -82,6 +86,53 @@ STREAM_ENTRY(cuLaunchKernelEx, _ptsz, 11060,
                                config->blockDimX, config->blockDimY, config->blockDimZ,
                                config->sharedMemBytes, config->hStream, parameters, extra);
 }
+
+/* ---- The deprecated forms ---- */
+
+ENTRY(cuParamSetv, 2000, NEEDS_CONTEXT,
+      (CUfunction function, int offset, void *value, unsigned size),
+      (function, offset, value, size))
+{
+    if ((size_t)(unsigned)offset + size > sizeof function->preset)
+        return CUDA_ERROR_INVALID_VALUE;
+    memcpy(function->preset + offset, value, size);
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuParamSeti, 2000, NEEDS_CONTEXT, (CUfunction function, int offset, unsigned value),
+      (function, offset, value))
+{
+    return cuParamSetv_body(function, offset, &value, sizeof value);
+}
+
+ENTRY(cuParamSetSize, 2000, NEEDS_CONTEXT, (CUfunction function, unsigned size), (function, size))
+{
+    function->preset_size = size;
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuLaunchGridAsync, 2000, NEEDS_CONTEXT,
+      (CUfunction function, int width, int height, CUstream stream),
+      (function, width, height, stream))
+{
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, function->preset, CU_LAUNCH_PARAM_BUFFER_SIZE,
+                     &function->preset_size, CU_LAUNCH_PARAM_END};
+    return cuLaunchKernel_body(function, (unsigned)width, (unsigned)height, 1, 1, 1, 1, 0, stream,
+                               NULL, extra);
+}
+
+ENTRY(cuLaunchGrid, 2000, NEEDS_CONTEXT, (CUfunction function, int width, int height),
+      (function, width, height))
+{
+    return cuLaunchGridAsync_body(function, width, height, NULL);
+}
+
+ENTRY(cuLaunch, 2000, NEEDS_CONTEXT, (CUfunction function), (function))
+{
+    return cuLaunchGridAsync_body(function, 1, 1, NULL);
+}
+
+/* ---- Host functions ---- */
 
 /* One at a time: the real driver may run every stream's host functions on one thread. */
 static void run_host_function(const work *item)

@@ -1,4 +1,4 @@
-/* Calls that are refused or fail on request, and the count of what the program still holds. */
+/* Calls that are refused, fail or stall on request, and the count of what the program holds. */
 #include "driver/page_table.h"
 
 #include <stdlib.h>
@@ -17,6 +17,7 @@ static const char *const symbols_by_role[] = {
 };
 
 static bool (*call_fails)(bool releases);
+static void (*_Atomic call_hook)(const char *symbol);
 
 static bool is_listed(const char *list, const char *symbol)
 {
@@ -41,6 +42,18 @@ void test_driver_fail_when(bool (*fails)(bool releases))
     driver_lock();
     call_fails = fails;
     driver_unlock();
+}
+
+void test_driver_before_calls(void (*hook)(const char *symbol))
+{
+    call_hook = hook;
+}
+
+void misbehaviour_call_hook(const struct entry *entry)
+{
+    void (*hook)(const char *symbol) = call_hook;
+    if (hook)
+        hook(entry->symbol);
 }
 
 CUresult misbehaviour_before(const struct entry *entry)

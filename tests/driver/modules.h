@@ -8,6 +8,8 @@ struct CUfunc_st {
     struct CUfunc_st *next;
     const char *name;
     const struct test_kernel *kernel; /* NULL if it can only be loaded */
+    char preset[64];                  /* the parameters of a deprecated launch */
+    size_t preset_size;
 };
 
 /* Returns false past the last parameter. */

@@ -26,6 +26,7 @@ CUresult page_table_add(struct mapping mapping)
     if (!added)
         return CUDA_ERROR_OUT_OF_MEMORY;
     *added = mapping;
+    added->device = this_thread.context ? this_thread.context->device : 0;
     added->next = mappings;
     mappings = added;
     driver_counts.mapping_changes++;
@@ -62,7 +63,9 @@ static char *translate(CUdeviceptr address, size_t *size, bool for_kernel)
     char *bytes = NULL;
     driver_lock();
     struct mapping *mapping = page_table_find(address, 1);
-    if (mapping && mapping->accessible) {
+    const bool is_out_of_reach =
+        mapping && for_kernel && mapping_is_on_device(mapping) && mapping->device != running_device;
+    if (mapping && mapping->accessible && !is_out_of_reach) {
         const size_t offset = address - mapping->start;
         mapping->users |= running_stream_bit;
         bytes = mapping->bytes + offset;

@@ -17,6 +17,7 @@ struct mapping {
     CUdeviceptr start;
     size_t size;
     enum mapping_kind kind;
+    CUdevice device; /* whose context was current when it was made */
     char *bytes;
     struct chunk *chunk;
     bool accessible;

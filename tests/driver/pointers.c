@@ -37,7 +37,7 @@ static CUresult describe(void *value, CUpointer_attribute attribute, CUdeviceptr
         *(unsigned *)value = mapping->kind == MAPPING_MANAGED;
         break;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-        *(int *)value = found ? 0 : CU_DEVICE_INVALID;
+        *(int *)value = found ? found->device : CU_DEVICE_INVALID;
         break;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         *(CUdeviceptr *)value = mapping->start;

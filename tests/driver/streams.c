@@ -9,9 +9,10 @@
 
 CUstream all_streams;
 _Thread_local uint64_t running_stream_bit;
+_Thread_local CUdevice running_device;
 
-static CUstream legacy_stream;
-static _Thread_local CUstream thread_stream;
+static CUstream legacy_streams[MOST_DEVICES];
+static _Thread_local CUstream thread_streams[MOST_DEVICES];
 static uint64_t last_ticket;
 static uint64_t bits_in_use;
 static CUresult lasting_error;
@@ -41,9 +42,14 @@ CUresult moment_wait(struct moment moment)
     return lasting_error;
 }
 
+static bool is_legacy_of(CUstream stream, CUstream other)
+{
+    return other->blocking && stream == legacy_streams[other->context->device];
+}
+
 static bool are_ordered(CUstream one, CUstream other)
 {
-    return (one == legacy_stream && other->blocking) || (other == legacy_stream && one->blocking);
+    return is_legacy_of(one, other) || is_legacy_of(other, one);
 }
 
 static bool may_start(CUstream stream, const work *item)
@@ -98,8 +104,10 @@ static CUstream create_stream(bool blocking)
     CUstream stream = malloc(sizeof *stream);
     if (!stream)
         abort();
-    *stream = (struct CUstream_st){
-        .next = all_streams, .id = all_streams ? all_streams->id + 1 : 1, .blocking = blocking};
+    *stream = (struct CUstream_st){.next = all_streams,
+                                   .id = all_streams ? all_streams->id + 1 : 1,
+                                   .context = this_thread.context,
+                                   .blocking = blocking};
     all_streams = stream;
     pthread_t thread;
     if (pthread_create(&thread, NULL, serve, stream) != 0)
@@ -112,10 +120,12 @@ CUresult stream_resolve(CUstream *stream)
 {
     if (!*stream)
         *stream = this_thread.call->per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-    if (*stream == CU_STREAM_PER_THREAD)
-        *stream = thread_stream = thread_stream ? thread_stream : create_stream(true);
-    if (*stream == CU_STREAM_LEGACY)
-        *stream = legacy_stream = legacy_stream ? legacy_stream : create_stream(false);
+    if (*stream == CU_STREAM_PER_THREAD || *stream == CU_STREAM_LEGACY) {
+        const bool per_thread = *stream == CU_STREAM_PER_THREAD;
+        CUstream *own =
+            (per_thread ? thread_streams : legacy_streams) + this_thread.context->device;
+        *stream = *own = *own ? *own : create_stream(per_thread);
+    }
     if ((*stream)->destroyed)
         return driver_complain(CUDA_ERROR_INVALID_HANDLE, "the stream was destroyed");
     return CUDA_SUCCESS;
@@ -125,7 +135,7 @@ static CUresult resolve_for_work(CUstream *stream)
 {
     const CUresult result = stream_resolve(stream);
     for (CUstream other = all_streams; !result && other; other = other->next)
-        if (*stream == legacy_stream && other->blocking && other->capture)
+        if (is_legacy_of(*stream, other) && other->capture)
             return capture_forbid(other->capture, "the legacy stream was used during capture");
     return result;
 }
@@ -191,6 +201,13 @@ STREAM_ENTRY(cuStreamGetId, _ptsz, 12000, (CUstream stream, unsigned long long *
     return result;
 }
 
+STREAM_ENTRY(cuStreamGetCtx, _ptsz, 9020, (CUstream stream, CUcontext *context), (stream, context))
+{
+    const CUresult result = stream_resolve(&stream);
+    *context = stream->context;
+    return result;
+}
+
 STREAM_ENTRY(cuStreamQuery, _ptsz, 2000, (CUstream stream), (stream))
 {
     const CUresult result = resolve_for_waiting(&stream);
@@ -204,16 +221,25 @@ STREAM_ENTRY(cuStreamSynchronize, _ptsz, 2000, (CUstream stream), (stream))
     return stream_wait(stream);
 }
 
-ENTRY(cuCtxSynchronize, 2000, NEEDS_CONTEXT, (void), ())
+static CUresult wait_for_context(CUcontext context)
 {
     for (CUstream stream = all_streams; stream; stream = stream->next)
-        if (stream->capture)
+        if (stream->context == context && stream->capture)
             return capture_forbid(stream->capture, "the context was waited for during capture");
-    streams_wait_for_all();
+    const uint64_t ticket = last_ticket;
+    for (CUstream stream = all_streams; stream; stream = stream->next)
+        if (stream->context == context)
+            moment_wait((struct moment){stream, ticket});
     return lasting_error;
+}
+
+ENTRY(cuCtxSynchronize, 2000, NEEDS_CONTEXT, (void), ())
+{
+    return wait_for_context(this_thread.context);
 }
 
 ENTRY(cuCtxSynchronize_v2, 13000, NEEDS_INIT, (CUcontext context), (context))
 {
-    return context || this_thread.context ? cuCtxSynchronize_body() : CUDA_ERROR_INVALID_CONTEXT;
+    context = context ? context : this_thread.context;
+    return context ? wait_for_context(context) : CUDA_ERROR_INVALID_CONTEXT;
 }

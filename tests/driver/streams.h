@@ -17,6 +17,7 @@ struct CUgraphNode_st {
     struct CUgraphNode_st *next;
     CUgraphNodeType type;
     void (*run)(const struct CUgraphNode_st *work); /* called without the lock; may be NULL */
+    const struct CUgraphNode_st *original;          /* of an executable graph's node */
     uint64_t ticket;
     struct moment after;
     void *owned; /* freed when the work is done */
@@ -32,6 +33,7 @@ struct CUgraphNode_st {
             bool to_pageable, from_pageable;
         } copy;
         CUDA_MEMSET_NODE_PARAMS fill;
+        CUstreamBatchMemOpParams word;
         struct {
             CUDA_HOST_NODE_PARAMS call;
             CUstreamCallback callback; /* in place of call.fn */
@@ -62,6 +64,7 @@ struct capture {
 struct CUstream_st {
     struct CUstream_st *next;
     unsigned long long id;
+    CUcontext context;
     bool blocking; /* ordered with the legacy stream */
     bool destroyed;
     struct work_list queue; /* the running work stays first until it is done */
@@ -71,6 +74,8 @@ struct CUstream_st {
 extern CUstream all_streams;
 /* In a stream's thread, its bit in a mapping's users. */
 extern _Thread_local uint64_t running_stream_bit;
+/* In a stream's thread, the device of the kernel that it runs. */
+extern _Thread_local CUdevice running_device;
 
 /* Adds a copy of the work. */
 work *work_list_append(struct work_list *list, const work *item);

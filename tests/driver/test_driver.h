@@ -19,6 +19,8 @@ extern "C" {
 #define TEST_DRIVER_NO_VIRTUAL_MEMORY "TEST_DRIVER_NO_VIRTUAL_MEMORY"
 /* If set, host memory cannot be registered inside a reservation. */
 #define TEST_DRIVER_NO_HOST_CHUNKS "TEST_DRIVER_NO_HOST_CHUNKS"
+/* If set, there is a second device. Neither device's kernels can reach the other's memory. */
+#define TEST_DRIVER_SECOND_DEVICE "TEST_DRIVER_SECOND_DEVICE"
 /* Symbols, separated by commas, that are there and yet answer CUDA_ERROR_NOT_SUPPORTED. */
 #define TEST_DRIVER_REFUSES "TEST_DRIVER_REFUSES"
 
@@ -47,6 +49,7 @@ struct test_driver_counts {
     uint64_t waits;               /* calls that block until queued work is done */
     uint64_t kernel_device_bytes; /* what kernels read and wrote in device memory */
     uint64_t kernel_host_bytes;   /* and over the link */
+    uint64_t device_bytes;        /* held now */
     uint64_t compressible_bytes;  /* held now */
     uint64_t objects;             /* held now: memory, mappings, streams, events and so on */
 };
@@ -62,6 +65,11 @@ uint64_t test_driver_calls(const char *symbol);
  * the work has ended, as after a fault on a real device.
  */
 void test_driver_fail_when(bool (*fails)(bool releases));
+/*
+ * From now on each call starts by calling `hook`, on the caller's thread and with no lock held. It
+ * may stall there, as a real call does behind another thread's, or be cancelled. NULL ends this.
+ */
+void test_driver_before_calls(void (*hook)(const char *symbol));
 /*
  * Lets the CPU reach device memory that is allocated from now on, so that checked kernels can run
  * as C code. A chunk is open where it is first mapped.

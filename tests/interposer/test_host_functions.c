@@ -82,13 +82,11 @@ static void host_functions_all_queued_before_any_runs(void)
     alternate_with_kernels(stream, queue_function);
 }
 
-#define FROM_LIBFERRY(name) ((__typeof__(name) *)dlsym(RTLD_DEFAULT, #name))
-
 static void fail_to_hold(void *words)
 {
-    require_result(FROM_LIBFERRY(ferry_host_acquire)(words, SIZE, FERRY_READ), -EDEADLK);
-    require(strstr(FROM_LIBFERRY(ferry_last_error)(), "queued behind this host function"));
-    require_result(FROM_LIBFERRY(ferry_host_release)(words, SIZE), -EINVAL);
+    require_result(PRELOADED(ferry_host_acquire)(words, SIZE, FERRY_READ), -EDEADLK);
+    require(strstr(PRELOADED(ferry_last_error)(), "queued behind this host function"));
+    require_result(PRELOADED(ferry_host_release)(words, SIZE), -EINVAL);
     released = true;
 }
 

@@ -39,6 +39,8 @@ void gpu_release_spinner(void);
 /* What cuGetProcAddress gives, which must be something. */
 void *gpu_look_up(const char *name, int version, bool per_thread);
 #define PER_THREAD(name) ((__typeof__(name) *)gpu_look_up(#name, CUDA_VERSION, true))
+/* A function that only `ferry run` brings into the process. */
+#define PRELOADED(name) ((__typeof__(name) *)dlsym(RTLD_DEFAULT, #name))
 
 CUstream new_stream(void);
 void *new_managed(size_t size);

@@ -1,0 +1,20 @@
+/* What is known of each executable graph, since the driver does not show its nodes. */
+#ifndef INTERPOSER_EXECUTABLES_H
+#define INTERPOSER_EXECUTABLES_H
+
+#include "interposer/driver.h"
+
+/* The executable now matches the graph; or, unless `node` is NULL, that child graph of it does. */
+void executables_note_graph(CUgraphExec executable, CUgraphNode node, CUgraph graph);
+/* One of its kernel nodes has new parameters. */
+void executables_note_kernel(CUgraphExec executable, CUgraphNode node,
+                             const CUDA_KERNEL_NODE_PARAMS *launch);
+void executables_forget(CUgraphExec executable);
+
+/*
+ * Refuses a launch if a kernel has a live pointer of Ferry's, and either it or the launch is on
+ * another device. Otherwise gives the flags for the launch's bracket.
+ */
+CUresult executables_admit(CUgraphExec executable, bool is_elsewhere, unsigned *flags);
+
+#endif
