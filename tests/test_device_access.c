@@ -172,9 +172,33 @@ CASE(one_kernel_walks_far_more_than_the_budget)
     update_elements(blocks_of(array, 0, 32));
 
     assert_true(stats().evictions > 8);
-    assert_in_range(stats().device_bytes, 0, 8 * BLOCK);
+    assert_device_within_budget();
     assert_true(cpu_sees(blocks_of(array, 0, 32), 1, 2));
     assert_true(cpu_sees(blocks_of(array, 32, 256 - 32), 1, 1));
+}
+
+/* On a real GPU the driver rounds, and the first try also pays for loading kernels. */
+CASE(the_device_gives_no_more_than_the_budget)
+{
+    const size_t budget = 16 * MIB, size = 4 * budget, rounding = is_real_gpu() ? 12 * MIB : 0;
+    /* Another process may spoil a try, whereas a fault of Ferry's spoils them all. */
+    for (int tries = is_real_gpu() ? 8 : 1; tries--;) {
+        const size_t before = device_memory_used();
+        assert_ok(ferry_configure("arena", "1G"));
+        start_runtime(budget / (2 * MIB), 2 * MIB);
+        void *bytes = ferry_malloc(size);
+        assert_ok(ferry_prefetch(bytes, size, 0, NULL));
+        assert_ok(ferry_memset(bytes, 1, size, NULL));
+        assert_ok(ferry_sync());
+        const size_t taken = device_memory_used() - before;
+        const bool fits = taken >= budget / 2 && taken <= device_memory_allowed() + rounding;
+        assert_ok(ferry_free(bytes));
+        if (fits)
+            return;
+        print_message("the device gave %zd bytes\n", (ssize_t)taken);
+        assert_ok(ferry_shutdown());
+    }
+    fail_msg("that does not match a budget of %zu", budget);
 }
 
 CASE(an_unallocated_address_fails_the_sync_and_loses_nothing)
@@ -202,6 +226,7 @@ int main(void)
         RUNTIME_TEST(a_span_for_reading_and_writing_keeps_its_writes),
         RUNTIME_TEST(a_warp_may_hold_more_spans_than_there_are_frames),
         RUNTIME_TEST(one_kernel_walks_far_more_than_the_budget),
+        RUNTIME_TEST(the_device_gives_no_more_than_the_budget),
         RUNTIME_TEST(an_unallocated_address_fails_the_sync_and_loses_nothing),
     };
     return RUN_RUNTIME_TESTS(tests);

@@ -314,6 +314,26 @@ static void release(struct backend *backend, void *memory, size_t size)
     os_unreserve(memory, size);
 }
 
+static _Atomic size_t device_bytes;
+
+size_t emulated_device_bytes(void)
+{
+    return device_bytes;
+}
+
+static int allocate_device(struct backend *backend, size_t size, void **memory)
+{
+    const int error = allocate(backend, size, memory);
+    device_bytes += error ? 0 : size;
+    return error;
+}
+
+static void free_device(struct backend *backend, void *memory, size_t size)
+{
+    device_bytes -= memory ? size : 0;
+    release(backend, memory, size);
+}
+
 static bool is_device_memory(struct backend *backend, const void *ptr)
 {
     (void)backend;
@@ -325,8 +345,8 @@ const struct backend_ops backend_emulated = {
     .name = "emulated",
     .open = open_device,
     .close = close_device,
-    .allocate_device = allocate,
-    .free_device = release,
+    .allocate_device = allocate_device,
+    .free_device = free_device,
     .allocate_mapped = allocate,
     .free_mapped = release,
     .is_device_memory = is_device_memory,

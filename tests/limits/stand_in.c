@@ -11,6 +11,7 @@
 const bool stand_in_is_built = true;
 
 static CUfunction stamp_function;
+static size_t taken_by_others;
 
 static void wake_nobody(void)
 {
@@ -80,12 +81,18 @@ uint64_t stand_in_objects(void)
     return test_driver_count().objects;
 }
 
+size_t stand_in_device_bytes(void)
+{
+    return test_driver_count().device_bytes - taken_by_others;
+}
+
 void stand_in_take_all_but(size_t size)
 {
     size_t unused;
     size_t total;
     CUdeviceptr taken;
     require(!cuMemGetInfo(&unused, &total) && !cuMemAlloc(&taken, unused - size));
+    taken_by_others += unused - size;
 }
 
 int stand_in_stamp(struct stamp_job job)

@@ -14,6 +14,8 @@ void stand_in_use(void);
 bool stand_in_is_in_use(void);
 void stand_in_fail_when(bool (*fails)(bool releases));
 uint64_t stand_in_objects(void);
+/* The device memory in use, less what stand_in_take_all_but took. */
+size_t stand_in_device_bytes(void);
 /* As another allocator would, takes all but this much of the free device memory. */
 void stand_in_take_all_but(size_t size);
 

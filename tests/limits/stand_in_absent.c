@@ -25,6 +25,11 @@ uint64_t stand_in_objects(void)
     abort();
 }
 
+size_t stand_in_device_bytes(void)
+{
+    abort();
+}
+
 void stand_in_take_all_but(size_t size)
 {
     (void)size;

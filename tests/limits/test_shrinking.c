@@ -1,8 +1,10 @@
 /* The budget and the arena shrink to what can be had. */
 #include "api/api.h"
+#include "backend/emulated.h"
 #include "driver/test_driver.h"
 #include "limits/scenario.h"
 #include "limits/stand_in.h"
+#include "support/fixture.h"
 
 #include <ferry/plain.h>
 
@@ -13,12 +15,12 @@
 static void require_paging_works(ferry_stream *stream)
 {
     ferry_device_info info;
-    ferry_stats stats;
     require(ferry_get_device_info(0, &info, sizeof info) == 0);
     const size_t size = info.budget + 4 * info.block_size;
     uint8_t *bytes = ferry_malloc(size);
     require(bytes && !ferry_memset(bytes, 7, size, stream) && !ferry_sync());
-    require(!ferry_get_stats(0, &stats, sizeof stats) && stats.device_bytes <= info.budget);
+    const size_t given = stand_in_is_in_use() ? stand_in_device_bytes() : emulated_device_bytes();
+    require(given >= info.budget && given <= device_memory_allowed());
     require(bytes[0] == 7 && memcmp(bytes, bytes + 1, size - 1) == 0);
     require(ferry_free(bytes) == 0);
 }

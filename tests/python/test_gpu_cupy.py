@@ -6,18 +6,24 @@ import numpy as np
 import pytest
 
 import ferry
+from device_memory import free_device_bytes
 from programs import MIB
 
 
 def test_arrays_beyond_the_budget(cupy: Any) -> None:
     budget = ferry.device_info().budget
     count = budget // 8
+    cupy.ones(1).sum()
+    free_before = free_device_bytes()
     arrays = [cupy.full(count, n, dtype="i4") for n in range(4)]
     for array in arrays * 2:
         array += 1
     assert [int(array.sum()) for array in arrays] == [n * count for n in range(2, 6)]
     assert sum(ferry.query(array).allocation_size for array in arrays) >= 2 * budget
-    assert 0 < ferry.stats().device_bytes <= budget
+    assert ferry.stats().device_bytes > 0
+    # The budget was set aside at the start. Had the driver served them, they would take twice
+    # as much again; the margin is for kernels that load, and for other processes.
+    assert free_before - free_device_bytes() < budget
     assert cupy.get_default_memory_pool().used_bytes() >= 2 * budget
 
 

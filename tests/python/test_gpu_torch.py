@@ -7,19 +7,25 @@ import numpy as np
 import pytest
 
 import ferry
+from device_memory import free_device_bytes
 from programs import MIB
 
 
 def test_tensors_beyond_the_budget(torch: Any) -> None:
     budget = ferry.device_info().budget
     count = budget // 8
+    torch.zeros(1, device="cuda").add_(1).aminmax()
+    free_before = free_device_bytes()
     tensors = [torch.full((count,), n, dtype=torch.int32, device="cuda") for n in range(4)]
     for tensor in tensors * 2:
         tensor += 1
     assert [(int(t.min()), int(t.max())) for t in tensors] == [(n, n) for n in range(2, 6)]
     stats = ferry.stats()
     assert stats.allocated_bytes >= 2 * budget
-    assert 0 < stats.device_bytes <= budget
+    assert stats.device_bytes > 0
+    # The budget was set aside at the start. Had the driver served them, they would take twice
+    # as much again; the margin is for kernels that load, and for other processes.
+    assert free_before - free_device_bytes() < budget
 
 
 def test_other_threads_allocate_from_ferry(torch: Any) -> None:

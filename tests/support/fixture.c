@@ -15,6 +15,7 @@
 
 static bool emulated;
 static size_t idle_descriptors;
+static void *cuda_context;
 
 static struct {
     bool started;
@@ -64,15 +65,19 @@ static bool names_our_thread(const char *path)
 
 /* ---- The backend ---- */
 
+/* NULL if the driver has no such function, or is not loaded. */
+static void *driver_function(const char *name)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    return driver ? dlsym(driver, name) : NULL;
+}
+
 /* Otherwise every shutdown destroys the context, and the next start takes far longer. */
 static void keep_cuda_context(void)
 {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
     int (*retain)(void **context, int device);
-    void *context;
-    require(driver);
-    *(void **)&retain = dlsym(driver, "cuDevicePrimaryCtxRetain");
-    require(retain && retain(&context, 0) == 0);
+    *(void **)&retain = driver_function("cuDevicePrimaryCtxRetain");
+    require(retain && retain(&cuda_context, 0) == 0);
 }
 
 void fixture_choose_backend(void)
@@ -105,6 +110,43 @@ void skip_unless_emulated(void)
 {
     if (!emulated)
         skip_because("only the emulated device can do this");
+}
+
+bool is_real_gpu(void)
+{
+    return !emulated && !driver_function("test_driver_name");
+}
+
+/* ---- Device memory ---- */
+
+size_t device_memory_used(void)
+{
+    if (emulated)
+        return emulated_device_bytes();
+    int (*push)(void *context), (*pop)(void **context),
+        (*get_info)(size_t * unused, size_t * total);
+    *(void **)&push = driver_function("cuCtxPushCurrent_v2");
+    *(void **)&pop = driver_function("cuCtxPopCurrent_v2");
+    *(void **)&get_info = driver_function("cuMemGetInfo_v2");
+    size_t unused = 0, total = 0;
+    void *popped;
+    require(push && pop && get_info);
+    require(!push(cuda_context) && !get_info(&unused, &total) && !pop(&popped));
+    return total - unused;
+}
+
+size_t device_memory_allowed(void)
+{
+    const struct runtime *runtime = the_runtime();
+    const size_t blocks = runtime->arena.size / runtime->settings.block_size;
+    const size_t words_for_each_block = 6 + runtime->stream_count;
+    return runtime->settings.budget + blocks * words_for_each_block * sizeof(uint32_t) + 4 * KIB;
+}
+
+void assert_device_within_budget(void)
+{
+    if (!is_real_gpu())
+        assert_in_range(device_memory_used(), 1, device_memory_allowed());
 }
 
 /* ---- A case's runtime ---- */
@@ -281,6 +323,7 @@ int fixture_teardown(void **state)
         fail_msg("%s", problem);
     assert_ok(error);
     assert_int_equal(count_descriptors(), idle_descriptors);
+    assert_int_equal(emulated_device_bytes(), 0);
     /* A thread stays listed for a moment after it has been joined. */
     wait_until(count_paths("/proc/self/task/*/comm", names_our_thread) == 0);
     return 0;

@@ -35,6 +35,14 @@ void *foreign_memory(void);
 /* The teardown destroys it. */
 ferry_stream *new_stream(void);
 
+/* In use on the device, by its own count. On a real GPU that includes other processes' memory. */
+size_t device_memory_used(void);
+/* What the running Ferry may take of that: its budget, and a few words for each arena block. */
+size_t device_memory_allowed(void);
+/* Compares the two, except on a real GPU, where one reading proves nothing. */
+void assert_device_within_budget(void);
+bool is_real_gpu(void);
+
 struct runtime *the_runtime(void);
 ferry_stats stats(void);
 ferry_range_info query(const void *ptr, size_t size);

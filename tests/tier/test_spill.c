@@ -22,7 +22,7 @@ static void assert_within_budgets(void)
     const struct runtime *runtime = the_runtime();
     assert_true(stored_bytes(runtime->arena.file) + stored_bytes(runtime->pool.file) <=
                 SLOTS * BLOCK);
-    assert_true(stats().device_bytes <= FRAMES * BLOCK);
+    assert_device_within_budget();
 }
 
 CASE(the_cpu_uses_ten_times_both_budgets)
