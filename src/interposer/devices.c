@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-bool devices_are_several(void)
+inline bool devices_are_several(void)
 {
     static atomic_int known_count;
     int count = known_count;
@@ -14,7 +14,7 @@ bool devices_are_several(void)
     return count != 1;
 }
 
-bool devices_stream_is_elsewhere(CUstream stream)
+inline bool devices_stream_is_elsewhere(CUstream stream)
 {
     CUcontext context;
     return devices_are_several() && driver()->cuStreamGetCtx(stream, &context) == CUDA_SUCCESS &&

@@ -14,7 +14,8 @@ struct launch {
     struct arguments arguments;
 };
 
-static enum route find_route(CUstream stream, CUfunction function, void **parameters, void **extra)
+static inline enum route find_route(CUstream stream, CUfunction function, void **parameters,
+                                    void **extra)
 {
     if (serving_may_have_direct_memory()) {
         struct arguments arguments;
@@ -25,8 +26,8 @@ static enum route find_route(CUstream stream, CUfunction function, void **parame
     return devices_route(stream);
 }
 
-static CUresult begin(struct launch *launch, enum route route, CUstream stream, CUfunction function,
-                      void **parameters, void **extra)
+static inline CUresult begin(struct launch *launch, enum route route, CUstream stream,
+                             CUfunction function, void **parameters, void **extra)
 {
     struct arguments *arguments = &launch->arguments;
     launch->route = route;

@@ -148,10 +148,8 @@ bool serving_is_elsewhere(void)
            driver()->cuCtxGetDevice(&current) == CUDA_SUCCESS && current != device;
 }
 
-bool serving_context_is_elsewhere(CUcontext asked)
+__attribute__((noinline)) static bool ask_if_elsewhere(CUcontext asked)
 {
-    if (asked == context_here)
-        return false;
     DEFER_CANCELLATION;
     CUdevice found;
     CUcontext popped;
@@ -162,6 +160,11 @@ bool serving_context_is_elsewhere(CUcontext asked)
     if (is_known && found == device)
         context_here = asked;
     return is_known && found != device;
+}
+
+bool serving_context_is_elsewhere(CUcontext asked)
+{
+    return asked != context_here && ask_if_elsewhere(asked);
 }
 
 size_t serving_budget(void)
