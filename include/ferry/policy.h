@@ -21,6 +21,11 @@ extern "C" {
 typedef uint32_t ferry_block;
 #define FERRY_NO_BLOCK UINT32_MAX
 
+/*
+ * When an allocation grows in place, its new blocks are an allocation of their own during
+ * FERRY_EVENT_ALLOCATE, and part of the old one afterwards. When it shrinks, the blocks that go get
+ * FERRY_EVENT_FREE.
+ */
 typedef enum ferry_event_kind {
     FERRY_EVENT_LAUNCH = 1,    /* a checked launch was submitted; there is no block */
     FERRY_EVENT_MISS = 2,      /* a kernel needs a block that is not on its way */

@@ -32,13 +32,32 @@ uint32_t analysis_allocation_at(const struct analysis *analysis, ferry_block blo
     return range ? range->allocation : ANALYSIS_NONE;
 }
 
-static void end_life(struct analysis *analysis, uint32_t index, uint64_t time)
+static void end_life(struct analysis *analysis, const struct range *range, uint64_t time)
 {
-    struct traced_allocation *allocation = &analysis->allocations[index];
+    struct traced_allocation *allocation = &analysis->allocations[range->allocation];
     if (allocation->freed != FOREVER)
         return;
     allocation->freed = time;
-    analysis->allocated_bytes -= (uint64_t)allocation->blocks * analysis->header.block_size;
+    analysis->allocated_bytes -=
+        (uint64_t)(range->end - range->first) * analysis->header.block_size;
+}
+
+/* The live allocation whose end a record moves, or NULL. */
+static struct range *resized_by(const struct analysis *analysis, const struct trace_record *record)
+{
+    struct range *range = record->flags & TRACE_RESIZE && record->block
+                              ? find(analysis, record->block - 1, record->block)
+                              : NULL;
+    return range && analysis->allocations[range->allocation].freed == FOREVER ? range : NULL;
+}
+
+static void move_end(struct analysis *analysis, struct range *range, ferry_block end)
+{
+    struct traced_allocation *allocation = &analysis->allocations[range->allocation];
+    analysis->allocated_bytes += ((uint64_t)end - range->end) * analysis->header.block_size;
+    analysis->peak_allocated_bytes = MAX(analysis->peak_allocated_bytes, analysis->allocated_bytes);
+    allocation->blocks = MAX(allocation->blocks, end - range->first);
+    range->end = end;
 }
 
 int allocations_add(struct analysis *analysis, const struct trace_record *record)
@@ -52,10 +71,14 @@ int allocations_add(struct analysis *analysis, const struct trace_record *record
 
     struct range *range;
     while ((range = find(analysis, record->block, end))) {
-        end_life(analysis, range->allocation, record->time);
+        end_life(analysis, range, record->time);
         state->evidence[range->allocation].replaced = true;
         tdelete(range, &state->ranges, compare_ranges);
         free(range);
+    }
+    if ((range = resized_by(analysis, record))) {
+        move_end(analysis, range, end);
+        return 0;
     }
     if (!(range = malloc(sizeof *range)))
         return error_no_memory();
@@ -82,9 +105,13 @@ int allocations_add(struct analysis *analysis, const struct trace_record *record
 
 void allocations_free(struct analysis *analysis, const struct trace_record *record)
 {
-    const uint32_t index = analysis_allocation_at(analysis, record->block);
-    if (index != ANALYSIS_NONE)
-        end_life(analysis, index, record->time);
+    struct range *range = find(analysis, record->block, record->block + 1);
+    if (range && range == resized_by(analysis, record)) {
+        move_end(analysis, range, record->block);
+        analysis->state->evidence[range->allocation].replaced = true;
+    } else if (range) {
+        end_life(analysis, range, record->time);
+    }
 }
 
 static bool lists(const char *list, const char *label)

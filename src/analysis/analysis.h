@@ -25,7 +25,7 @@ struct traced_allocation {
     bool shared; /* by small objects */
     bool mapped; /* it is a file */
     ferry_block first;
-    uint32_t blocks;
+    uint32_t blocks;           /* the most that it had */
     uint64_t allocated, freed; /* times; FOREVER if it was never freed */
     struct totals totals;
 };

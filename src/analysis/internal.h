@@ -41,7 +41,7 @@ struct evidence {
     bool read_mostly, prefetched_to_cpu, advised_to_host;
     uint64_t sparse_accesses;
     uint64_t cpu_offset; /* an example of false sharing, from the allocation's start */
-    bool replaced;       /* a later allocation has taken some of its blocks */
+    bool replaced;       /* it has lost blocks, to a shrink or a later allocation */
 };
 
 struct analysis_state {

@@ -101,7 +101,9 @@ static void write_record(const struct export *export, const struct trace_record 
     case TRACE_ALLOCATE:
     case TRACE_FREE:
         write_instant(export, record, TRACK_PROGRAM,
-                      record->kind == TRACE_FREE ? "free" : "allocate");
+                      record->flags & TRACE_RESIZE ? "resize"
+                      : record->kind == TRACE_FREE ? "free"
+                                                   : "allocate");
         write_counter(export->to, record->time, "allocated", analysis->allocated_bytes);
         break;
     case TRACE_LABEL:

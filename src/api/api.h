@@ -40,7 +40,7 @@ void api_copy_args(struct copied_args *copied, const void *args, size_t size);
 int api_copy_out(const char *call, void *to, size_t to_size, const void *from, size_t from_size);
 
 /* Waits a while for freed room if need be. `file` is what the blocks will hold, or NULL. */
-int api_allocate(struct runtime *runtime, size_t size, size_t alignment, bool zeroed,
+int api_allocate(struct runtime *runtime, size_t size, size_t alignment, unsigned flags,
                  struct mapped_file *file, struct allocation *allocation);
 
 #endif

@@ -17,7 +17,7 @@ static void *fail(int error)
 
 /* ---- Allocation ---- */
 
-int api_allocate(struct runtime *runtime, size_t size, size_t alignment, bool zeroed,
+int api_allocate(struct runtime *runtime, size_t size, size_t alignment, unsigned flags,
                  struct mapped_file *file, struct allocation *allocation)
 {
     for (uint64_t deadline = 0;;) {
@@ -28,7 +28,7 @@ int api_allocate(struct runtime *runtime, size_t size, size_t alignment, bool ze
         if (file && runtime->launches_finished < runtime->pool.launches_before)
             heap->floor = runtime->pool.blocks_before;
         runtime->pool.adopting = file;
-        const int error = heap_allocate(heap, size, alignment, zeroed, allocation);
+        const int error = heap_allocate(heap, size, alignment, flags, allocation);
         runtime->pool.adopting = NULL;
         heap->floor = 0;
         const bool room_is_coming = heap->freed || heap->delayed;
@@ -47,7 +47,7 @@ int api_allocate(struct runtime *runtime, size_t size, size_t alignment, bool ze
 
 /* Not inlined, so that the quick way needs no stack frame. */
 __attribute__((noinline)) static void *allocate_from_heap(size_t size, size_t alignment,
-                                                          bool zeroed)
+                                                          unsigned flags)
 {
     DEFER_CANCELLATION;
     struct runtime *runtime;
@@ -59,12 +59,12 @@ __attribute__((noinline)) static void *allocate_from_heap(size_t size, size_t al
         return fail(error_set(ENOMEM, "cannot allocate %s: the size is too large for the %s arena",
                               size_format(MAX(size, alignment)).text,
                               size_format(runtime->arena.size).text));
-    error = api_allocate(runtime, size, alignment, zeroed, NULL, &allocation);
+    error = api_allocate(runtime, size, alignment, flags, NULL, &allocation);
     if (error)
         return fail(error);
 
     char *ptr = runtime->arena.base + allocation.offset;
-    if (zeroed && allocation.shared)
+    if ((flags & HEAP_ZEROED) && allocation.shared)
         memset(ptr, 0, size);
     return ptr;
 }
@@ -79,7 +79,7 @@ static inline void *allocate(size_t size, size_t alignment, bool zeroed)
         if (ptr)
             return zeroed ? memset(ptr, 0, size) : ptr;
     }
-    return allocate_from_heap(size, alignment, zeroed);
+    return allocate_from_heap(size, alignment, zeroed ? HEAP_ZEROED : 0);
 }
 
 void *ferry_malloc(size_t size)
@@ -187,6 +187,81 @@ int ferry_free(void *ptr)
     return free_to_heap(__func__, ptr);
 }
 
+/* ---- Resizing ---- */
+
+/* An attachment is to a whole allocation, so it follows the end. */
+static void resize_attachment(struct runtime *runtime, const struct allocation *old, size_t size)
+{
+    struct advice_map *advice = &runtime->scheduler.advice;
+    sigset_t signals;
+    runtime_lock(runtime, &signals);
+    const struct advice first = advice_any(advice, old->offset, old->offset + 1);
+    advice_set(advice, old->offset + MIN(size, old->size), old->offset + MAX(size, old->size),
+               ADVICE_ATTACHMENT, size > old->size ? first.field[ADVICE_ATTACHMENT] : 0);
+    runtime_unlock(runtime, &signals);
+}
+
+/* Returns -EAGAIN if it would have to move. */
+static int resize_in_place(struct runtime *runtime, void *ptr, size_t size, struct allocation *old)
+{
+    static const char call[] = "ferry_realloc";
+    pthread_mutex_lock(&runtime->heap_lock);
+    heap_reap(&runtime->heap, runtime_finished(runtime));
+    int error = find_start(call, runtime, ptr, old);
+    if (!error && pool_has_file_at(runtime, old->offset))
+        error = error_set(EINVAL, "%s: %p is a mapped file, which cannot be resized", call, ptr);
+    if (!error && !heap_resize(&runtime->heap, old, size))
+        error = -EAGAIN;
+    if (!error && !old->shared && runtime->has_advice)
+        resize_attachment(runtime, old, size);
+    heap_reap(&runtime->heap, runtime_finished(runtime));
+    pthread_mutex_unlock(&runtime->heap_lock);
+    return error;
+}
+
+static bool may_have_data(struct runtime *runtime, size_t offset)
+{
+    sigset_t signals;
+    runtime_lock(runtime, &signals);
+    const bool has_data = scheduler_may_have_data(
+        &runtime->scheduler, (ferry_block)(offset / runtime->settings.block_size));
+    runtime_unlock(runtime, &signals);
+    return has_data;
+}
+
+/* Copies a range within one block, apart from the pages that are known to be untouched. */
+static void copy_pages(const struct runtime *runtime, char *to, size_t start, size_t end)
+{
+    const struct arena *arena = &runtime->arena;
+    const size_t page = os_page_size();
+    if (runtime->pool.takes_all || end - start <= page) {
+        memcpy(to, arena->base + start, end - start);
+        return;
+    }
+    /* The read brings back what kernels wrote, so that the host's pages tell the whole story. */
+    (void)*(volatile const char *)&arena->base[start];
+    for (size_t at = start, next; (at = arena_next_touched(arena, at, end)) < end; at = next) {
+        next = MIN(round_down(at, page) + page, end);
+        memcpy(to + (at - start), arena->base + at, next - at);
+    }
+}
+
+static void *move(struct runtime *runtime, const struct allocation *old, size_t size)
+{
+    /* Untouched zeros are not copied, so the new place must start with its own. */
+    char *moved = allocate_from_heap(
+        size, 1, (old->zeroed ? HEAP_ZEROED : 0) | (size > old->size ? HEAP_GROWING : 0));
+    const size_t end = old->offset + MIN(size, old->size);
+    for (size_t start = old->offset, next; moved && start < end; start = next) {
+        next = MIN(start + runtime->settings.block_size, end);
+        if (may_have_data(runtime, start))
+            copy_pages(runtime, moved + (start - old->offset), start, next);
+    }
+    if (moved)
+        (void)ferry_free(runtime->arena.base + old->offset);
+    return moved;
+}
+
 void *ferry_realloc(void *ptr, size_t size)
 {
     DEFER_CANCELLATION;
@@ -198,20 +273,13 @@ void *ferry_realloc(void *ptr, size_t size)
     if (error)
         return fail(error);
 
-    pthread_mutex_lock(&runtime->heap_lock);
-    error = find_start(__func__, runtime, ptr, &old);
-    if (!error && pool_has_file_at(runtime, old.offset))
-        error =
-            error_set(EINVAL, "%s: %p is a mapped file, which cannot be resized", __func__, ptr);
-    const bool resized = !error && heap_resize(&runtime->heap, &old, size);
-    pthread_mutex_unlock(&runtime->heap_lock);
-    if (error)
-        return fail(error);
-    void *moved = resized ? ptr : ferry_malloc(size);
-    if (moved && !resized) {
+    error = resize_in_place(runtime, ptr, size, &old);
+    if (error == -EAGAIN) {
+        /* What is in the way may be freed memory that only waits for kernels to end. */
         stream_wait(runtime, NULL);
-        memcpy(moved, ptr, MIN(size, old.size));
-        (void)ferry_free(ptr);
+        error = resize_in_place(runtime, ptr, size, &old);
     }
-    return moved;
+    if (error == -EAGAIN)
+        return move(runtime, &old, size);
+    return error ? fail(error) : ptr;
 }

@@ -2,57 +2,83 @@
 
 #include "base/error.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
+struct advice_run {
+    size_t start, end;
+    struct advice_run *next;
+    struct advice advice;
+};
+
 void advice_destroy(struct advice_map *map)
 {
-    free(map->runs);
+    tdestroy(map->tree, free);
     *map = (struct advice_map){0};
 }
 
-/* The index of the first run that starts after `offset`. */
-static size_t run_after(const struct advice_map *map, size_t offset)
+/* Runs that overlap are equal, and no two in the tree do. */
+static int compare_runs(const void *left, const void *right)
 {
-    size_t low = 0;
-    for (size_t high = map->count; low < high;) {
-        const size_t middle = (low + high) / 2;
-        if (map->runs[middle].start <= offset)
-            low = middle + 1;
-        else
-            high = middle;
+    const struct advice_run *a = left;
+    const struct advice_run *b = right;
+    return (a->start >= b->end) - (a->end <= b->start);
+}
+
+static struct advice_run *run_at(const struct advice_map *map, size_t offset)
+{
+    const struct advice_run key = {.start = offset, .end = offset + 1};
+    return *(struct advice_run **)tfind(&key, &map->tree, compare_runs);
+}
+
+static struct advice_run *insert(struct advice_map *map, struct advice_run model)
+{
+    struct advice_run *run = malloc(sizeof *run);
+    if (run)
+        *run = model;
+    if (!run || !tsearch(run, &map->tree, compare_runs)) {
+        free(run);
+        return NULL;
     }
-    return low;
-}
-
-static struct advice advice_before(const struct advice_map *map, size_t index)
-{
-    return index ? map->runs[index - 1].advice : (struct advice){0};
-}
-
-/* Makes a run start at `offset`, and returns its index. There is room for one more. */
-static size_t split(struct advice_map *map, size_t offset)
-{
-    const size_t index = run_after(map, offset);
-    if (index && map->runs[index - 1].start == offset)
-        return index - 1;
-    memmove(&map->runs[index + 1], &map->runs[index], (map->count - index) * sizeof *map->runs);
-    map->runs[index] = (struct advice_run){offset, advice_before(map, index)};
     map->count++;
-    return index;
+    return run;
 }
 
-/* Drops the runs in [first, end) that only repeat the one before. */
-static void merge(struct advice_map *map, size_t first, size_t end)
+/* Makes a run start at `offset`. That changes no byte's advice. */
+static bool split(struct advice_map *map, size_t offset)
 {
-    size_t kept = first;
-    for (size_t index = first; index < end; index++) {
-        const struct advice before = advice_before(map, kept);
-        if (memcmp(&before, &map->runs[index].advice, sizeof before) != 0)
-            map->runs[kept++] = map->runs[index];
+    struct advice_run *run = run_at(map, offset);
+    if (run->start == offset)
+        return true;
+    const struct advice_run rest = {offset, run->end, run->next, run->advice};
+    run->end = offset;
+    struct advice_run *next = insert(map, rest);
+    if (next)
+        run->next = next;
+    else
+        run->end = rest.end;
+    return next != NULL;
+}
+
+/* Drops the runs that start in [start, end] and only repeat the one before. */
+static void merge(struct advice_map *map, size_t start, size_t end)
+{
+    for (struct advice_run *run = run_at(map, start ? start - 1 : 0), *next;
+         (next = run->next) && next->start <= end;) {
+        if (memcmp(&run->advice, &next->advice, sizeof run->advice) != 0) {
+            run = next;
+            continue;
+        }
+        tdelete(next, &map->tree, compare_runs);
+        run->end = next->end;
+        run->next = next->next;
+        free(next);
+        map->count--;
     }
-    memmove(&map->runs[kept], &map->runs[end], (map->count - end) * sizeof *map->runs);
-    map->count -= end - kept;
+    /* The last run never has advice. */
+    if (map->count == 1)
+        advice_destroy(map);
 }
 
 int advice_set(struct advice_map *map, size_t start, size_t end, enum advice_field field,
@@ -60,35 +86,30 @@ int advice_set(struct advice_map *map, size_t start, size_t end, enum advice_fie
 {
     if (start >= end || (value == 0 && map->count == 0))
         return 0;
-    if (map->count + 2 > map->capacity) {
-        const size_t capacity = 2 * map->capacity + 8;
-        struct advice_run *runs = realloc(map->runs, capacity * sizeof *runs);
-        if (!runs)
-            return error_no_memory();
-        map->runs = runs;
-        map->capacity = capacity;
-    }
+    if (map->count == 0 && !insert(map, (struct advice_run){.end = SIZE_MAX}))
+        return error_no_memory();
 
-    const size_t first = split(map, start);
-    const size_t last = split(map, end);
-    for (size_t index = first; index < last; index++) {
-        struct advice *advice = &map->runs[index].advice;
+    const bool is_split = split(map, start) && split(map, end);
+    for (struct advice_run *run = run_at(map, start); is_split && run->start < end;
+         run = run->next) {
         if (field == ADVICE_FIELDS)
-            memset(advice, value, sizeof *advice);
+            memset(&run->advice, value, sizeof run->advice);
         else
-            advice->field[field] = value;
+            run->advice.field[field] = value;
     }
-    merge(map, first, last + 1);
-    return 0;
+    merge(map, start, end);
+    return is_split ? 0 : error_no_memory();
 }
 
 static struct advice summarise(const struct advice_map *map, size_t start, size_t end, bool common)
 {
-    size_t index = run_after(map, start);
-    struct advice result = advice_before(map, index);
-    for (; index < map->count && map->runs[index].start < end; index++) {
+    if (map->count == 0)
+        return (struct advice){0};
+    const struct advice_run *run = run_at(map, start);
+    struct advice result = run->advice;
+    while ((run = run->next) && run->start < end) {
         for (int field = 0; field < ADVICE_FIELDS; field++) {
-            const uint8_t value = map->runs[index].advice.field[field];
+            const uint8_t value = run->advice.field[field];
             if (common && value != result.field[field])
                 result.field[field] = 0;
             else if (!common && !result.field[field])

@@ -25,15 +25,10 @@ struct advice {
     uint8_t field[ADVICE_FIELDS];
 };
 
-/* A run lasts until the next one starts. Bytes before the first have no advice. */
-struct advice_run {
-    size_t start;
-    struct advice advice;
-};
-
+/* It is empty, or else its runs cover every offset, and neighbours differ. */
 struct advice_map {
-    struct advice_run *runs;
-    size_t count, capacity;
+    void *tree; /* for tsearch */
+    size_t count;
 };
 
 void advice_destroy(struct advice_map *map);

@@ -78,7 +78,8 @@ enum queue_name {
 
 struct block {
     ferry_block previous, next; /* in its queue */
-    ferry_block allocation_first, allocation_end;
+    ferry_block allocation_first;
+    ferry_block allocation_length; /* in the first block only; see directory_allocation_end */
     uint32_t frame;
     uint32_t order;          /* the host's copy of the table's word */
     uint32_t holds;          /* by ferry_host_acquire */
@@ -154,6 +155,14 @@ void directory_release_frame(struct directory *directory, ferry_block id);
 
 /* NULL, or the rule that the directory breaks. Takes time in proportion to the arena in use. */
 const char *directory_check(const struct directory *directory);
+
+/* A block that a shrink has cut off belongs to its allocation until it is freed. */
+static inline ferry_block directory_allocation_end(const struct directory *directory,
+                                                   ferry_block id)
+{
+    const ferry_block first = directory->blocks[id].allocation_first;
+    return MAX(first + directory->blocks[first].allocation_length, id + 1);
+}
 
 static inline bool block_is_busy(const struct block *block)
 {

@@ -107,7 +107,7 @@ static struct cache *own_cache(struct caches *caches)
     for (size_t grains = 0; grains < LENGTH(cache->class_of_grains); grains++)
         cache->class_of_grains[grains] = (uint8_t)slab_class(grains * CACHE_GRAIN, 1);
     for (unsigned bin = 0; bin < CACHE_BINS; bin++)
-        cache->bins[bin].depth = depth_of(bin, caches->block_size);
+        cache->bins[bin].depth = cache->bins[bin].full_depth = depth_of(bin, caches->block_size);
     cache->view = caches->view;
     cache->open = true;
     cache->next = caches->first;

@@ -31,7 +31,9 @@ enum object_state {
 };
 
 struct cache_bin {
-    uint32_t count, depth;
+    uint32_t count, depth; /* the depth is 0 while the bin is closed */
+    uint32_t full_depth;
+    uint32_t harmless_frees; /* in a row, since it closed */
     size_t offsets[CACHE_DEPTH];
 };
 

@@ -7,12 +7,14 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#define BIN_SAMPLES 8
+
 static void give_back_objects(void *context, const size_t *offsets, size_t count);
 
 int heap_init(struct heap *heap, uintptr_t base, size_t block_size, uint32_t blocks,
               struct heap_port port)
 {
-    *heap = (struct heap){.port = port, .block_size = block_size, .base = base};
+    *heap = (struct heap){.port = port, .block_size = block_size};
     heap->caches = (struct caches){
         .view = {base, blocks * block_size, .overflows = heap->overflows, .context = port.context},
         .block_size = block_size,
@@ -20,7 +22,7 @@ int heap_init(struct heap *heap, uintptr_t base, size_t block_size, uint32_t blo
         .heap = heap,
         .bookkeeping_bytes = &heap->bookkeeping_bytes,
     };
-    const int error = bitset_init(&heap->used, blocks);
+    const int error = gaps_init(&heap->gaps, blocks, base / block_size);
     /* Not a mapping, where a leak checker would miss the only pointers to live runs. */
     heap->owners = error ? NULL : calloc(blocks, sizeof(struct run *));
     return heap->owners ? caches_init(&heap->caches) : error_no_memory();
@@ -35,20 +37,12 @@ static struct run *run_at(const struct heap *heap, size_t offset)
 
 static void link_slab(struct heap *heap, struct run *run)
 {
-    struct run **head = &heap->slabs_with_room[run->slab->size_class];
-    run->previous = NULL;
-    run->next = *head;
-    if (*head)
-        (*head)->previous = run;
-    *head = run;
+    run_link(&heap->slabs_with_room[run->slab->size_class], run);
 }
 
 static void unlink_slab(struct heap *heap, struct run *run)
 {
-    struct run **head = &heap->slabs_with_room[run->slab->size_class];
-    *(run->previous ? &run->previous->next : head) = run->next;
-    if (run->next)
-        run->next->previous = run->previous;
+    run_unlink(&heap->slabs_with_room[run->slab->size_class], run);
 }
 
 /* Spare objects must not crowd a flag out of its slab. */
@@ -75,7 +69,7 @@ static struct run *slab_with_room(struct heap *heap, unsigned size_class)
         error_no_memory();
         return NULL;
     }
-    run = run_create(heap, heap->block_size, 1, slab, false);
+    run = run_create(heap, heap->block_size, 1, slab, 0);
     if (!run) {
         slab_destroy(slab);
         return NULL;
@@ -135,22 +129,58 @@ static void lend_and_refill(struct heap *heap, struct run *run, size_t offset)
     struct cache_bin *bin = caches_own_bin(&heap->caches, bin_of(run));
     if (!bin || bin->count)
         return;
+    bin->depth = bin->full_depth;
     /* Threads that each took all the room for flags would drain each other for ever. */
     const uint32_t sharers = run->has_flags ? heap->caches.count : 1;
     bin->count = MIN(bin->depth / 2 - 1, (run->slab->slots - run->slab->taken) / sharers);
     take_objects(heap, run, bin->count, bin->offsets);
 }
 
+/* Whether the bin could be all that keeps the slab from going back. */
+static bool is_nearly_empty(const struct run *run, const struct cache_bin *bin)
+{
+    return run->slab->taken <= bin->full_depth && !run->has_flags;
+}
+
+/* Whether a sample of a full bin is spread over nearly empty slabs, as after frees in no order. */
+static bool strands_slabs(const struct heap *heap, const struct cache_bin *bin)
+{
+    const struct run *previous = NULL;
+    unsigned stranded = 0;
+    for (uint32_t index = 0; index < bin->count; index += bin->count / BIN_SAMPLES) {
+        const struct run *run = run_at(heap, bin->offsets[index]);
+        stranded += run != previous && is_nearly_empty(run, bin);
+        previous = run;
+    }
+    return stranded >= BIN_SAMPLES / 2;
+}
+
+/*
+ * One spare object keeps a whole slab. So a bin that strands slabs closes, until its thread
+ * allocates from it again or has moved on to fuller slabs.
+ */
+static void make_room(struct heap *heap, struct cache_bin *bin, const struct run *run)
+{
+    if (bin->depth) {
+        bin->depth = strands_slabs(heap, bin) ? 0 : bin->depth;
+        bin->harmless_frees = 0;
+        caches_flush(&heap->caches, bin, bin->depth / 2);
+    } else if (is_nearly_empty(run, bin)) {
+        bin->harmless_frees = 0;
+    } else if (++bin->harmless_frees == bin->full_depth) {
+        bin->depth = bin->full_depth;
+    }
+}
+
 static void keep_spare(struct heap *heap, const struct run *run, size_t offset)
 {
     struct cache_bin *bin = run_is_cached(run) ? caches_own_bin(&heap->caches, bin_of(run)) : NULL;
-    if (!bin) {
+    if (bin && bin->count == bin->depth)
+        make_room(heap, bin, run);
+    if (bin && bin->depth)
+        bin->offsets[bin->count++] = offset;
+    else
         give_back_object(heap, offset);
-        return;
-    }
-    if (bin->count == bin->depth)
-        caches_flush(&heap->caches, bin, bin->depth / 2);
-    bin->offsets[bin->count++] = offset;
 }
 
 /* ---- Allocations ---- */
@@ -160,12 +190,12 @@ static bool is_small(const struct heap *heap, size_t size)
     return size <= heap->block_size / 4;
 }
 
-int heap_allocate(struct heap *heap, size_t size, size_t alignment, bool zeroed,
+int heap_allocate(struct heap *heap, size_t size, size_t alignment, unsigned flags,
                   struct allocation *allocation)
 {
     const bool shared = is_small(heap, MAX(size, alignment));
     struct run *run = shared ? slab_with_room(heap, slab_class(size, alignment))
-                             : run_create(heap, MAX(size, 1), alignment, NULL, zeroed);
+                             : run_create(heap, MAX(size, 1), alignment, NULL, flags);
     if (!run) {
         /* The slabs that this empties join heap->freed, for the caller's next try. */
         caches_drain(&heap->caches);
@@ -173,7 +203,8 @@ int heap_allocate(struct heap *heap, size_t size, size_t alignment, bool zeroed,
     }
     if (!run)
         return -ENOMEM;
-    *allocation = (struct allocation){run->first * heap->block_size, run->size, shared};
+    *allocation =
+        (struct allocation){run->first * heap->block_size, run->size, shared, run->zeroed};
     if (shared)
         take_objects(heap, run, 1, &allocation->offset);
     if (run_is_cached(run))
@@ -186,7 +217,8 @@ bool heap_find(struct heap *heap, size_t offset, struct allocation *allocation)
     const struct run *run = offset / heap->block_size < heap->top ? run_at(heap, offset) : NULL;
     if (!run || run->freed)
         return false;
-    *allocation = (struct allocation){run->first * heap->block_size, run->size, run->slab != NULL};
+    *allocation = (struct allocation){run->first * heap->block_size, run->size, run->slab != NULL,
+                                      run->zeroed};
     if (!run->slab)
         return offset - allocation->offset < run->size;
     const uint32_t slot = slot_at(heap, run, offset);
@@ -200,10 +232,7 @@ bool heap_resize(struct heap *heap, const struct allocation *allocation, size_t 
     struct run *run = run_at(heap, allocation->offset);
     if (run->slab)
         return size <= run->size;
-    if (is_small(heap, size) || (size - 1) / heap->block_size + 1 != run->end - run->first)
-        return false;
-    run->size = size;
-    return true;
+    return !is_small(heap, size) && run_resize(heap, run, size);
 }
 
 int heap_free(struct heap *heap, const struct allocation *allocation, const struct moment *after)
@@ -258,5 +287,5 @@ void heap_destroy(struct heap *heap)
         run_destroy(heap, heap->owners[heap->top - 1]);
     caches_destroy(&heap->caches);
     free((void *)heap->owners);
-    bitset_destroy(&heap->used);
+    gaps_destroy(&heap->gaps);
 }

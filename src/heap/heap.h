@@ -6,19 +6,27 @@
 #ifndef HEAP_HEAP_H
 #define HEAP_HEAP_H
 
-#include "base/bitset.h"
 #include "heap/cache.h"
+#include "heap/gaps.h"
 #include "scheduler/scheduler.h"
 
 #define HEAP_SIZE_CLASSES 26
 
+/* They apply to large allocations. A small one is the caller's to clear. */
+enum heap_flags {
+    HEAP_ZEROED = 1,
+    HEAP_GROWING = 2, /* give it headroom, which it keeps until the arena has no other room */
+};
+
 struct run {
     ferry_block first, end;
+    ferry_block limit; /* [end, limit) is its headroom: addresses to grow into, without memory */
     size_t size;       /* of the allocation, or of each object in a slab */
     struct slab *slab; /* NULL for a large allocation */
-    bool freed;
-    bool has_flags;              /* it is the first slab of a tiny class, and is never retired */
-    struct run *previous, *next; /* among the slabs with room, or the freed runs */
+    bool zeroed, freed;
+    bool has_flags; /* it is the first slab of a tiny class, and is never retired */
+    struct run *previous,
+        *next; /* among the slabs with room, or the runs with headroom, or the freed */
     struct retirement retirement;
 };
 
@@ -26,6 +34,8 @@ struct run {
 struct heap_port {
     void (*adopt)(void *context, ferry_block first, ferry_block end, enum sharing sharing,
                   bool zeroed);
+    /* Adds blocks to the allocation that ends at `first`. */
+    void (*extend)(void *context, ferry_block first, ferry_block end);
     void (*retire)(void *context, struct retirement *retirement);
     /* The retirement is done, and the contents may go. */
     void (*release)(void *context, ferry_block first, ferry_block end);
@@ -52,10 +62,9 @@ struct delayed_free {
 struct heap {
     struct heap_port port;
     size_t block_size;
-    uintptr_t base; /* for alignment, and for messages */
-    struct run **owners;
-    struct bitset used;
-    ferry_block lowest_free;
+    struct run **owners; /* for each block in a run, and the last of its headroom */
+    struct gaps gaps;
+    struct run *with_headroom;
     ferry_block floor;       /* new runs start here or later */
     _Atomic ferry_block top; /* no block from here on is used; may be read without the lock */
     struct run *slabs_with_room[HEAP_SIZE_CLASSES];
@@ -72,14 +81,14 @@ struct heap {
 struct allocation {
     size_t offset, size;
     bool shared;
+    bool zeroed; /* its run began as zeros */
 };
 
 int heap_init(struct heap *heap, uintptr_t base, size_t block_size, uint32_t blocks,
               struct heap_port port);
 void heap_destroy(struct heap *heap);
 
-/* `zeroed` is passed on for a large allocation; a small one is the caller's to clear. */
-int heap_allocate(struct heap *heap, size_t size, size_t alignment, bool zeroed,
+int heap_allocate(struct heap *heap, size_t size, size_t alignment, unsigned flags,
                   struct allocation *allocation);
 /*
  * Finds the live allocation around an offset. A small one has the size of its class, and from now

@@ -7,52 +7,107 @@
 #include <errno.h>
 #include <stdlib.h>
 
+/* Headroom is this share of a run, so its moves copy at most five times its final size. */
+#define HEADROOM_DIVISOR 4
+
 static size_t bookkeeping_bytes(const struct heap *heap, const struct run *run)
 {
     return sizeof *run + slab_bookkeeping_bytes(run->slab) +
            (run_is_cached(run) ? heap->block_size / CACHE_GRAIN : 0);
 }
 
-/* First fit, which keeps the used part of the arena, and so pinned memory, compact. */
-static ferry_block find_room(struct heap *heap, size_t count, size_t alignment)
+static size_t blocks_for(const struct heap *heap, size_t size)
 {
-    const size_t capacity = heap->used.capacity;
-    heap->lowest_free = bitset_next_absent(&heap->used, heap->lowest_free);
-    for (size_t first = MAX(heap->lowest_free, heap->floor);;) {
-        first = (round_up(heap->base + first * heap->block_size, alignment) - heap->base) /
-                heap->block_size;
-        if (first > capacity || count > capacity - first)
-            return FERRY_NO_BLOCK;
-        const ferry_block obstacle = bitset_next(&heap->used, (uint32_t)first);
-        if (obstacle >= first + count)
-            return (ferry_block)first;
-        first = bitset_next_absent(&heap->used, obstacle);
-    }
+    return (size - 1) / heap->block_size + 1;
 }
 
-struct run *run_create(struct heap *heap, size_t size, size_t alignment, struct slab *slab,
-                       bool zeroed)
+static void set_owner(struct heap *heap, ferry_block first, ferry_block end, struct run *run)
 {
-    const size_t count = (size - 1) / heap->block_size + 1;
-    const ferry_block first = find_room(heap, count, alignment);
-    if (first == FERRY_NO_BLOCK) {
-        error_set(ENOMEM, "cannot allocate %s: it does not fit in what is left of the %s arena",
-                  size_format(size).text, size_format(heap->used.capacity * heap->block_size).text);
-        return NULL;
-    }
+    for (ferry_block id = first; id < end; id++)
+        heap->owners[id] = run;
+}
+
+/* Launches pin everything below the top, so it leaves out the last run's headroom. */
+static void update_top(struct heap *heap)
+{
+    heap->top = heap->gaps.tail ? heap->owners[heap->gaps.tail - 1]->end : 0;
+}
+
+void run_link(struct run **head, struct run *run)
+{
+    run->previous = NULL;
+    run->next = *head;
+    if (*head)
+        (*head)->previous = run;
+    *head = run;
+}
+
+void run_unlink(struct run **head, struct run *run)
+{
+    *(run->previous ? &run->previous->next : head) = run->next;
+    if (run->next)
+        run->next->previous = run->previous;
+}
+
+/* ---- Headroom ---- */
+
+static void drop_headroom(struct heap *heap, struct run *run)
+{
+    if (run->limit == run->end)
+        return;
+    run_unlink(&heap->with_headroom, run);
+    heap->owners[run->limit - 1] = NULL;
+    gaps_give_back(&heap->gaps, run->end, run->limit);
+    run->limit = run->end;
+    update_top(heap);
+}
+
+/* First fit, which keeps the used part of the arena, and so pinned memory, compact. */
+static bool place(struct heap *heap, struct run *run, size_t alignment, size_t headroom)
+{
+    const size_t count = blocks_for(heap, run->size);
+    run->first =
+        gaps_take(&heap->gaps, count + headroom, MAX(alignment / heap->block_size, 1), heap->floor);
+    if (run->first == NO_GAP)
+        return false;
+    run->end = run->first + (uint32_t)count;
+    run->limit = run->end + (uint32_t)headroom;
+    set_owner(heap, run->first, run->end, run);
+    heap->owners[run->limit - 1] = run;
+    if (headroom)
+        run_link(&heap->with_headroom, run);
+    update_top(heap);
+    return true;
+}
+
+static bool find_room(struct heap *heap, struct run *run, size_t alignment, bool growing)
+{
+    if (place(heap, run, alignment, growing ? blocks_for(heap, run->size) / HEADROOM_DIVISOR : 0) ||
+        place(heap, run, alignment, 0))
+        return true;
+    while (heap->with_headroom)
+        drop_headroom(heap, heap->with_headroom);
+    return place(heap, run, alignment, 0);
+}
+
+/* ---- A run's life ---- */
+
+struct run *run_create(struct heap *heap, size_t size, size_t alignment, struct slab *slab,
+                       unsigned flags)
+{
     struct run *run = malloc(sizeof *run);
     if (!run) {
         error_no_memory();
         return NULL;
     }
+    *run = (struct run){.size = size, .slab = slab, .zeroed = flags & HEAP_ZEROED};
+    if (!find_room(heap, run, alignment, flags & HEAP_GROWING)) {
+        error_set(ENOMEM, "cannot allocate %s: it does not fit in what is left of the %s arena",
+                  size_format(size).text, size_format(heap->gaps.capacity * heap->block_size).text);
+        free(run);
+        return NULL;
+    }
 
-    *run = (struct run){.first = first, .end = first + (uint32_t)count, .size = size, .slab = slab};
-    ferry_block id = first;
-    do {
-        heap->owners[id] = run;
-        bitset_add(&heap->used, id);
-    } while (++id < run->end);
-    heap->top = MAX(heap->top, run->end);
     heap->bookkeeping_bytes += bookkeeping_bytes(heap, run);
     enum sharing sharing = slab ? SHARING_OBJECTS : SHARING_NONE;
     if (slab && slab->size_class < CACHE_FLAG_CLASSES && !heap->flags[slab->size_class]) {
@@ -60,12 +115,55 @@ struct run *run_create(struct heap *heap, size_t size, size_t alignment, struct 
         run->has_flags = true;
         sharing = SHARING_FLAGS;
     }
-    heap->port.adopt(heap->port.context, first, run->end, sharing, zeroed);
+    heap->port.adopt(heap->port.context, run->first, run->end, sharing, run->zeroed);
     return run;
+}
+
+static bool grow(struct heap *heap, struct run *run, size_t count)
+{
+    const size_t room = run->limit - run->first;
+    if (count > room && !gaps_take_at(&heap->gaps, run->limit, count - room))
+        return false;
+    if (count >= room && run->limit > run->end)
+        run_unlink(&heap->with_headroom, run);
+    const ferry_block old_end = run->end;
+    run->end = run->first + (uint32_t)count;
+    run->limit = MAX(run->limit, run->end);
+    set_owner(heap, old_end, run->end, run);
+    update_top(heap);
+    heap->port.extend(heap->port.context, old_end, run->end);
+    return true;
+}
+
+/* Kernels may still be using the blocks that go, so those retire as a run of their own. */
+static bool shrink(struct heap *heap, struct run *run, size_t count)
+{
+    struct run *rest = malloc(sizeof *rest);
+    if (!rest)
+        return false;
+    drop_headroom(heap, run);
+    *rest = (struct run){.first = run->first + (uint32_t)count, .end = run->end, .limit = run->end};
+    run->end = run->limit = rest->first;
+    set_owner(heap, rest->first, rest->end, rest);
+    heap->bookkeeping_bytes += bookkeeping_bytes(heap, rest);
+    run_retire(heap, rest);
+    return true;
+}
+
+bool run_resize(struct heap *heap, struct run *run, size_t size)
+{
+    const size_t count = blocks_for(heap, size);
+    const size_t old_count = run->end - run->first;
+    if ((count > old_count && !grow(heap, run, count)) ||
+        (count < old_count && !shrink(heap, run, count)))
+        return false;
+    run->size = size;
+    return true;
 }
 
 void run_retire(struct heap *heap, struct run *run)
 {
+    drop_headroom(heap, run);
     run->freed = true;
     run->next = NULL;
     *(heap->freed ? &heap->last_freed->next : &heap->freed) = run;
@@ -77,15 +175,10 @@ void run_retire(struct heap *heap, struct run *run)
 
 void run_destroy(struct heap *heap, struct run *run)
 {
-    for (ferry_block id = run->first; id < run->end; id++) {
-        heap->owners[id] = NULL;
-        bitset_remove(&heap->used, id);
-    }
-    ferry_block top = heap->top;
-    while (top && !heap->owners[top - 1])
-        top--;
-    heap->top = top;
-    heap->lowest_free = MIN(heap->lowest_free, run->first);
+    drop_headroom(heap, run);
+    set_owner(heap, run->first, run->end, NULL);
+    gaps_give_back(&heap->gaps, run->first, run->end);
+    update_top(heap);
     heap->bookkeeping_bytes -= bookkeeping_bytes(heap, run);
     if (run_is_cached(run))
         caches_forget(&heap->caches, run->first * heap->block_size, run->end * heap->block_size);

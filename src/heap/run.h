@@ -11,9 +11,14 @@ static inline bool run_is_cached(const struct run *run)
     return run->slab && run->slab->size_class < CACHE_CLASSES;
 }
 
+void run_link(struct run **head, struct run *run);
+void run_unlink(struct run **head, struct run *run);
+
 /* It owns the slab, if there is one. NULL on failure. */
 struct run *run_create(struct heap *heap, size_t size, size_t alignment, struct slab *slab,
-                       bool zeroed);
+                       unsigned flags);
+/* For a large allocation. Returns false, and changes nothing, if it would have to move. */
+bool run_resize(struct heap *heap, struct run *run, size_t size);
 /* Queues it in heap->freed, until the scheduler is done with its blocks. */
 void run_retire(struct heap *heap, struct run *run);
 void run_destroy(struct heap *heap, struct run *run);

@@ -185,6 +185,16 @@ int arena_pin(struct arena *arena, size_t start, size_t end)
     return 0;
 }
 
+size_t arena_next_touched(const struct arena *arena, size_t start, size_t end)
+{
+    if (start >= end || arena->pinned[start / ARENA_EXTENT])
+        return MIN(start, end);
+    const off_t data = lseek(arena->file, (off_t)start, SEEK_DATA);
+    if (data < 0)
+        return errno == ENXIO ? end : start;
+    return MIN((size_t)data, end);
+}
+
 /* Punching a hole in pinned memory would leave the device with pages that the CPU has lost. */
 static void clear(struct arena *arena, size_t start, size_t end, bool must_be_zero)
 {

@@ -34,6 +34,8 @@ void arena_destroy(struct arena *arena);
 int arena_protect(const struct arena *arena, size_t start, size_t end, unsigned access);
 /* Makes a range reachable by the device. May call CUDA, and so may wait for a kernel. */
 int arena_pin(struct arena *arena, size_t start, size_t end);
+/* The first byte in [start, end) that may have been touched, or `end`. The others hold zeros. */
+size_t arena_next_touched(const struct arena *arena, size_t start, size_t end);
 /* Gives unpinned memory back to the system. */
 void arena_release(struct arena *arena, size_t start, size_t end);
 void arena_zero(struct arena *arena, size_t start, size_t end);

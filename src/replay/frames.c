@@ -34,7 +34,7 @@ static void allocation(const ferry_pager *pager, ferry_block id, ferry_block *fi
     const struct simulator *sim = simulator_of(pager);
     const bool allocated = frames_is_allocated(sim, id);
     *first = allocated ? sim->blocks[id].first : id;
-    *end = allocated ? sim->blocks[id].end : id;
+    *end = allocated ? MAX(sim->blocks[*first].end, id + 1) : id;
 }
 
 static uint32_t free_frames(const ferry_pager *pager)

@@ -16,10 +16,10 @@ static void play(void *context, const struct replay_step *step)
     sim->now = step->time;
     switch (step->kind) {
     case STEP_ALLOCATE:
-        simulator_allocate(sim, step->block, step->end);
+        (step->resizes ? simulator_extend : simulator_allocate)(sim, step->block, step->end);
         break;
     case STEP_FREE:
-        simulator_free(sim, step->block);
+        (step->resizes ? simulator_free_from : simulator_free)(sim, step->block);
         break;
     case STEP_LAUNCH:
         if (!step->info || !step->info->plain) {

@@ -64,7 +64,7 @@ void simulator_destroy(struct simulator *sim)
 
 /* ---- The host ---- */
 
-void simulator_allocate(struct simulator *sim, ferry_block first, ferry_block end)
+static void adopt(struct simulator *sim, ferry_block first, ferry_block end)
 {
     for (ferry_block id = first; id < end; id++) {
         simulator_free(sim, id);
@@ -72,15 +72,40 @@ void simulator_allocate(struct simulator *sim, ferry_block first, ferry_block en
     }
     sim->allocated += end - first;
     frames_notify(sim, (ferry_event){.kind = FERRY_EVENT_ALLOCATE, .block = first});
+}
+
+void simulator_allocate(struct simulator *sim, ferry_block first, ferry_block end)
+{
+    adopt(sim, first, end);
+    frames_settle(sim);
+}
+
+void simulator_extend(struct simulator *sim, ferry_block first, ferry_block end)
+{
+    adopt(sim, first, end);
+    const ferry_block start =
+        frames_is_allocated(sim, first - 1) ? sim->blocks[first - 1].first : first;
+    for (ferry_block id = first; id < end; id++)
+        sim->blocks[id].first = start;
+    sim->blocks[start].end = end;
     frames_settle(sim);
 }
 
 void simulator_free(struct simulator *sim, ferry_block block)
 {
+    if (frames_is_allocated(sim, block))
+        simulator_free_from(sim, sim->blocks[block].first);
+}
+
+void simulator_free_from(struct simulator *sim, ferry_block block)
+{
     if (!frames_is_allocated(sim, block))
         return;
-    const ferry_block end = sim->blocks[block].end;
-    for (ferry_block id = sim->blocks[block].first; id < end; id++) {
+    struct simulated_block *first = &sim->blocks[sim->blocks[block].first];
+    const ferry_block end = first->end;
+    if (first != &sim->blocks[block])
+        first->end = block;
+    for (ferry_block id = block; id < end; id++) {
         sim->blocks[id].dirty = false;
         frames_release(sim, id, FERRY_CAUSE_HOST);
         sim->blocks[id].end = 0;

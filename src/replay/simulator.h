@@ -34,7 +34,7 @@ struct simulated_block {
     bool spared;  /* fetched since the last access, and so not evictable yet */
     bool doomed;  /* named to pager->evict */
     uint8_t wish;
-    ferry_block first, end; /* its allocation; end is 0 if it has none */
+    ferry_block first, end; /* its allocation; end is 0 if it has none, and current in the first */
     uint32_t frame;
     uint32_t claimed_in; /* the launch during which the CPU took it */
     ferry_usage usage;
@@ -76,6 +76,9 @@ void simulator_destroy(struct simulator *sim);
 void simulator_allocate(struct simulator *sim, ferry_block first, ferry_block end);
 /* Frees the allocation around a block. */
 void simulator_free(struct simulator *sim, ferry_block block);
+/* These move the end of an allocation: out from `first`, or back to `block`. */
+void simulator_extend(struct simulator *sim, ferry_block first, ferry_block end);
+void simulator_free_from(struct simulator *sim, ferry_block block);
 
 /* Without `launch`, no policy prepares. A checked launch runs until the next, or until idleness. */
 void simulator_launch(struct simulator *sim, const ferry_launch_info *launch);

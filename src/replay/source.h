@@ -19,6 +19,7 @@ enum step_kind {
 struct replay_step {
     enum step_kind kind;
     ferry_block block, end; /* the end is that of an allocation */
+    bool resizes;           /* the blocks join or leave the allocation before them */
     ferry_usage usage;
     uint64_t time;
     uint32_t launch;

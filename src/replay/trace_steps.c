@@ -11,6 +11,7 @@
 struct recorded_block {
     uint32_t arriving_in; /* the launch whose miss or first use has been counted, or 0 */
     bool remote;
+    bool cut_off;      /* a shrink freed the blocks from here to `end` */
     ferry_block end;   /* of the allocation that starts here, or 0 */
     uint32_t freed_in; /* the last launch that may use that, once it is freed; or 0 */
 };
@@ -60,7 +61,10 @@ static void catch_up(struct walk *walk)
         if (walk->running && block->freed_in > walk->ended)
             return;
         if (block->freed_in)
-            emit(walk, (struct replay_step){.kind = STEP_FREE, .block = first, .end = block->end});
+            emit(walk, (struct replay_step){.kind = STEP_FREE,
+                                            .block = first,
+                                            .end = block->end,
+                                            .resizes = block->cut_off});
         block->freed_in = 0;
     }
 }
@@ -91,28 +95,34 @@ static void use(struct walk *walk, const struct trace_record *record)
                                     .launch = record->launch});
 }
 
-static void allocate(struct walk *walk, ferry_block first, ferry_block end)
+static void allocate(struct walk *walk, ferry_block first, ferry_block end, bool resizes)
 {
     for (ferry_block id = first; id < end; id++)
-        walk->blocks[id] = (struct recorded_block){.end = id == first ? end : 0};
-    emit(walk, (struct replay_step){.kind = STEP_ALLOCATE, .block = first, .end = end});
+        walk->blocks[id] = (struct recorded_block){.end = id == first && !resizes ? end : 0};
+    emit(walk, (struct replay_step){
+                   .kind = STEP_ALLOCATE, .block = first, .end = end, .resizes = resizes});
 }
 
-static void free_after_launches(struct walk *walk, ferry_block first)
+static void free_after_launches(struct walk *walk, ferry_block first, ferry_block end, bool resizes)
 {
-    if (!walk->blocks[first].end || walk->freed_end - walk->freed_start == walk->limit)
+    struct recorded_block *block = &walk->blocks[first];
+    if ((!block->end && !resizes) || walk->freed_end - walk->freed_start == walk->limit)
         return;
-    walk->blocks[first].freed_in = MAX(walk->submitted, 1);
+    block->end = end;
+    block->cut_off = resizes;
+    block->freed_in = MAX(walk->submitted, 1);
     walk->freed[walk->freed_end++ % walk->limit] = first;
 }
 
 static void host_acts(struct walk *walk, const struct trace_record *record)
 {
+    const ferry_block end = MIN(record->block + record->count, walk->limit);
+    const bool resizes = record->flags & TRACE_RESIZE;
     catch_up(walk);
     if (record->kind == TRACE_ALLOCATE && record->count) {
-        allocate(walk, record->block, MIN(record->block + record->count, walk->limit));
+        allocate(walk, record->block, end, resizes);
     } else if (record->kind == TRACE_FREE) {
-        free_after_launches(walk, record->block);
+        free_after_launches(walk, record->block, end, resizes);
     } else if (record->kind == TRACE_CPU_FAULT) {
         emit(walk, (struct replay_step){.kind = STEP_CPU_FAULT,
                                         .block = record->block,

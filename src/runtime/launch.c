@@ -36,8 +36,9 @@ static void find_named_blocks(const struct runtime *runtime, const void *args, s
     for (size_t at = 0; renewal->count < LEASE_RANGES &&
                         (block = runtime_next_named(runtime, args, args_size, &at));)
         if (!block->sharing)
-            renewal->ranges[renewal->count++] =
-                (struct block_range){block->allocation_first, block->allocation_end};
+            renewal->ranges[renewal->count++] = (struct block_range){
+                block->allocation_first,
+                directory_allocation_end(&runtime->scheduler.directory, block->allocation_first)};
 }
 
 /* Fills in the view's leases, and returns whether they need stream->renewed applied first. */

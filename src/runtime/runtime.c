@@ -181,6 +181,17 @@ static void adopt_blocks(void *context, ferry_block first, ferry_block end, enum
     runtime_unlock(runtime, &signals);
 }
 
+static void extend_blocks(void *context, ferry_block first, ferry_block end)
+{
+    struct runtime *runtime = context;
+    sigset_t signals;
+    struct pooling pooling;
+    const bool pooled = pool_admit(runtime, first, end, &pooling);
+    runtime_lock(runtime, &signals);
+    scheduler_extend(&runtime->scheduler, first, end, pooled ? &pooling : NULL);
+    runtime_unlock(runtime, &signals);
+}
+
 static void retire_blocks(void *context, struct retirement *retirement)
 {
     struct runtime *runtime = context;
@@ -247,7 +258,8 @@ static int start_scheduler(struct runtime *runtime)
 static int start_parts(struct runtime *runtime)
 {
     struct settings *settings = &runtime->settings;
-    const struct heap_port port = {adopt_blocks, retire_blocks, release_blocks, runtime};
+    const struct heap_port port = {adopt_blocks, extend_blocks, retire_blocks, release_blocks,
+                                   runtime};
     descriptors_fill_standard();
     int error = settings_read(settings);
     if (!error)

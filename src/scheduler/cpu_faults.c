@@ -114,7 +114,7 @@ static void read_ahead(struct scheduler *s, ferry_block id)
         level++;
 
     block->read_ahead = level;
-    const ferry_block end = MIN(id + (1U << level), block->allocation_end);
+    const ferry_block end = MIN(id + (1U << level), directory_allocation_end(&s->directory, id));
     for (ferry_block ahead = id + 1; ahead < end; ahead++) {
         block_at(s, ahead)->read_ahead = level;
         if (block_advice(s, ahead).field[ADVICE_PREFERRED] != ADVICE_DEVICE || scheduler_is_idle(s))

@@ -93,3 +93,9 @@ bool scheduler_has_device_copy(const struct scheduler *s, ferry_block id)
 {
     return block_at(s, id)->frame_current && !entry_reported_dirty_on_host(s, id);
 }
+
+bool scheduler_may_have_data(const struct scheduler *s, ferry_block id)
+{
+    return block_at(s, id)->content == CONTENT_DATA || !scheduler_is_idle(s) ||
+           entry_reported_dirty(s, id);
+}

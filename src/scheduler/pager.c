@@ -31,7 +31,7 @@ static void pager_allocation(const ferry_pager *pager, ferry_block id, ferry_blo
     const struct scheduler *s = scheduler_of(pager);
     const bool allocated = is_allocated(s, id);
     *first = allocated ? block_at(s, id)->allocation_first : id;
-    *end = allocated ? block_at(s, id)->allocation_end : id;
+    *end = allocated ? directory_allocation_end(&s->directory, id) : id;
 }
 
 static uint32_t pager_free_frames(const ferry_pager *pager)

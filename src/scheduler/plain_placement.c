@@ -61,7 +61,7 @@ static bool request(struct scheduler *s, ferry_block id, int64_t *spare)
 static uint32_t request_allocation(struct scheduler *s, ferry_block first, int64_t *spare)
 {
     uint32_t left_out = 0;
-    for (ferry_block id = first; id < block_at(s, first)->allocation_end; id++)
+    for (ferry_block id = first; id < directory_allocation_end(&s->directory, first); id++)
         left_out += request(s, id, spare);
     return left_out;
 }
@@ -70,7 +70,7 @@ static uint32_t request_allocation(struct scheduler *s, ferry_block first, int64
 
 static double uses_per_block(const struct scheduler *s, ferry_block first)
 {
-    return (double)s->plain.blocks[first].uses / (block_at(s, first)->allocation_end - first);
+    return (double)s->plain.blocks[first].uses / block_at(s, first)->allocation_length;
 }
 
 static bool may_displace(const struct scheduler *s, ferry_block id)
@@ -91,7 +91,7 @@ static ferry_block weakest_below(const struct scheduler *s, double limit)
             limit = uses_per_block(s, block->allocation_first);
             weakest = id;
         }
-        id = block->allocation_end - 1;
+        id = directory_allocation_end(&s->directory, id) - 1;
     }
     return weakest;
 }
@@ -100,8 +100,8 @@ static void displace_for(struct scheduler *s, ferry_block first, int64_t *spare,
 {
     const double limit = uses_per_block(s, first) / 2;
     for (ferry_block id; *spare < wanted && (id = weakest_below(s, limit)) != FERRY_NO_BLOCK;) {
-        for (const ferry_block end = block_at(s, id)->allocation_end; id < end && *spare < wanted;
-             id++) {
+        for (const ferry_block end = directory_allocation_end(&s->directory, id);
+             id < end && *spare < wanted; id++) {
             if (!may_displace(s, id))
                 continue;
             eviction_start(s, id);

@@ -96,7 +96,8 @@ void protection_sweep_from(struct scheduler *s, ferry_block id)
             return;
     }
     if (vacant)
-        *vacant = (struct sweep){block->allocation_first, block->allocation_end, id, id + 1, false};
+        *vacant = (struct sweep){block->allocation_first,
+                                 directory_allocation_end(&s->directory, id), id, id + 1, false};
 }
 
 bool scheduler_has_sweeps(const struct scheduler *s)

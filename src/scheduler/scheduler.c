@@ -49,8 +49,8 @@ void scheduler_destroy(struct scheduler *s)
 
 /* ---- Allocation and free ---- */
 
-void scheduler_adopt(struct scheduler *s, ferry_block first, ferry_block end, enum sharing sharing,
-                     bool zeroed, const struct pooling *pooling)
+static void adopt(struct scheduler *s, ferry_block first, ferry_block end, enum sharing sharing,
+                  bool zeroed, const struct pooling *pooling, uint16_t trace_flags)
 {
     for (ferry_block id = first; id < end; id++) {
         struct block *block = block_at(s, id);
@@ -60,7 +60,7 @@ void scheduler_adopt(struct scheduler *s, ferry_block first, ferry_block end, en
             .frame_place = block->frame_place ? block->frame_place : FERRY_PLACE_FRAME_A,
             .unproven = block->unproven,
             .allocation_first = first,
-            .allocation_end = end,
+            .allocation_length = id == first ? end - first : 0,
             .frame = NO_FRAME,
             .content = zeroed ? CONTENT_ZERO : CONTENT_UNDEFINED,
             .cpu_claim = (uint32_t)s->launches_finished,
@@ -80,13 +80,30 @@ void scheduler_adopt(struct scheduler *s, ferry_block first, ferry_block end, en
     s->directory.end = MAX(s->directory.end, end);
     s->launch_missed = s->stats.launches;
     recall_stale_leases(s);
-    const uint16_t flags = sharing ? TRACE_SHARED : pooling && pooling->file ? TRACE_MAPPED : 0;
     scheduler_trace(
         s,
         (struct trace_record){
-            .kind = TRACE_ALLOCATE, .flags = flags, .block = first, .count = end - first},
+            .kind = TRACE_ALLOCATE, .flags = trace_flags, .block = first, .count = end - first},
         NULL);
     policies_notify(s, (ferry_event){.kind = FERRY_EVENT_ALLOCATE, .block = first});
+}
+
+void scheduler_adopt(struct scheduler *s, ferry_block first, ferry_block end, enum sharing sharing,
+                     bool zeroed, const struct pooling *pooling)
+{
+    const uint16_t flags = sharing ? TRACE_SHARED : pooling && pooling->file ? TRACE_MAPPED : 0;
+    adopt(s, first, end, sharing, zeroed, pooling, flags);
+}
+
+/* Policies hear of the new blocks as an allocation, which then joins the old one. */
+void scheduler_extend(struct scheduler *s, ferry_block first, ferry_block end,
+                      const struct pooling *pooling)
+{
+    const ferry_block start = block_at(s, first - 1)->allocation_first;
+    adopt(s, first, end, SHARING_NONE, false, pooling, TRACE_RESIZE);
+    for (ferry_block id = first; id < end; id++)
+        block_at(s, id)->allocation_first = start;
+    block_at(s, start)->allocation_length = end - start;
 }
 
 static void finish_free(struct scheduler *s, ferry_block id)
@@ -105,48 +122,48 @@ static void finish_free(struct scheduler *s, ferry_block id)
     policies_notify(s, (ferry_event){.kind = FERRY_EVENT_FREE, .block = id});
 }
 
+/* They start in order, and the heap takes them back in order, so only the oldest is watched. */
 static void advance_retirements(struct scheduler *s)
 {
-    struct retirement **link = &s->retiring;
-    struct retirement *previous = NULL;
-    while (*link && (*link)->after_launch <= s->launches_finished) {
-        struct retirement *retirement = *link;
-        for (ferry_block id = retirement->first; !retirement->started && id < retirement->end;
-             id++) {
+    /* The host tier may have failed to let go of it. */
+    if (s->retiring != s->unstarted && block_at(s, s->retiring->first)->pooled)
+        scheduler_settle(s, s->retiring->first);
+    for (; s->unstarted && s->unstarted->after_launch <= s->launches_finished;
+         s->unstarted = s->unstarted->next) {
+        for (ferry_block id = s->unstarted->first; id < s->unstarted->end; id++) {
             block_at(s, id)->freed = true;
             scheduler_settle(s, id);
         }
-        /* The host tier may have failed to let go of it. */
-        if (retirement->started && block_at(s, retirement->first)->pooled)
-            scheduler_settle(s, retirement->first);
-        retirement->started = true;
-        while (retirement->first < retirement->end && !block_at(s, retirement->first)->allocated)
-            retirement->first++;
-
-        if (retirement->first < retirement->end) {
-            previous = retirement;
-            link = &retirement->next;
-            continue;
-        }
-        *link = retirement->next;
-        if (s->last_retiring == retirement)
-            s->last_retiring = previous;
+    }
+    while (s->retiring != s->unstarted) {
+        struct retirement *oldest = s->retiring;
+        while (oldest->first < oldest->end && !block_at(s, oldest->first)->allocated)
+            oldest->first++;
+        if (oldest->first < oldest->end)
+            return;
+        s->retiring = oldest->next;
         scheduler_apply_protections(s);
-        retirement->done = true;
+        oldest->done = true;
     }
 }
 
 void scheduler_retire(struct scheduler *s, struct retirement *retirement)
 {
+    const ferry_block start = block_at(s, retirement->first)->allocation_first;
+    const bool shrinks = start < retirement->first;
+    if (shrinks)
+        block_at(s, start)->allocation_length = retirement->first - start;
     scheduler_trace(s,
                     (struct trace_record){.kind = TRACE_FREE,
+                                          .flags = shrinks ? TRACE_RESIZE : 0,
                                           .block = retirement->first,
                                           .count = retirement->end - retirement->first},
                     NULL);
     retirement->next = NULL;
     retirement->after_launch = s->stats.launches;
-    *(s->last_retiring ? &s->last_retiring->next : &s->retiring) = retirement;
+    *(s->retiring ? &s->last_retiring->next : &s->retiring) = retirement;
     s->last_retiring = retirement;
+    s->unstarted = s->unstarted ? s->unstarted : retirement;
     recall_stale_leases(s);
     advance_retirements(s);
 }

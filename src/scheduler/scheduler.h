@@ -53,7 +53,6 @@ struct retirement {
     struct retirement *next;
     ferry_block first, end;
     uint64_t after_launch;
-    bool started;
     atomic_bool done; /* once set, the scheduler does not touch this again */
 };
 
@@ -140,6 +139,7 @@ struct scheduler {
     struct bitset rewritten; /* entries changed while idle, to be sent before the next launch */
     struct bitset refused;   /* blocks served remotely, to be reconsidered then */
     struct retirement *retiring, *last_retiring;
+    struct retirement *unstarted; /* the first of those that still wait for a launch to end */
     uint32_t discard_tickets;
 
     struct {
@@ -191,7 +191,10 @@ static inline bool scheduler_follows_launches(const struct scheduler *s)
 /* `pooling` is NULL for blocks with host frames of their own. */
 void scheduler_adopt(struct scheduler *s, ferry_block first, ferry_block end, enum sharing sharing,
                      bool zeroed, const struct pooling *pooling);
-/* Frees the blocks once every launch submitted so far has ended. */
+/* Adds blocks to the allocation that ends at `first`. */
+void scheduler_extend(struct scheduler *s, ferry_block first, ferry_block end,
+                      const struct pooling *pooling);
+/* Frees an allocation, or its last blocks, once every launch submitted so far has ended. */
 void scheduler_retire(struct scheduler *s, struct retirement *retirement);
 
 /* Readies an idle table for a launch. The caller then sends every entry in s->rewritten. */
@@ -259,6 +262,8 @@ bool scheduler_prefetch(struct scheduler *s, struct prefetch *prefetch);
 uint32_t scheduler_announce_discard(struct scheduler *s, ferry_block first, ferry_block end);
 void scheduler_discard(struct scheduler *s, ferry_block first, ferry_block end, uint32_t ticket);
 bool scheduler_has_device_copy(const struct scheduler *s, ferry_block id);
+/* False only if nothing has written the block since it was allocated or discarded. */
+bool scheduler_may_have_data(const struct scheduler *s, ferry_block id);
 /* Offsets are in bytes from the start of the arena. */
 int scheduler_advise(struct scheduler *s, size_t start, size_t end, enum advice_field field,
                      uint8_t value);

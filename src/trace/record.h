@@ -8,7 +8,7 @@
 enum trace_kind {
     TRACE_SETTING = 1,    /* text: VARIABLE=value */
     TRACE_ALLOCATE = 2,   /* count blocks from block; TRACE_SHARED if small objects share it */
-    TRACE_FREE = 3,       /* the same blocks, when the program frees them */
+    TRACE_FREE = 3,       /* an allocation's blocks, when the program frees them */
     TRACE_LABEL = 4,      /* text, for the count bytes (0: all) at arena offset value, in block */
     TRACE_HINT = 5,       /* count blocks from block; cause: a trace_hint; value: the location */
     TRACE_LAUNCH = 6,     /* launch; text: its name; count: its stream; value: its identity */
@@ -39,7 +39,8 @@ enum trace_flags {
     TRACE_UNUSED = 8,    /* a recall of a block that no kernel was heard to use */
     TRACE_PLAIN = 16,    /* a launch, numbered apart from the checked ones */
     TRACE_SHARED = 32,
-    TRACE_MAPPED = 64, /* an allocation that is a mapped file */
+    TRACE_MAPPED = 64,  /* an allocation that is a mapped file */
+    TRACE_RESIZE = 128, /* the blocks join or leave the end of the allocation before them */
 };
 
 /* Besides these, a hint may be any ferry_advice. */

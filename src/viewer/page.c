@@ -55,7 +55,8 @@ static uint32_t count_named_allocations(const struct digest *digest)
     const struct analysis *analysis = &digest->analysis;
     uint32_t early = 0;
     for (uint32_t index = 0; index < digest->event_count; index++)
-        early += digest->events[index].record.kind == TRACE_ALLOCATE;
+        early += digest->events[index].record.kind == TRACE_ALLOCATE &&
+                 !(digest->events[index].record.flags & TRACE_RESIZE);
     return MIN(analysis->allocation_count, early + LATE_ALLOCATIONS);
 }
 

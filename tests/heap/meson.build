@@ -1,5 +1,5 @@
 heap_tests = {}
-foreach name : ['caches', 'spares']
+foreach name : ['caches', 'resizing', 'spares']
   heap_tests += {name: executable('test_' + name, 'membarrier.c', 'objects.c', 'other_thread.c',
     'test_' + name + '.c', include_directories: '..', dependencies: test_support)}
   foreach backend : ['emulated', 'cuda']
@@ -9,6 +9,10 @@ foreach name : ['caches', 'spares']
 endforeach
 test('spares_no_membarrier', heap_tests['spares'], args: 'no-membarrier', suite: 'emulated',
   env: {'FERRY_BACKEND': 'emulated'}, timeout: 300)
+
+test('maps', executable('test_maps', 'test_maps.c', include_directories: '..',
+    dependencies: test_support),
+  suite: 'emulated')
 
 test('loading', executable('test_loading', 'test_loading.c', include_directories: '..',
     dependencies: test_support),

@@ -1,4 +1,5 @@
 /* What the threads' caches hold is bounded, is counted, and comes back when it is needed. */
+#include "heap/slab.h"
 #include "membarrier.h"
 #include "objects.h"
 #include "other_thread.h"
@@ -110,6 +111,27 @@ CASE(a_full_arena_takes_from_other_threads)
     stop_other();
 }
 
+CASE(objects_freed_in_no_order_give_their_slabs_back)
+{
+    static void *objects[100000];
+    static const size_t object_sizes[] = {64, 128, 256, 1000};
+    start_runtime(8, BLOCK);
+    for (size_t index = 0; index < LENGTH(objects); index++)
+        assert_non_null(objects[index] = ferry_malloc(object_sizes[index % LENGTH(object_sizes)]));
+    const size_t peak = stats().allocated_bytes;
+    for (size_t left = LENGTH(objects); left; left--) {
+        void **chosen = &objects[pattern_word(1, left) % left];
+        assert_ok(ferry_free(*chosen));
+        *chosen = objects[left - 1];
+    }
+    assert_ok(ferry_sync());
+    assert_in_range(stats().allocated_bytes, 0, peak / 50);
+
+    /* The bins that closed for this open again. */
+    assert_ok(ferry_free(ferry_malloc(1000)));
+    assert_int_not_equal(cache_of_thread->bins[slab_class(1000, 1)].count, 0);
+}
+
 static bool is_among_flags(const void *object)
 {
     const struct runtime *runtime = the_runtime();
@@ -211,6 +233,7 @@ int main(int argc, char **argv)
         RUNTIME_TEST(states_are_counted_and_go_with_their_slab),
         RUNTIME_TEST(a_consumer_does_not_hoard),
         RUNTIME_TEST(a_full_arena_takes_from_other_threads),
+        RUNTIME_TEST(objects_freed_in_no_order_give_their_slabs_back),
         RUNTIME_TEST(spare_objects_keep_no_flag_out_of_its_slab),
         RUNTIME_TEST(threads_get_disjoint_objects_while_their_caches_are_drained),
         RUNTIME_TEST(threads_get_disjoint_objects_in_bursts),
