@@ -266,3 +266,96 @@ struct result row_malloc_cuda(struct bench *bench)
     LOAD(driver, cuMemFree_v2);
     return compare(bench, churn_cuda, (struct churning){1, FEW_LIVE, PAIRS, false});
 }
+
+/* ---- The cost of one call among many objects, against its cost among a tenth as many ---- */
+
+#define SMALL_BLOCK (64 * KIB)
+#define CROWD 10000
+
+static void *allocated(void *object)
+{
+    if (!object)
+        give_up(ferry_last_error());
+    return object;
+}
+
+/* These get room for twice `count` objects, and return the time of `count` calls. */
+static double allocate_past_holes(void **objects, size_t count, size_t alignment, size_t size)
+{
+    for (size_t index = 0; index < 2 * count; index++)
+        objects[index] = allocated(ferry_malloc(SMALL_BLOCK));
+    for (size_t index = 1; index < 2 * count; index += 2)
+        check(ferry_free(objects[index]));
+    const double start = thread_nanoseconds();
+    for (size_t index = 0; index < count; index++)
+        allocated(ferry_aligned_alloc(alignment, size));
+    return thread_nanoseconds() - start;
+}
+
+static double allocate_too_large_for_holes(void **objects, size_t count)
+{
+    return allocate_past_holes(objects, count, 1, 2 * SMALL_BLOCK);
+}
+
+static double allocate_too_aligned_for_holes(void **objects, size_t count)
+{
+    return allocate_past_holes(objects, count, 2 * SMALL_BLOCK, SMALL_BLOCK);
+}
+
+static double free_advised(void **objects, size_t count)
+{
+    for (size_t index = 0; index < count; index++) {
+        objects[index] = allocated(ferry_malloc(8 * KIB));
+        check(ferry_advise(objects[index], 1, FERRY_SET_READ_MOSTLY, 0));
+        check(ferry_attach(objects[index], FERRY_ATTACH_HOST, NULL));
+    }
+    const double start = thread_nanoseconds();
+    for (size_t index = 0; index < count; index++)
+        check(ferry_free(objects[index]));
+    return thread_nanoseconds() - start;
+}
+
+static double grow_by_turns(void **objects, size_t count)
+{
+    objects[0] = objects[1] = NULL;
+    const double start = thread_nanoseconds();
+    for (size_t index = 0; index < count; index++)
+        objects[index % 2] = allocated(ferry_realloc(objects[index % 2], (index + 1) * 8 * KIB));
+    return thread_nanoseconds() - start;
+}
+
+static struct result scale(struct bench *bench, double (*run)(void **objects, size_t count))
+{
+    static void *objects[2 * CROWD];
+    double many[SAMPLES];
+    double few[SAMPLES];
+    bench_use_block_size(bench, "64K");
+    for (int sample = 0; sample < SAMPLES; sample++) {
+        bench_restart(bench);
+        many[sample] = run(objects, CROWD) / CROWD;
+        bench_restart(bench);
+        few[sample] = run(objects, CROWD / 10) * 10 / CROWD;
+    }
+    bench_restart(bench);
+    return measured(median(many), median(few), true);
+}
+
+struct result row_fragmented(struct bench *bench)
+{
+    return scale(bench, allocate_too_large_for_holes);
+}
+
+struct result row_aligned(struct bench *bench)
+{
+    return scale(bench, allocate_too_aligned_for_holes);
+}
+
+struct result row_free_advised(struct bench *bench)
+{
+    return scale(bench, free_advised);
+}
+
+struct result row_realloc(struct bench *bench)
+{
+    return scale(bench, grow_by_turns);
+}

@@ -124,5 +124,9 @@ struct result row_malloc_burst_1k_threads(struct bench *bench);
 struct result row_malloc_burst_10k(struct bench *bench);
 struct result row_malloc_burst_10k_threads(struct bench *bench);
 struct result row_malloc_cuda(struct bench *bench);
+struct result row_fragmented(struct bench *bench);
+struct result row_aligned(struct bench *bench);
+struct result row_free_advised(struct bench *bench);
+struct result row_realloc(struct bench *bench);
 
 #endif

@@ -82,6 +82,10 @@ static struct row {
     HOST_ROW("burst-1k-threads", row_malloc_burst_1k_threads, "ns", AT_MOST, 2),
     HOST_ROW("burst-10k", row_malloc_burst_10k, "ns", AT_MOST, 2),
     HOST_ROW("burst-10k-threads", row_malloc_burst_10k_threads, "ns", AT_MOST, 2),
+    HOST_ROW("fragmented", row_fragmented, "ns", AT_MOST, 2),
+    HOST_ROW("aligned", row_aligned, "ns", AT_MOST, 2),
+    HOST_ROW("free-advised", row_free_advised, "ns", AT_MOST, 2),
+    HOST_ROW("realloc", row_realloc, "ns", AT_MOST, 2),
     ROW("malloc-cuda", row_malloc_cuda, NULL, "ns", NO_GOAL, 0),
 };
 

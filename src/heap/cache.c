@@ -84,11 +84,11 @@ static void install_hooks(void)
 }
 
 /* A share of a slab, which is less for the one slab whose flags all threads must share. */
-static uint32_t depth_of(unsigned bin, size_t block_size)
+uint16_t caches_depth(const struct caches *caches, unsigned bin)
 {
-    const size_t slots = block_size / slab_class_size(bin % CACHE_CLASSES);
+    const size_t slots = caches->block_size / slab_class_size(bin % CACHE_CLASSES);
     const size_t share = slots / (bin < CACHE_FLAG_CLASSES ? 32 : 8);
-    return (uint32_t)clamp(round_down(share, LEAST_DEPTH), LEAST_DEPTH, CACHE_DEPTH);
+    return (uint16_t)clamp(round_down(share, LEAST_DEPTH), LEAST_DEPTH, CACHE_DEPTH);
 }
 
 static struct cache *own_cache(struct caches *caches)
@@ -107,7 +107,7 @@ static struct cache *own_cache(struct caches *caches)
     for (size_t grains = 0; grains < LENGTH(cache->class_of_grains); grains++)
         cache->class_of_grains[grains] = (uint8_t)slab_class(grains * CACHE_GRAIN, 1);
     for (unsigned bin = 0; bin < CACHE_BINS; bin++)
-        cache->bins[bin].depth = cache->bins[bin].full_depth = depth_of(bin, caches->block_size);
+        cache->bins[bin].depth = caches_depth(caches, bin);
     cache->view = caches->view;
     cache->open = true;
     cache->next = caches->first;

@@ -31,9 +31,9 @@ enum object_state {
 };
 
 struct cache_bin {
-    uint32_t count, depth; /* the depth is 0 while the bin is closed */
-    uint32_t full_depth;
-    uint32_t harmless_frees; /* in a row, since it closed */
+    uint32_t count;
+    uint16_t depth;          /* 0 while the bin is closed */
+    uint16_t harmless_frees; /* in a row, since it closed */
     size_t offsets[CACHE_DEPTH];
 };
 
@@ -73,6 +73,8 @@ struct caches {
 int caches_init(struct caches *caches);
 /* A bin of the calling thread, or NULL if it cannot have a cache. */
 struct cache_bin *caches_own_bin(struct caches *caches, unsigned bin);
+/* The depth of a bin that is open. */
+uint16_t caches_depth(const struct caches *caches, unsigned bin);
 /* Gives back all but `kept` of a bin's objects. */
 void caches_flush(struct caches *caches, struct cache_bin *bin, uint32_t kept);
 /* Returns whether the program holds the object. If so, only the heap can free it from now on. */

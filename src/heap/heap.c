@@ -129,17 +129,18 @@ static void lend_and_refill(struct heap *heap, struct run *run, size_t offset)
     struct cache_bin *bin = caches_own_bin(&heap->caches, bin_of(run));
     if (!bin || bin->count)
         return;
-    bin->depth = bin->full_depth;
+    if (!bin->depth)
+        bin->depth = caches_depth(&heap->caches, bin_of(run));
     /* Threads that each took all the room for flags would drain each other for ever. */
     const uint32_t sharers = run->has_flags ? heap->caches.count : 1;
-    bin->count = MIN(bin->depth / 2 - 1, (run->slab->slots - run->slab->taken) / sharers);
+    bin->count = MIN(bin->depth / 2U - 1, (run->slab->slots - run->slab->taken) / sharers);
     take_objects(heap, run, bin->count, bin->offsets);
 }
 
-/* Whether the bin could be all that keeps the slab from going back. */
-static bool is_nearly_empty(const struct run *run, const struct cache_bin *bin)
+/* Whether one bin could be all that keeps the slab from going back. */
+static bool is_nearly_empty(const struct run *run, uint32_t depth)
 {
-    return run->slab->taken <= bin->full_depth && !run->has_flags;
+    return run->slab->taken <= depth && !run->has_flags;
 }
 
 /* Whether a sample of a full bin is spread over nearly empty slabs, as after frees in no order. */
@@ -149,7 +150,7 @@ static bool strands_slabs(const struct heap *heap, const struct cache_bin *bin)
     unsigned stranded = 0;
     for (uint32_t index = 0; index < bin->count; index += bin->count / BIN_SAMPLES) {
         const struct run *run = run_at(heap, bin->offsets[index]);
-        stranded += run != previous && is_nearly_empty(run, bin);
+        stranded += run != previous && is_nearly_empty(run, bin->depth);
         previous = run;
     }
     return stranded >= BIN_SAMPLES / 2;
@@ -161,14 +162,15 @@ static bool strands_slabs(const struct heap *heap, const struct cache_bin *bin)
  */
 static void make_room(struct heap *heap, struct cache_bin *bin, const struct run *run)
 {
+    const uint16_t depth = caches_depth(&heap->caches, bin_of(run));
     if (bin->depth) {
         bin->depth = strands_slabs(heap, bin) ? 0 : bin->depth;
         bin->harmless_frees = 0;
         caches_flush(&heap->caches, bin, bin->depth / 2);
-    } else if (is_nearly_empty(run, bin)) {
+    } else if (is_nearly_empty(run, depth)) {
         bin->harmless_frees = 0;
-    } else if (++bin->harmless_frees == bin->full_depth) {
-        bin->depth = bin->full_depth;
+    } else if (++bin->harmless_frees == depth) {
+        bin->depth = depth;
     }
 }
 

@@ -33,22 +33,6 @@ static void update_top(struct heap *heap)
     heap->top = heap->gaps.tail ? heap->owners[heap->gaps.tail - 1]->end : 0;
 }
 
-void run_link(struct run **head, struct run *run)
-{
-    run->previous = NULL;
-    run->next = *head;
-    if (*head)
-        (*head)->previous = run;
-    *head = run;
-}
-
-void run_unlink(struct run **head, struct run *run)
-{
-    *(run->previous ? &run->previous->next : head) = run->next;
-    if (run->next)
-        run->next->previous = run->previous;
-}
-
 /* ---- Headroom ---- */
 
 static void drop_headroom(struct heap *heap, struct run *run)

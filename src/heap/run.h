@@ -11,8 +11,21 @@ static inline bool run_is_cached(const struct run *run)
     return run->slab && run->slab->size_class < CACHE_CLASSES;
 }
 
-void run_link(struct run **head, struct run *run);
-void run_unlink(struct run **head, struct run *run);
+static inline void run_link(struct run **head, struct run *run)
+{
+    run->previous = NULL;
+    run->next = *head;
+    if (*head)
+        (*head)->previous = run;
+    *head = run;
+}
+
+static inline void run_unlink(struct run **head, struct run *run)
+{
+    *(run->previous ? &run->previous->next : head) = run->next;
+    if (run->next)
+        run->next->previous = run->previous;
+}
 
 /* It owns the slab, if there is one. NULL on failure. */
 struct run *run_create(struct heap *heap, size_t size, size_t alignment, struct slab *slab,

@@ -18,7 +18,7 @@
 
 #define KNOWN_FLAGS                                                                                \
     (TRACE_WRITE | TRACE_FIRST_USE | TRACE_COPY | TRACE_UNUSED | TRACE_PLAIN | TRACE_SHARED |      \
-     TRACE_MAPPED)
+     TRACE_MAPPED | TRACE_RESIZE)
 
 /* ---- Bytes ---- */
 

@@ -30,9 +30,11 @@ static int add(struct digest *digest, const struct trace_record *record, const c
         return error_no_memory();
 
     const enum place place = places_follow(&digest->places, record);
+    /* Blocks that a shrink has cut off no longer lead to their allocation. */
+    const ferry_block owned = record->block - (record->block && record->flags & TRACE_RESIZE);
     if (digest->event_count < DIGEST_EVENTS)
         digest->events[digest->event_count++] = (struct event){
-            *record, analysis_allocation_at(&digest->analysis, record->block), (uint8_t)place};
+            *record, analysis_allocation_at(&digest->analysis, owned), (uint8_t)place};
     return 0;
 }
 

@@ -91,6 +91,23 @@ CASE(a_free_waits_for_earlier_launches)
     assert_int_equal(counts.evictions + counts.bytes_to_host, 0);
 }
 
+CASE(a_shrink_frees_only_the_blocks_that_it_cuts_off)
+{
+    start_trace();
+    WRITE(TRACE_ALLOCATE, .block = 8, .count = 2, .flags = TRACE_RESIZE);
+    WRITE(TRACE_MISS, .block = 1, .launch = 1);
+    WRITE(TRACE_MISS, .block = 9, .launch = 1);
+    WRITE(TRACE_FREE, .block = 4, .count = 6, .flags = TRACE_RESIZE);
+    WRITE(TRACE_LAUNCH_END, .launch = 1);
+    WRITE(TRACE_LAUNCH, .launch = 2);
+    WRITE(TRACE_MISS, .block = 2, .launch = 2);
+    WRITE(TRACE_HIT, .block = 1, .launch = 2);
+    const struct simulator_counts counts = replay("lru", 2);
+    assert_int_equal(counts.accesses, 4);
+    assert_int_equal(counts.misses, 3);
+    assert_int_equal(counts.evictions, 0);
+}
+
 CASE(belady_gives_up_a_block_that_the_cpu_is_about_to_take)
 {
     start_trace();
@@ -157,6 +174,7 @@ int main(void)
         cmocka_unit_test(a_miss_its_echoes_and_its_first_use_are_one_access),
         cmocka_unit_test(each_miss_of_a_remote_block_is_an_access),
         cmocka_unit_test(a_recorded_copy_back_shows_a_write_whenever_the_block_leaves),
+        cmocka_unit_test(a_shrink_frees_only_the_blocks_that_it_cuts_off),
         cmocka_unit_test(a_free_waits_for_earlier_launches),
         cmocka_unit_test(belady_gives_up_a_block_that_the_cpu_is_about_to_take),
         cmocka_unit_test(records_in_any_order_replay_and_nothing_beats_belady),

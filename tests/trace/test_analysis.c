@@ -55,6 +55,22 @@ CASE(blocks_that_are_used_again_count_for_their_new_allocation)
     assert_int_equal(analysis_allocation_at(&analysis, 7), ANALYSIS_NONE);
 }
 
+CASE(a_resized_allocation_stays_one)
+{
+    ADD("", .kind = TRACE_ALLOCATE, .block = 0, .count = 2);
+    ADD("", .kind = TRACE_ALLOCATE, .block = 2, .count = 3, .flags = TRACE_RESIZE);
+    upload(4, FERRY_CAUSE_FAULT);
+    ADD("", .kind = TRACE_FREE, .block = 1, .count = 4, .flags = TRACE_RESIZE);
+    ADD("", .kind = TRACE_ALLOCATE, .block = 1, .count = 2);
+
+    assert_int_equal(analysis.allocation_count, 2);
+    assert_int_equal(analysis.allocations[0].blocks, 5);
+    assert_int_equal(analysis.allocations[0].freed, FOREVER);
+    assert_int_equal(analysis.allocations[0].totals.bytes_to_device, BLOCK);
+    assert_int_equal(analysis.allocated_bytes, 3 * BLOCK);
+    assert_int_equal(analysis.peak_allocated_bytes, 5 * BLOCK);
+}
+
 CASE(a_shared_block_lists_each_label_once)
 {
     static const char *const labels[] = {"nodes", "node", "nodes", "", "node", "flag"};
@@ -171,6 +187,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(blocks_that_are_used_again_count_for_their_new_allocation, start),
+        cmocka_unit_test_setup(a_resized_allocation_stays_one, start),
         cmocka_unit_test_setup(a_shared_block_lists_each_label_once, start),
         cmocka_unit_test_setup(a_kernel_is_charged_for_its_own_faults_and_time, start),
         cmocka_unit_test_setup(a_kernel_is_charged_for_the_moves_that_prepare_it, start),

@@ -1,5 +1,5 @@
 // Looking things up in a trace. Where there is no such event, the answer is -1.
-import { KIND, PLACE } from "./trace.js";
+import { extentsOf, KIND, PLACE } from "./trace.js";
 /** @import { Trace } from "./trace.js" */
 
 export const MOVES = [KIND.UPLOAD, KIND.RECALL, KIND.REMOTE, KIND.STORED, KIND.LOADED];
@@ -88,9 +88,11 @@ export function isMove({ events }, event) {
  * @param {number} time
  */
 export function allocationAt(trace, block, time) {
-  return trace.allocations.findLast(
-    ({ first, blocks, allocated }) => allocated <= time && block >= first && block < first + blocks,
-  );
+  return trace.allocations.findLast((allocation) => {
+    if (block < allocation.first || block >= allocation.first + allocation.blocks) return false;
+    const extent = extentsOf(trace, allocation).findLast(({ since }) => since <= time);
+    return extent && block < allocation.first + extent.blocks;
+  });
 }
 
 /** @param {import("./trace.js").Allocation | undefined} allocation @param {number} block */

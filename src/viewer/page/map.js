@@ -2,7 +2,7 @@
 // the legend, and a click finds what the eye saw.
 import { themeColour } from "./dom.js";
 import { countWhile } from "./history.js";
-import { PLACES, hasFrame } from "./trace.js";
+import { extentsOf, PLACES, hasFrame } from "./trace.js";
 /** @import { Trace } from "./trace.js" */
 /** @import { View } from "./view.js" */
 
@@ -16,14 +16,16 @@ function paintOwners({ allocations, rows, time, trace }, width, height) {
   /** @param {number} fraction @param {number} size */
   const pixel = (fraction, size) => Math.min(Math.max(Math.ceil(fraction * size - 0.5), 0), size);
   const owners = new Uint32Array(width * height);
-  for (const { index, first, blocks, allocated, freed } of allocations) {
-    const left = pixel(time.fractionOf(allocated), width);
-    const right = pixel(time.fractionOf(Math.min(freed, trace.duration)), width);
-    if (left === right) continue;
-    const row = rows.rowOf(first);
-    const bottom = pixel(rows.span.fractionOf(row + blocks), height);
-    for (let y = pixel(rows.span.fractionOf(row), height); y < bottom; y++)
-      owners.fill(index + 1, y * width + left, y * width + right);
+  for (const allocation of allocations) {
+    for (const { since, until, blocks } of extentsOf(trace, allocation)) {
+      const left = pixel(time.fractionOf(since), width);
+      const right = pixel(time.fractionOf(Math.min(until, trace.duration)), width);
+      if (left === right) continue;
+      const row = rows.rowOf(allocation.first);
+      const bottom = pixel(rows.span.fractionOf(row + blocks), height);
+      for (let y = pixel(rows.span.fractionOf(row), height); y < bottom; y++)
+        owners.fill(allocation.index + 1, y * width + left, y * width + right);
+    }
   }
   return owners;
 }

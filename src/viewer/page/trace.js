@@ -3,12 +3,13 @@ import { part } from "./dom.js";
 
 // prettier-ignore
 export const KIND = {
+  ALLOCATE: 2, FREE: 3,
   HINT: 5, LAUNCH: 6, BATCH: 9, MISS: 10, HIT: 11, CPU_FAULT: 12, PREDICT: 13, REMOTE: 14,
   EVICT: 15, UPLOAD: 16, UPLOADED: 17, DOWNLOAD: 18, DOWNLOADED: 19, RECALLED: 20, RELEASE: 21,
   STORED: 22, LOADED: 23, RECALL: 24,
 };
 export const CAUSE = { EARLY_UPLOAD: 1, PREDICTION: 2, REQUEST: 3, FAULT: 4, EVICTION: 6 };
-export const FLAG = { WRITE: 1, COPY: 4 };
+export const FLAG = { WRITE: 1, COPY: 4, RESIZE: 128 };
 export const HINT = {
   PREFERRED_LOCATION: 3,
   NO_PREFERRED_LOCATION: 4,
@@ -168,6 +169,37 @@ function groupByBlock(events) {
   return histories;
 }
 
+/**
+ * For each allocation, the sizes that it took, in order.
+ * @param {ReturnType<typeof readEvents>} events
+ */
+function groupSizes({ length, kind, flags, allocation, time, block, count }) {
+  /** @type {Map<number, {since: number, end: number}[]>} */
+  const sizes = new Map();
+  for (let event = 0; event < length; event++) {
+    const grows = kind[event] === KIND.ALLOCATE;
+    if (!grows && !(kind[event] === KIND.FREE && flags[event] & FLAG.RESIZE)) continue;
+    const list = sizes.get(allocation[event]) ?? [];
+    list.push({ since: time[event], end: block[event] + (grows ? count[event] : 0) });
+    sizes.set(allocation[event], list);
+  }
+  return sizes;
+}
+
+/**
+ * The stretches of an allocation's life in which it kept one size.
+ * @param {Trace} trace
+ * @param {Allocation} allocation
+ */
+export function extentsOf(trace, { index, first, blocks, allocated, freed }) {
+  const sizes = trace.sizes.get(index) ?? [{ since: allocated, end: first + blocks }];
+  return sizes.map(({ since, end }, at) => ({
+    since,
+    until: sizes[at + 1]?.since ?? freed,
+    blocks: end - first,
+  }));
+}
+
 /** @param {Element} data */
 export function readTrace(data) {
   /** @param {string} name */
@@ -184,6 +216,7 @@ export function readTrace(data) {
     detailEnd: summary.overviewSlice ? summary.overviewStart : Infinity,
     events,
     histories: groupByBlock(events),
+    sizes: groupSizes(events),
     totals: readTotals(table("totals")),
     allocations: table("allocations").rows((row, index) => ({
       index,
