@@ -1,6 +1,7 @@
 sources = files(
   'api/check.c',
   'api/copy.c',
+  'api/exit.c',
   'api/files.c',
   'api/hints.c',
   'api/hold.c',
@@ -13,6 +14,7 @@ sources = files(
   'base/bitset.c',
   'base/error.c',
   'base/os.c',
+  'base/pattern.c',
   'base/size.c',
   'directory/advice.c',
   'directory/directory.c',

@@ -53,6 +53,24 @@ CASE(absurd_sizes)
     assert_intact(bystander);
 }
 
+CASE(an_empty_allocation_is_not_bad_input)
+{
+    const struct array bystander = start_with_bystander();
+    void *empty = managed(0);
+    assert_ok(ferry_memset(empty, 0, 0, NULL));
+    assert_ok(ferry_memcpy(bystander.words, empty, 0, NULL));
+    assert_ok(ferry_prefetch(empty, 0, 0, NULL));
+    assert_ok(ferry_discard(empty, 0, NULL));
+    assert_ok(ferry_advise(empty, 0, FERRY_SET_READ_MOSTLY, 0));
+    assert_ok(ferry_attach(empty, FERRY_ATTACH_HOST, NULL));
+    assert_ok(ferry_set_label(empty, "empty"));
+    assert_ok(ferry_host_acquire(empty, 0, FERRY_WRITE));
+    assert_ok(ferry_host_release(empty, 0));
+    assert_ok(ferry_flush(empty, 0));
+    assert_ptr_equal(query(empty, 0).allocation, empty);
+    assert_intact(bystander);
+}
+
 CASE(ranges_past_the_end)
 {
     const struct array bystander = start_with_bystander();
@@ -202,6 +220,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RUNTIME_TEST(absurd_sizes),
+        RUNTIME_TEST(an_empty_allocation_is_not_bad_input),
         RUNTIME_TEST(ranges_past_the_end),
         RUNTIME_TEST(foreign_pointers),
         RUNTIME_TEST(double_and_interior_frees),

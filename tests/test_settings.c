@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct malformed {
     const char *name, *variable, *value, *cause;
@@ -23,6 +24,8 @@ static const struct malformed {
     {"disable", "FERRY_DISABLE", "io-uring,virtual", "no feature named 'virtual'"},
     {"compress", "FERRY_COMPRESS", "zip", "on or off"},
     {"early_upload", "FERRY_EARLY_UPLOAD", "maybe", "on or off"},
+    {"exit_wait", "FERRY_EXIT_WAIT", "0", "whole seconds"},
+    {"exit_wait", "FERRY_EXIT_WAIT", "5m", "whole seconds"},
     {"evict", "FERRY_EVICT", "always", "lru"},
     {"prefetch", "FERRY_PREFETCH", "lru", "tree"},
     {"place", "FERRY_PLACE", "lru", "always"},
@@ -169,12 +172,41 @@ CASE(an_unwritable_statistics_file_is_reported)
     assert_non_null(strstr(outcome.output, "FERRY_STATS"));
 }
 
+static void ask_for_statistics_by_process(void)
+{
+    char pattern[64];
+    (void)snprintf(pattern, sizeof pattern, "%s/%%p-100%%%%.json", getenv("TEST_DIRECTORY"));
+    require(ferry_configure("stats", pattern) == 0 && ferry_sync() == 0);
+    printf("%s/%d-100%%.json", getenv("TEST_DIRECTORY"), getpid());
+}
+
+static void ask_for_statistics_with_a_stray_percent_sign(void)
+{
+    const char *directory = getenv("TEST_DIRECTORY");
+    require(directory && chdir(directory) == 0 && ferry_configure("stats", "100%.json") == 0);
+}
+
+CASE(the_statistics_file_takes_a_pattern)
+{
+    char directory[] = "/tmp/ferry-stats-XXXXXX";
+    char literal[64];
+    require(mkdtemp(directory) && setenv("TEST_DIRECTORY", directory, true) == 0);
+    assert_int_equal(unlink(child_run("stats-by-process").output), 0);
+
+    assert_non_null(strstr(child_run("stray-percent").output, "FERRY_STATS is '100%.json'"));
+    (void)snprintf(literal, sizeof literal, "%s/100%%.json", directory);
+    assert_int_equal(unlink(literal), 0);
+    assert_int_equal(rmdir(directory), 0);
+}
+
 int main(int argc, char **argv)
 {
     const struct child children[] = {
         {"no-gpu", start_without_a_gpu},
         {"round-trip", make_one_round_trip},
         {"bad-stats", ask_for_statistics_in_a_directory},
+        {"stats-by-process", ask_for_statistics_by_process},
+        {"stray-percent", ask_for_statistics_with_a_stray_percent_sign},
     };
     const struct CMUnitTest tests[] = {
         RUNTIME_TEST(a_malformed_value_is_refused_and_the_old_one_stays),
@@ -185,6 +217,7 @@ int main(int argc, char **argv)
         RUNTIME_TEST(settings_are_fixed_while_the_runtime_is_up),
         RUNTIME_TEST(with_no_gpu_the_emulated_device_is_chosen_with_a_notice),
         RUNTIME_TEST(statistics_are_written_at_exit),
+        RUNTIME_TEST(the_statistics_file_takes_a_pattern),
         RUNTIME_TEST(an_unwritable_statistics_file_is_reported),
     };
     child_dispatch(argc, argv, children, LENGTH(children));

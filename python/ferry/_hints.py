@@ -51,6 +51,11 @@ def _range(data: object) -> tuple[int, int]:
     return layout.address, layout.size
 
 
+def _has_no_memory(address: int, size: int) -> bool:
+    """PyTorch and CuPy allocate nothing for an empty array."""
+    return size == 0 and not library().ferry_owns(address)
+
+
 def _or_device(location: int | None) -> int:
     return _runtime.device() if location is None else location
 
@@ -87,19 +92,24 @@ def flush(data: object) -> None:
 
 def set_label(data: object, label: str) -> None:
     """Names the allocation that holds the data, in the trace."""
-    address, _ = _range(data)
-    check(library().ferry_set_label(address, label.encode()))
+    address, size = _range(data)
+    if not _has_no_memory(address, size):
+        check(library().ferry_set_label(address, label.encode()))
 
 
 def attach(data: object, attachment: Attachment) -> None:
     """Says who uses the whole allocation that holds the data."""
-    address, _ = _range(data)
-    check(library().ferry_attach(address, attachment, None))
+    address, size = _range(data)
+    if not _has_no_memory(address, size):
+        check(library().ferry_attach(address, attachment, None))
 
 
 def query(data: object) -> RangeInfo:
+    address, size = _range(data)
+    if _has_no_memory(address, size):
+        return RangeInfo(0, 0, 0, False, None, None, frozenset(), Attachment.GLOBAL)
     info = RangeInfoStruct()
-    check(library().ferry_query(*_range(data), ctypes.byref(info), ctypes.sizeof(info)))
+    check(library().ferry_query(address, size, ctypes.byref(info), ctypes.sizeof(info)))
     devices = [n for n in range(_runtime.MAX_DEVICES) if info.accessed_by_devices >> n & 1]
     return RangeInfo(
         allocation=info.allocation,

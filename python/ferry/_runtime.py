@@ -18,6 +18,15 @@ _settings: dict[str, bytes | None] = {}
 _device: int | None = None
 
 
+def _renew_lock() -> None:
+    """The thread that had it does not come along into the child of a fork."""
+    global _starting
+    _starting = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
 @dataclasses.dataclass(frozen=True)
 class DeviceInfo:
     ordinal: int

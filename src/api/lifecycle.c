@@ -1,10 +1,12 @@
 /* Starting on first use, settings, shutdown, fork and exit. */
 #include "api/api.h"
+#include "api/exit.h"
 #include "api/files.h"
 #include "api/stats.h"
 #include "host/chain.h"
 #include "host/core.h"
 #include "host/fault.h"
+#include "host/last_thread.h"
 #include "host/preload.h"
 
 #include <ferry/plain.h>
@@ -12,19 +14,20 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* At exit, kernels get this long to end before the driver is torn down under them. */
-#define EXIT_GRACE_NS (2 * SECOND)
-
 static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
 static struct runtime *_Atomic current;
-static bool is_orphan; /* the child of a fork has a runtime, but not its threads */
+static atomic_bool has_runtime; /* even one that is half made or half destroyed */
+static bool is_orphan;          /* the child of a fork has a runtime, but not its threads */
 static bool has_started_before;
 static ferry_stats last_stats;
 
-static void orphan_child(void)
+/* A fork does not wait for `starting`: its holder may be waiting for a kernel, or be forking. */
+static void enter_child(void)
 {
+    starting = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     chain_after_fork();
-    if (!current)
+    last_thread_init();
+    if (!has_runtime)
         return;
     is_orphan = true;
     current = NULL;
@@ -32,31 +35,39 @@ static void orphan_child(void)
     fault_orphan();
 }
 
-static void write_back_at_exit(struct runtime *runtime)
+/* Before the program's constructors, which may call Ferry or register handlers of their own. */
+__attribute__((constructor(101))) static void enter_process(void)
 {
-    if (runtime && files_write_back(runtime, EXIT_GRACE_NS) != 0)
-        error_print(ferry_last_error());
+    last_thread_init();
+    pthread_atfork(NULL, NULL, enter_child);
+    (void)at_quick_exit(exit_write_files);
 }
 
+/* Lets work end before the driver is torn down under it. */
 static void settle_at_exit(void)
 {
+    DEFER_CANCELLATION;
     struct runtime *runtime = current;
     if (!runtime)
         return;
+    const uint64_t start = os_now();
+    exit_write_files();
+    /* A policy that calls exit has the lock. */
+    if (os_is_ferry_thread)
+        return;
     sigset_t signals;
-    const struct scheduler *s = &runtime->scheduler;
     runtime_lock(runtime, &signals);
-    for (const uint64_t start = s->now;
-         (stream_any_has_work(runtime) || scheduler_has_work(s)) && s->now - start < EXIT_GRACE_NS;)
+    while ((stream_any_has_work(runtime) || scheduler_has_work(&runtime->scheduler)) &&
+           os_now() - start < EXIT_GRACE_NS)
         runtime_wait(runtime, &signals);
     runtime_unlock(runtime, &signals);
-    write_back_at_exit(runtime);
 }
 
 /* Runs after the program's exit handlers, which may still use managed memory. */
 __attribute__((destructor)) static void finish_at_exit(void)
 {
-    write_back_at_exit(current);
+    DEFER_CANCELLATION;
+    exit_write_files();
     const char *path = settings_stats_path();
     /* Under `ferry run`, the program's helpers have the library too, and must leave the file be. */
     if (!path || is_orphan || (!has_started_before && secure_getenv("FERRY_RUN")))
@@ -72,19 +83,31 @@ static int refuse_orphan(void)
     return error_set(ENOTSUP, "Ferry cannot be used in the child of a fork until it calls exec");
 }
 
+static int create(struct runtime **runtime)
+{
+    int error = preload_attach(exit_write_files);
+    if (error || (error = runtime_create(runtime)))
+        return error;
+    if ((error = exit_writer_start(*runtime)))
+        runtime_destroy(*runtime);
+    return error;
+}
+
 static int start(void)
 {
+    DEFER_CANCELLATION;
     struct runtime *runtime;
-    int error = preload_attach();
-    if (error || (error = runtime_create(&runtime)))
+    has_runtime = true;
+    const int error = create(&runtime);
+    has_runtime = !error;
+    if (error)
         return error;
+    last_thread_enable();
     core_watch((struct core_arena){runtime->arena.base, runtime->settings.block_size,
                                    &runtime->scheduler.directory.end});
     /* Registered after the driver's own handlers, so as to run before them. */
-    if (!has_started_before) {
+    if (!has_started_before)
         (void)atexit(settle_at_exit);
-        pthread_atfork(NULL, NULL, orphan_child);
-    }
     has_started_before = true;
     current = runtime;
     return 0;
@@ -142,8 +165,10 @@ int ferry_shutdown(void)
         error = write_error ? write_error : error;
         runtime_read_stats(runtime, &last_stats);
         current = NULL;
+        exit_writer_stop();
         core_unwatch();
         runtime_destroy(runtime);
+        has_runtime = false;
     }
     pthread_mutex_unlock(&starting);
     return error;

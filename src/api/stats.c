@@ -2,6 +2,7 @@
 #include "api/stats.h"
 
 #include "api/api.h"
+#include "base/pattern.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -32,7 +33,7 @@ int ferry_get_stats(int device, ferry_stats *stats, size_t stats_size)
     return api_copy_out(__func__, stats, stats_size, &found, sizeof found);
 }
 
-int stats_write(const char *path, const ferry_stats *stats)
+int stats_write(const char *pattern, const ferry_stats *stats)
 {
     const struct {
         const char *name;
@@ -52,6 +53,14 @@ int stats_write(const char *path, const ferry_stats *stats)
         {"bytes_to_file", stats->bytes_to_file},
         {"bytes_from_file", stats->bytes_from_file},
     };
+    char expanded[PATH_MAX];
+    const char *path = expanded;
+    /* The run is over, so a stray percent sign must not cost its statistics. */
+    if (pattern_expand("FERRY_STATS", pattern, expanded, sizeof expanded) != 0) {
+        error_set(0, "%s; using the name as it stands", ferry_last_error());
+        error_print(ferry_last_error());
+        path = pattern;
+    }
     FILE *file = fopen(path, "we");
     if (file) {
         for (size_t index = 0; index < LENGTH(fields); index++)

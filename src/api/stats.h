@@ -3,7 +3,7 @@
 
 #include <ferry/ferry.h>
 
-/* Writes one JSON object. */
-int stats_write(const char *path, const ferry_stats *stats);
+/* Writes one JSON object, to a path as pattern_expand gives it. */
+int stats_write(const char *pattern, const ferry_stats *stats);
 
 #endif

@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/cancel.h"
+
 #include <ferry/ferry.h>
 
 #include <errno.h>
@@ -47,6 +49,7 @@ int error_no_memory(void)
 
 void error_print(const char *text)
 {
+    DEFER_CANCELLATION;
     const struct iovec parts[] = {{"ferry: ", 7}, {(void *)text, strlen(text)}, {"\n", 1}};
     (void)!writev(STDERR_FILENO, parts, 3);
 }

@@ -62,15 +62,60 @@ void doorbell_wait(struct doorbell *bell, uint32_t rings, uint64_t timeout)
     bell->asleep = false;
 }
 
+/* One bit for each id that Linux can give a thread. Only the pages in use cost anything. */
+static _Atomic uint64_t started_ids[(1 << 22) / 64];
+
+/* Lent to a new thread until it has read it. To free one would give every thread a malloc arena. */
+static struct handover {
+    atomic_bool is_taken;
+    void *(*run)(void *);
+    void *argument;
+} handovers[64];
+
+_Thread_local bool os_is_ferry_thread;
+
+static struct handover *take_handover(void)
+{
+    for (;; os_sleep(100 * MICROSECOND))
+        for (size_t index = 0; index < LENGTH(handovers); index++)
+            if (!atomic_exchange(&handovers[index].is_taken, true))
+                return &handovers[index];
+}
+
+static void *run_marked(void *argument)
+{
+    struct handover *handover = argument;
+    void *(*const run)(void *) = handover->run;
+    argument = handover->argument;
+    handover->is_taken = false;
+
+    const pid_t id = gettid();
+    os_is_ferry_thread = true;
+    started_ids[id / 64] |= UINT64_C(1) << id % 64;
+    void *result = run(argument);
+    started_ids[id / 64] &= ~(UINT64_C(1) << id % 64);
+    return result;
+}
+
+bool os_has_started(pid_t id)
+{
+    return started_ids[id / 64] >> id % 64 & 1;
+}
+
 int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
+    struct handover *handover = take_handover();
+    handover->run = run;
+    handover->argument = argument;
+
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int code = pthread_create(thread, NULL, run, argument);
+    const int code = pthread_create(thread, NULL, run_marked, handover);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (code) {
+        handover->is_taken = false;
         errno = code;
         return error_from_errno("cannot start the thread %s", name);
     }

@@ -28,6 +28,9 @@ void doorbell_wait(struct doorbell *bell, uint32_t rings, uint64_t timeout);
 
 /* The thread blocks every signal, so that the program's handlers never run on it. */
 int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+/* Whether that call started the thread with this kernel id, or the calling one. */
+bool os_has_started(pid_t id);
+extern _Thread_local bool os_is_ferry_thread __attribute__((tls_model("initial-exec")));
 
 /* Zeroed, page-aligned memory that costs nothing until it is touched. NULL on failure. */
 void *os_reserve(size_t size);

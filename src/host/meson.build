@@ -1,1 +1,2 @@
-sources += files('arena.c', 'chain.c', 'core.c', 'fault.c', 'preload.c', 'signals.c')
+sources += files('arena.c', 'chain.c', 'core.c', 'fault.c', 'last_thread.c', 'preload.c',
+  'python.c', 'signals.c')

@@ -4,6 +4,7 @@
 #include "host/chain.h"
 #include "host/core.h"
 #include "host/fault.h"
+#include "host/python.h"
 #include "host/signals.h"
 
 #include <dlfcn.h>
@@ -31,11 +32,13 @@ static void release(const void *ptr, size_t size)
 
 static int exchange_action(int number, const struct sigaction *action, struct sigaction *old)
 {
+    struct sigaction unwanted;
+    old = old ? old : &unwanted;
     return number == SIGSEGV ? chain_exchange(action, old)
                              : core_exchange_action(number, action, old);
 }
 
-int preload_attach(void)
+int preload_attach(void (*exit_hook)(void))
 {
     static const struct process_runtime runtime = {hold, release, exchange_action, core_prepare};
     if (preloaded)
@@ -43,12 +46,15 @@ int preload_attach(void)
     const struct process_library *library = dlsym(RTLD_DEFAULT, PROCESS_LIBRARY_NAME);
     if (!library) {
         (void)dlerror();
+        python_redirect_sigaction(exchange_action);
         return 0;
     }
     /* First, because exchange_action needs it as soon as another thread can call that. */
     preloaded = library;
-    if (library->attach(&runtime))
+    if (library->attach(&runtime)) {
+        library->set_exit_hook(exit_hook);
         return 0;
+    }
     preloaded = NULL;
     return error_set(ENOTSUP, "this process has two copies of libferry, as when `ferry run` starts "
                               "a program that has libferry.a: link it to libferry.so instead");

@@ -2,7 +2,7 @@
 #ifndef HOST_PRELOAD_H
 #define HOST_PRELOAD_H
 
-/* Before the runtime starts. Succeeds at once if libferry-process.so is not loaded. */
-int preload_attach(void);
+/* Before the runtime starts. If libferry-process.so is loaded, its _exit will call the hook. */
+int preload_attach(void (*exit_hook)(void));
 
 #endif

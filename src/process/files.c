@@ -1,4 +1,5 @@
 /* Reading and writing descriptors, and the other calls that fill a buffer. */
+#include "base/cancel.h"
 #include "process/io.h"
 #include "process/libc.h"
 #include "process/library.h"
@@ -166,6 +167,7 @@ EXPORT int getentropy(void *buffer, size_t size)
 {
     if (!is_managed(buffer) || size > MOST_ENTROPY)
         return LIBC(getentropy)(buffer, size);
+    DEFER_CANCELLATION; /* unlike getrandom, it is no cancellation point */
     return getrandom(buffer, size, 0) < 0 ? -1 : 0;
 }
 

@@ -18,7 +18,7 @@
     X(_IO_file_read) X(_IO_file_write)                                                             \
     X(sigaction) X(pthread_sigmask) X(sigsuspend) X(pselect) X(ppoll) X(epoll_pwait)               \
     X(epoll_pwait2) X(pthread_attr_setsigmask_np) X(pthread_attr_getsigmask_np) X(setcontext)      \
-    X(swapcontext) X(timer_create)
+    X(swapcontext) X(timer_create) X(_exit)
 // clang-format on
 
 #define LIBC_INDEX(name) LIBC_##name,

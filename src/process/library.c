@@ -9,6 +9,7 @@
 const struct process_runtime *_Atomic library_runtime;
 _Atomic uintptr_t library_arena_base;
 _Atomic size_t library_arena_size;
+void (*_Atomic library_exit_hook)(void);
 
 /* The CUDA interposer brings libferry.so along, and takes any other copy for the program. */
 static bool is_beside_shared_library(const struct process_runtime *runtime)
@@ -47,8 +48,17 @@ static int real_sigmask(int how, const sigset_t *mask, sigset_t *old)
     return LIBC(pthread_sigmask)(how, mask, old);
 }
 
-EXPORT const struct process_library PROCESS_LIBRARY = {attach, set_arena, guard_abandon,
-                                                       real_sigaction, real_sigmask};
+static void set_exit_hook(void (*hook)(void))
+{
+    library_exit_hook = hook;
+}
+
+EXPORT const struct process_library PROCESS_LIBRARY = {
+    attach, set_arena, guard_abandon, real_sigaction, real_sigmask, set_exit_hook,
+};
+
+/* For programs that have an older libferry.a. The contract has only grown since. */
+extern EXPORT_ALIAS(ferry_process_library_1, ferry_process_library_2);
 
 /* AddressSanitizer refuses to be loaded second, lest its malloc be replaced. It is not. */
 EXPORT const char *__asan_default_options(void)

@@ -10,6 +10,7 @@
 extern const struct process_runtime *_Atomic library_runtime;
 extern _Atomic uintptr_t library_arena_base;
 extern _Atomic size_t library_arena_size;
+extern void (*_Atomic library_exit_hook)(void);
 
 /* As ferry_owns, without the call. */
 static inline bool is_managed(const void *ptr)

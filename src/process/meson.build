@@ -5,6 +5,7 @@ preload_options = ['b_sanitize=none']
 # attributes also make gcc warn of the aliases, and of looking at the address of an output buffer.
 libferry_process = shared_library('ferry-process',
   'actions.c',
+  'exit.c',
   'files.c',
   'guard.c',
   'io.c',

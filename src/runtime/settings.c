@@ -13,6 +13,8 @@
 
 /* With a spill file, the machine's memory no longer bounds what can be allocated. */
 #define SPILLING_ARENA_BLOCKS ((size_t)1 << 19)
+#define DEFAULT_EXIT_WAIT_NS (60 * SECOND)
+#define LONGEST_EXIT_WAIT_SECONDS 1000000
 
 /* ---- Values. A parser's message says what was expected. ---- */
 
@@ -127,6 +129,16 @@ static int parse_trace_usage(const char *text, struct settings *settings)
     return parse_switch(text, &settings->trace_usage);
 }
 
+static int parse_exit_wait(const char *text, struct settings *settings)
+{
+    char *end;
+    const long seconds = strtol(text, &end, 10);
+    if (end == text || *end || seconds < 1 || seconds > LONGEST_EXIT_WAIT_SECONDS)
+        return error_set(EINVAL, "expected whole seconds, from 1 to %d", LONGEST_EXIT_WAIT_SECONDS);
+    settings->exit_wait = (uint64_t)seconds * SECOND;
+    return 0;
+}
+
 static int parse_preset(const char *text, struct settings *settings)
 {
     const struct preset *preset;
@@ -178,6 +190,7 @@ static struct setting {
     {"trace", "FERRY_TRACE", NULL, parse_trace, NULL},
     {"trace_usage", "FERRY_TRACE_USAGE", "off", parse_trace_usage, NULL},
     {"stats", "FERRY_STATS", NULL, NULL, NULL},
+    {"exit_wait", "FERRY_EXIT_WAIT", NULL, parse_exit_wait, NULL},
 };
 
 static struct setting *find(const char *name)
@@ -225,14 +238,14 @@ int settings_override(const char *name, const char *value)
     char *copy = value ? strdup(value) : NULL;
     if (value && !copy)
         return error_no_memory();
-    free(setting->override);
-    setting->override = copy;
+    /* In this order, so that the child of a fork at any moment has one value or the other. */
+    free(__atomic_exchange_n(&setting->override, copy, __ATOMIC_SEQ_CST));
     return 0;
 }
 
 int settings_read(struct settings *settings)
 {
-    *settings = (struct settings){0};
+    *settings = (struct settings){.exit_wait = DEFAULT_EXIT_WAIT_NS};
     int error = 0;
     for (const struct setting *setting = table; !error && setting < table + LENGTH(table);
          setting++)

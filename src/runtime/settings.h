@@ -30,6 +30,7 @@ struct settings {
     struct policy_choice policies[POLICY_KINDS];
     const char *trace; /* a path, valid until a setting changes */
     bool trace_usage;
+    uint64_t exit_wait; /* in nanoseconds */
 };
 
 /* Checks the value at once. NULL withdraws it. */

@@ -1,6 +1,7 @@
 #include "trace/file.h"
 
 #include "base/error.h"
+#include "base/pattern.h"
 #include "base/util.h"
 #include "trace/reader.h"
 
@@ -17,29 +18,6 @@
 
 /* Process numbers recur, above all in containers, so it takes this to know one's own traces. */
 static uint64_t first_started;
-
-static int expand(const char *pattern, char path[PATH_MAX])
-{
-    size_t used = 0;
-    for (const char *at = pattern; *at; at++) {
-        char part[HOST_NAME_MAX + 1] = {*at};
-        const bool escaped = *at == '%';
-        at += escaped;
-        if (escaped && *at == 'p')
-            (void)snprintf(part, sizeof part, "%d", getpid());
-        else if (escaped && *at == 'h')
-            (void)gethostname(part, sizeof part - 1);
-        else if (escaped && *at != '%')
-            return error_set(EINVAL, "FERRY_TRACE is '%.200s': expected %%p, %%h or %%%%", pattern);
-
-        const size_t length = strlen(part);
-        if (used + length + SUFFIX_ROOM >= PATH_MAX)
-            return error_set(ENAMETOOLONG, "the path in FERRY_TRACE is too long");
-        memcpy(path + used, part, length + 1);
-        used += length;
-    }
-    return 0;
-}
 
 /* A trace of nothing but settings is not worth keeping: a start that fails may be tried for ever.
  */
@@ -87,8 +65,7 @@ int trace_file_create(const char *pattern, char path[PATH_MAX], struct trace_hea
     if (!first_started)
         first_started = header->started;
 
-    *path = '\0';
-    const int error = expand(pattern, path);
+    const int error = pattern_expand("FERRY_TRACE", pattern, path, PATH_MAX - SUFFIX_ROOM);
     if (error)
         return error;
     char *suffix = strchr(path, '\0');

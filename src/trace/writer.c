@@ -5,6 +5,7 @@
  */
 #include "trace/writer.h"
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/os.h"
 #include "trace/file.h"
@@ -49,6 +50,7 @@ static void close_file(struct trace_writer *writer)
 
 void trace_disown(struct trace_writer *writer)
 {
+    DEFER_CANCELLATION; /* fork and exit come here, by no call of Ferry's */
     close_file(writer);
     nvtx_stop(writer->nvtx);
     writer->nvtx = NULL;
@@ -171,6 +173,7 @@ void trace_write(struct trace_writer *writer, const struct trace_record *record,
 
 void trace_finish(struct trace_writer *writer)
 {
+    DEFER_CANCELLATION;
     trace_write(writer, &(struct trace_record){.time = os_now(), .kind = TRACE_END}, NULL);
     trim(writer);
     trace_disown(writer);

@@ -23,7 +23,7 @@ endif
 process_needs = [ferry_command] + preloaded
 
 process_tests = {}
-foreach name : ['children', 'files', 'handlers', 'masks', 'sockets', 'stdio']
+foreach name : ['children', 'endings', 'files', 'handlers', 'masks', 'sockets', 'stdio']
   process_tests += {name: [executable('test_' + name, 'test_' + name + '.c',
     dependencies: [process_support, name == 'stdio' ? [streams] : []]), []]}
 endforeach

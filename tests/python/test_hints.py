@@ -84,3 +84,16 @@ def test_errors_carry_ferrys_message(on_device: ferry.ManagedArray) -> None:
         ferry.prefetch(on_device, 99)
     with pytest.raises(TypeError, match="not list"):
         ferry.query([1, 2])
+
+
+def test_every_call_takes_an_empty_array(on_device: ferry.ManagedArray) -> None:
+    for empty in (ferry.zeros((3, 0)), on_device.numpy()[SIZE:], np.empty(0)):
+        ferry.prefetch(empty)
+        ferry.advise(empty, ferry.Advice.SET_READ_MOSTLY)
+        ferry.attach(empty, ferry.Attachment.GLOBAL)
+        ferry.set_label(empty, "empty")
+        ferry.discard(empty)
+        ferry.flush(empty)
+        with ferry.hold(empty):
+            assert ferry.query(empty).device_bytes == 0
+    assert (on_device.numpy() == 7).all()
