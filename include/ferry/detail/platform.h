@@ -60,6 +60,12 @@ FERRY_INLINE void ferry_fence_device(void)
 #endif
 }
 
+/* These two are fence.sc: unlike the one above, they order a write before a later read. */
+FERRY_INLINE void ferry_fence_sequential(void)
+{
+    __threadfence();
+}
+
 FERRY_INLINE void ferry_fence_system(void)
 {
     __threadfence_system();
@@ -184,6 +190,10 @@ FERRY_INLINE void ferry_pause(const ferry_view *view, uint32_t waited_us)
 
 /* Every table operation below is sequentially consistent, which leaves a fence nothing to do. */
 FERRY_INLINE void ferry_fence_device(void)
+{
+}
+
+FERRY_INLINE void ferry_fence_sequential(void)
 {
 }
 

@@ -3,6 +3,24 @@
  *
  * An access waits a bounded time for a good moment (ferry_await), then enters the block wherever it
  * is (ferry_enter). Entering never waits for the host, so a kernel finishes even if the host stops.
+ *
+ * Why it holds under PTX's memory model. The host acts on the table by copies that follow each
+ * other in a stream. They count as strong accesses of one more thread of the device, with a
+ * fence.sc between one and the next. The argument needs four orderings:
+ *
+ *  1. Either the host's snapshot shows a visitor, or the visitor sees the host's order. Each side
+ *     writes one word and then reads another. Acquiring allows both to read the old value; only a
+ *     fence.sc on both sides forbids that. So ferry_enter has one between its visit and its read.
+ *  2. A holder sees the data that was copied before its order, because it acquires the order. Its
+ *     peers do too, because a warp barrier follows, and causality passes through barriers.
+ *  3. A snapshot without holders follows all their accesses. A release is a fence and a later write
+ *     by one thread, and only the leader writes the state. So its fence comes after the barrier,
+ * where it covers its peers too. After writes to host memory, that fence has the system's scope.
+ *  4. Whoever reads a lease sees the data as in 2, because a fence precedes the lease's write. The
+ *     host finds the lease, because another precedes the holder's leaving.
+ *
+ * One step rests on the hardware: an element's access reads the lease without acquiring it. Its
+ * address depends on that word, and it goes past the L1 cache, so it cannot find an older value.
  */
 #ifndef FERRY_DETAIL_PROTOCOL_H
 #define FERRY_DETAIL_PROTOCOL_H
@@ -154,6 +172,7 @@ FERRY_INLINE struct ferry_entry ferry_enter(const ferry_view *view, uint32_t blo
 
     /* Visit first, read second: either the host's snapshot shows us, or we see its order. */
     uint64_t state = ferry_word_add(word, FERRY_STATE_VISITOR) + FERRY_STATE_VISITOR;
+    ferry_fence_sequential();
     for (;;) {
         entry.order = ferry_word_acquire(&view->orders[block]);
         const uint64_t change = (ferry_state_tag(state) ^ entry.order) & FERRY_PLACE_MASK;
@@ -245,6 +264,7 @@ FERRY_INLINE uint32_t ferry_grant_as_leader(const ferry_view *view, uint32_t blo
     const uint32_t ticket = entry.switched ? ferry_take_ticket(view) : 0;
     lease = ferry_lease_on_offer(view, entry, !clean || access == FERRY_WRITE);
     if (lease) {
+        ferry_fence_device();
         FERRY_RMW32(Or, fetch_or, &view->leases[block], lease);
         ferry_fence_device();
         ferry_leave(view, block, lanes);
@@ -299,13 +319,14 @@ FERRY_INLINE void ferry_count_traffic(const ferry_view *view, uint32_t block, ui
 FERRY_INLINE void ferry_surrender(const ferry_view *view, uint32_t block, uint32_t grant,
                                   uint32_t size)
 {
-    if (grant & FERRY_GRANT_WRITES_HOST)
-        ferry_fence_system();
-    else
-        ferry_fence_device();
-    const unsigned peers = ferry_peers(block);
+    const bool wrote_host = grant & FERRY_GRANT_WRITES_HOST;
+    const unsigned peers = ferry_peers(block << 1 | wrote_host);
     (void)ferry_peers_share(peers, 0);
     if (ferry_peers_lead(peers)) {
+        if (wrote_host)
+            ferry_fence_system();
+        else
+            ferry_fence_device();
         ferry_leave(view, block, ferry_peers_count(peers));
         ferry_count_traffic(view, block, size);
     }

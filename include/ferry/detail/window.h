@@ -100,11 +100,12 @@ FERRY_INLINE char *ferry_window_address(const ferry_view *view, uint32_t grant, 
 /* For a grant that has a slot. */
 FERRY_INLINE void ferry_window_surrender(const ferry_view *view, uint32_t block)
 {
-    ferry_fence_system();
     const unsigned peers = ferry_peers(block);
     (void)ferry_peers_share(peers, 0);
-    if (ferry_peers_lead(peers))
+    if (ferry_peers_lead(peers)) {
+        ferry_fence_system();
         ferry_window_count(view, block, 0 - ferry_peers_count(peers));
+    }
 }
 
 #endif
