@@ -7,7 +7,7 @@
  *   kernel.pml     warps, and the built-in kernels
  *   launch.pml     streams, and what the host knows of them
  *   symmetry.pml   a renaming that saves states
- *   scheduler.pml  the host's decisions
+ *   pager.pml      the host's decisions
  *   transfer.pml   the copies that carry them out
  *
  * Runs have no bound on accesses, moves or launches. Whatever depends on a wish, a policy, a clock
@@ -60,5 +60,5 @@
 #include "kernel.pml"
 #include "launch.pml"
 #include "symmetry.pml"
-#include "scheduler.pml"
+#include "pager.pml"
 #include "transfer.pml"

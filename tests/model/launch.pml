@@ -30,7 +30,7 @@ inline launch_begin(s, kind)
     stream.unfinished++
 }
 
-inline scheduler_announce_discard(s)
+inline pager_announce_discard(s)
 {
     discard_stream = 1 + s;
     discard_position = stream.unfinished;
@@ -43,7 +43,7 @@ inline scheduler_announce_discard(s)
     when(block.discard_ticket, block.cpu_may_write = false)
 }
 
-inline scheduler_discard()
+inline pager_discard()
 {
     when(block.discard_ticket, block.content_undefined = true);
     block.discard_ticket = false;
@@ -60,7 +60,7 @@ inline advance(s)
     if
     :: discard_stream == 1 + s ->
         discard_position--;
-        when(discard_position == 0, scheduler_discard())
+        when(discard_position == 0, pager_discard())
     :: else
     fi
 }
@@ -136,7 +136,7 @@ end:
     :: d_step {
         may_launch && s == LAST && !discard_stream ->
         launch_begin(s, DISCARD_KERNEL);
-        when(TICKETS, scheduler_announce_discard(s))
+        when(TICKETS, pager_announce_discard(s))
     }
 #endif
     :: d_step { !halted && stream.ended -> advance(s) }

@@ -66,7 +66,7 @@ inline end_copy(to)
 }
 
 /* The frame goes to another block, so every number that named it is poisoned. */
-inline directory_release_frame()
+inline frames_release()
 {
     forbid(lost_write, is_stale(HOST));
     current[FRAME] = false;

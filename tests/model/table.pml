@@ -1,4 +1,4 @@
-/* The layout of include/ferry/detail/table.h in bytes, and the host's record from directory.h. */
+/* The layout of include/ferry/detail/table.h in bytes, and the host's record from pager/block.h. */
 
 #define READ 1
 #define WRITE 2
@@ -67,9 +67,9 @@ Stream streams[STREAMS];
 
 #define LAST (STREAMS - 1)
 #define block_is_deserted (streams[0].threads_inside + streams[LAST].threads_inside == 0)
-#define scheduler_is_idle (streams[0].unfinished + streams[LAST].unfinished == 0)
+#define pager_is_idle (streams[0].unfinished + streams[LAST].unfinished == 0)
 
-/* ---- The directory ---- */
+/* ---- The host's record ---- */
 
 mtype = { PHASE_ON_HOST, PHASE_REFRESHING, PHASE_UPLOADING, PHASE_ON_DEVICE, PHASE_RECALLING };
 mtype = { QUEUE_NONE, QUEUE_UPLOAD, QUEUE_BATCH, QUEUE_RETRY, QUEUE_LEASED, QUEUE_FAILED };
@@ -104,5 +104,3 @@ byte undisturbed_rounds;
 
 /* An index for loops inside one step. */
 hidden byte i;
-
-#define when(condition, action) if :: (condition) -> action :: else fi

@@ -1,4 +1,4 @@
-/* src/scheduler. Every decision is made under the runtime's lock, and so is one step. */
+/* src/pager. Every decision is made under the runtime's lock, and so is one step. */
 
 /* The copies of a step, in the order that transfer.pml makes them. */
 #define STEP_COPY_IN 1
@@ -38,7 +38,7 @@ inline entry_set_order(place_and_flags)
 
 inline entry_send(step_flags)
 {
-    assert(!scheduler_is_idle);
+    assert(!pager_is_idle);
     send((step_flags) | STEP_WRITE_ORDER)
 }
 
@@ -77,7 +77,7 @@ inline entry_restart_tracking(place)
 
 inline eviction_release()
 {
-    when(block.has_frame, directory_release_frame())
+    when(block.has_frame, frames_release())
 }
 
 /* ---- recall.c ---- */
@@ -156,16 +156,16 @@ inline recall_continue()
     block.queue = QUEUE_NONE;
     if
 #if LAUNCHES
-    :: scheduler_is_idle -> recall_while_idle()
+    :: pager_is_idle -> recall_while_idle()
 #endif
-    :: !scheduler_is_idle && !block.freed -> give_up()
-    :: !scheduler_is_idle && (block.may_be_leased || block.unproven) ->
+    :: !pager_is_idle && !block.freed -> give_up()
+    :: !pager_is_idle && (block.may_be_leased || block.unproven) ->
         if
         :: entry_set_order(block.frame_place | PAUSE)
         :: entry_set_order(block.frame_place)
         fi;
         entry_send(STEP_READ_STATE | block.may_be_leased * ALL_STREAMS * STEP_READ_LEASES)
-    :: !scheduler_is_idle && !block.may_be_leased && !block.unproven ->
+    :: !pager_is_idle && !block.may_be_leased && !block.unproven ->
         entry_set_order(PLACE_HOST);
         entry_send(STEP_READ_STATE)
     fi
@@ -257,8 +257,8 @@ inline recall_finish_step()
     :: finished & STEP_COPY_OUT ->
         block.unproven = false;
         resume_soon()
-    :: !(finished & STEP_COPY_OUT) && scheduler_is_idle -> resume_soon()
-    :: (finished & ALL_STREAMS * STEP_END_LEASES) && !scheduler_is_idle -> await_lessees()
+    :: !(finished & STEP_COPY_OUT) && pager_is_idle -> resume_soon()
+    :: (finished & ALL_STREAMS * STEP_END_LEASES) && !pager_is_idle -> await_lessees()
     :: else -> act_on_snapshot()
     fi
 }
@@ -288,10 +288,10 @@ inline upload_refresh()
     block.queue = QUEUE_NONE;
     if
     :: block.phase = PHASE_ON_HOST
-    :: scheduler_is_idle ->
+    :: pager_is_idle ->
         upload_refresh_while_idle();
         enqueue()
-    :: !scheduler_is_idle ->
+    :: !pager_is_idle ->
         entry_set_order(PLACE_HOST);
         entry_send(STEP_READ_STATE)
     fi
@@ -315,10 +315,10 @@ inline upload_finish_refresh()
 {
     if
     :: resume_soon()
-    :: !scheduler_is_idle && snapshot_is_clean && (snapshot_is_quiet || !block.unproven) ->
+    :: !pager_is_idle && snapshot_is_clean && (snapshot_is_quiet || !block.unproven) ->
         block.unproven = false;
         enqueue()
-    :: !scheduler_is_idle && !snapshot_is_clean && snapshot_is_quiet ->
+    :: !pager_is_idle && !snapshot_is_clean && snapshot_is_quiet ->
         entry_restart_tracking(PLACE_HOST);
         entry_send(STEP_READ_STATE)
     fi
@@ -361,13 +361,13 @@ inline upload_review_offer()
 
 inline begin_upload()
 {
-    when(scheduler_is_idle && entry_reported_dirty, upload_refresh_while_idle());
+    when(pager_is_idle && entry_reported_dirty, upload_refresh_while_idle());
     block.has_frame = true;
     send(0);
     when(!block.frame_current && !block.content_undefined, send(STEP_COPY_IN));
     block.cpu_may_write = false;
     block.phase = PHASE_UPLOADING;
-    when(!scheduler_is_idle, compose_offer(); entry_send(step.flags))
+    when(!pager_is_idle, compose_offer(); entry_send(step.flags))
 }
 
 inline upload_finish()
@@ -376,11 +376,11 @@ inline upload_finish()
     block.frame_current = true;
     if
     :: finished & STEP_WRITE_ORDER
-    :: !(finished & STEP_WRITE_ORDER) && !scheduler_is_idle ->
+    :: !(finished & STEP_WRITE_ORDER) && !pager_is_idle ->
         compose_offer();
         entry_send(0)
 #ifndef BUG_OFFER_AFTER_LAUNCH
-    :: !(finished & STEP_WRITE_ORDER) && scheduler_is_idle && entry_reported_dirty ->
+    :: !(finished & STEP_WRITE_ORDER) && pager_is_idle && entry_reported_dirty ->
         block.phase = PHASE_RECALLING;
         recall_while_idle()
 #endif
@@ -468,10 +468,10 @@ end:
     od
 }
 
-/* ---- scheduler.c: any move that some wish could ask for ---- */
+/* ---- pager.c: any move that some wish could ask for ---- */
 
 /* The program has finished with the block, though later launches may still renew leases on it. */
-inline scheduler_retire()
+inline pager_retire()
 {
     block.freed = true;
     forget_contents();
@@ -485,14 +485,14 @@ inline finish_free_and_adopt()
     block.cpu_may_write = false;
     block.freed = false;
     block.content_undefined = true;
-    when(scheduler_is_idle && entry_reported_dirty, entry_rewrite());
+    when(pager_is_idle && entry_reported_dirty, entry_rewrite());
     recall_stale_leases()
 }
 
 #define block_is_in_use (entries[0].live || entries[WARPS - 1].live)
 #define is_due(phase_name) (block.phase == phase_name && block.queue == QUEUE_RETRY)
 
-active proctype scheduler()
+active proctype pager()
 {
     byte finished; /* the flags of the step that is being finished */
 end:
@@ -508,7 +508,7 @@ end:
             date_order();
             recall_continue()
 #if LEASES
-        :: !halted && is_settled(PHASE_ON_DEVICE) && !scheduler_is_idle && date_has_passed ->
+        :: !halted && is_settled(PHASE_ON_DEVICE) && !pager_is_idle && date_has_passed ->
             upload_review_offer()
 #endif
         :: !halted && block.queue == QUEUE_LEASED && lessees_have_ended ->
@@ -518,17 +518,17 @@ end:
         :: !halted && block_is_on_host && !block.cpu_may_write -> cpu_grant_write()
         :: !halted && block.phase == PHASE_ON_HOST && !block_is_busy -> eviction_release()
 #if LAUNCHES
-        /* scheduler_prepare_table */
-        :: !halted && block.phase == PHASE_ON_HOST && !block_is_busy && scheduler_is_idle ->
+        /* pager_take_rewritten */
+        :: !halted && block.phase == PHASE_ON_HOST && !block_is_busy && pager_is_idle ->
             upload_refresh_while_idle()
 #endif
 #if FREE
-        :: !halted && !block.freed && !block_is_in_use -> scheduler_retire()
+        :: !halted && !block.freed && !block_is_in_use -> pager_retire()
         :: !halted && block.freed && block.phase == PHASE_ON_HOST && !block_is_busy ->
             finish_free_and_adopt()
 #endif
 #if FAILURES
-        :: !halted && block.queue == QUEUE_FAILED && scheduler_is_idle -> recover()
+        :: !halted && block.queue == QUEUE_FAILED && pager_is_idle -> recover()
 #endif
 #if HALT
         :: !halted -> halted = true
