@@ -32,6 +32,13 @@ void *example_alloc(size_t size)
     return memory;
 }
 
+void *example_array(const char *label, size_t size)
+{
+    void *memory = example_alloc(size);
+    example_check(ferry_set_label(memory, label));
+    return memory;
+}
+
 size_t example_oversubscribe(void)
 {
     const char *budget = getenv("FERRY_BUDGET");

@@ -12,6 +12,8 @@ extern "C" {
 size_t example_oversubscribe(void);
 
 void *example_alloc(size_t size);
+/* Reports and the viewer show the label. */
+void *example_array(const char *label, size_t size);
 
 /* Takes the result of a Ferry call. */
 void example_check(int error);

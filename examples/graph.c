@@ -40,20 +40,21 @@ FERRY_KERNEL(visit_level, struct search, view, search)
     }
 }
 
-static void *managed_copy(const void *data, size_t size)
+static void *managed_copy(const char *label, const void *data, size_t size)
 {
-    return memcpy(example_alloc(size), data, size);
+    return memcpy(example_array(label, size), data, size);
 }
 
 static struct search new_search(const struct graph *graph)
 {
     const size_t vertices = graph->vertices;
     const struct search search = {
-        (uint64_t *)managed_copy(graph->offsets, (vertices + 1) * sizeof(uint64_t)),
-        (uint32_t *)managed_copy(graph->neighbours, graph->offsets[vertices] * sizeof(uint32_t)),
-        (uint32_t *)example_alloc(vertices * sizeof(uint32_t)),
-        (uint32_t *)example_alloc(vertices * sizeof(uint32_t)),
-        (uint32_t *)example_alloc(sizeof(uint32_t)),
+        (uint64_t *)managed_copy("offsets", graph->offsets, (vertices + 1) * sizeof(uint64_t)),
+        (uint32_t *)managed_copy("neighbours", graph->neighbours,
+                                 graph->offsets[vertices] * sizeof(uint32_t)),
+        (uint32_t *)example_array("distances", vertices * sizeof(uint32_t)),
+        (uint32_t *)example_array("queue", vertices * sizeof(uint32_t)),
+        (uint32_t *)example_array("queue length", sizeof(uint32_t)),
         /* level */ 0,
         /* level_start */ 0,
         /* level_end */ 1,

@@ -97,7 +97,7 @@ int main(int argc, char **argv)
         errx(2, "usage: histogram [FILE]");
     configure_unless_set("FERRY_BUDGET", "16M");
     configure_unless_set("FERRY_HOST_BUDGET", "32M");
-    uint64_t *counts = (uint64_t *)example_alloc(VALUES * sizeof *counts);
+    uint64_t *counts = (uint64_t *)example_array("counts", VALUES * sizeof *counts);
     memset(counts, 0, VALUES * sizeof *counts);
 
     void *bytes;

@@ -71,8 +71,8 @@ int main(void)
 {
     const size_t lists = example_oversubscribe() / NODE_FOOTPRINT / LIST_LENGTH;
     const size_t nodes = lists * LIST_LENGTH;
-    struct node **heads = (struct node **)example_alloc(lists * sizeof(struct node *));
-    uint64_t *total = (uint64_t *)example_alloc(sizeof *total);
+    struct node **heads = (struct node **)example_array("heads", lists * sizeof(struct node *));
+    uint64_t *total = (uint64_t *)example_array("total", sizeof *total);
     for (size_t list = 0; list < lists; list++)
         heads[list] = new_list(list * LIST_LENGTH);
     *total = 0;

@@ -29,6 +29,8 @@ static int square_numbers(size_t count)
     // Either kind will do: the allocator is part of the type, and the resource is not.
     std::vector<uint64_t, ferry::allocator<uint64_t>> numbers(count);
     std::pmr::vector<uint64_t> squares(count, ferry::memory_resource());
+    example_check(ferry_set_label(numbers.data(), "numbers"));
+    example_check(ferry_set_label(squares.data(), "squares"));
     std::iota(numbers.begin(), numbers.end(), uint64_t{1});
 
     const square_args args = {numbers.data(), squares.data(), count};

@@ -53,7 +53,8 @@ int main(void)
     uint32_t *grids[2];
     uint32_t *expected[2];
     for (int side = 0; side < 2; side++) {
-        grids[side] = (uint32_t *)example_alloc(cells * sizeof(uint32_t));
+        grids[side] =
+            (uint32_t *)example_array(side ? "grid B" : "grid A", cells * sizeof(uint32_t));
         expected[side] = (uint32_t *)calloc(cells, sizeof(uint32_t));
         if (!expected[side])
             errx(EXIT_FAILURE, "out of memory");

@@ -30,10 +30,11 @@ FERRY_KERNEL(vector_add, struct add_args, view, args)
     }
 }
 
-static float *new_vector(size_t tiles)
+static float *new_vector(const char *label, size_t tiles)
 {
     float *vector = (float *)ferry_aligned_alloc(TILE_BYTES, tiles * TILE_BYTES);
     example_check(vector == NULL);
+    example_check(ferry_set_label(vector, label));
     return vector;
 }
 
@@ -41,9 +42,9 @@ int main(void)
 {
     const size_t tiles = example_oversubscribe() / 3 / TILE_BYTES;
     const size_t count = tiles * TILE_FLOATS;
-    float *a = new_vector(tiles);
-    float *b = new_vector(tiles);
-    float *sum = new_vector(tiles);
+    float *a = new_vector("a", tiles);
+    float *b = new_vector("b", tiles);
+    float *sum = new_vector("sum", tiles);
     for (size_t i = 0; i < count; i++) {
         a[i] = (float)(i % 1000003);
         b[i] = (float)(i % 997) + 0.5F;
