@@ -59,9 +59,11 @@ enum finding_kind {
 struct finding {
     enum finding_kind kind;
     uint32_t allocation; /* an index */
-    uint64_t bytes;      /* moved because of it */
+    uint64_t bytes;      /* copied because of it */
+    /* Not copied, and only an estimate: a whole block for each launch that used one remotely. */
+    uint64_t remote_bytes;
     const char *title;
-    char evidence[256];
+    char evidence[512];
     char advice[512];
 };
 

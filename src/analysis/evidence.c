@@ -16,18 +16,21 @@ static struct evidence *evidence_for(const struct analysis *analysis,
     return &analysis->state->evidence[block->allocation];
 }
 
-/* Copies count against the allocation once one block has repeated them often enough. */
+/* A cost counts against the allocation once one block has repeated it often enough. */
 static void charge(struct evidence *evidence, struct block_history *block, enum finding_kind kind,
-                   uint32_t copies)
+                   struct cost cost)
 {
-    block->uncharged[kind] += copies;
+    struct cost *uncharged = &block->uncharged[kind];
+    uncharged->copies += cost.copies;
+    uncharged->remote_uses += cost.remote_uses;
     if (block->repeats[kind] < TIMES_TO_BE_A_HABIT) {
         if (++block->repeats[kind] < TIMES_TO_BE_A_HABIT)
             return;
         evidence->blocks[kind]++;
     }
-    evidence->copies[kind] += block->uncharged[kind];
-    block->uncharged[kind] = 0;
+    evidence->costs[kind].copies += uncharged->copies;
+    evidence->costs[kind].remote_uses += uncharged->remote_uses;
+    *uncharged = (struct cost){0};
 }
 
 /* A block that was used before may be leased again at a launch, and then no hit is reported. */
@@ -47,11 +50,11 @@ static void judge_use(struct analysis *analysis, struct block_history *block)
     if (analysis->has_plain || !stay->copied_in)
         return;
     if (is_unused(analysis, block) && stay->arrived_for && stay->arrived_for < FERRY_CAUSE_FAULT) {
-        evidence->copies[FINDING_WASTED_PREFETCH]++;
+        evidence->costs[FINDING_WASTED_PREFETCH].copies++;
         evidence->unused[stay->arrived_for]++;
     } else if (stay->accesses &&
                stay->accesses <= analysis->header.block_size / LINE_SIZE / SPARSE_FRACTION) {
-        evidence->copies[FINDING_SPARSE_USE]++;
+        evidence->costs[FINDING_SPARSE_USE].copies++;
         evidence->sparse_accesses += stay->accesses;
     }
 }
@@ -70,23 +73,23 @@ static void judge_return(struct analysis *analysis, struct block_history *block,
     const struct stay *stay = &block->stay;
     struct evidence *evidence = evidence_for(analysis, block);
     const bool copied = upload->flags & TRACE_COPY;
-    const uint32_t copies = copied + stay->copies_out;
-    if (!stay->left_for || !copies)
+    const struct cost cost = {.copies = copied + stay->copies_out};
+    if (!stay->left_for || !cost.copies)
         return;
 
     if (stay->left_for == FERRY_CAUSE_EVICTION) {
         /* What the CPU has changed had to be sent in any case. */
         if (copied && !stay->cpu_wrote)
-            charge(evidence, block, FINDING_THRASHING, copies);
+            charge(evidence, block, FINDING_THRASHING, cost);
     } else if (stay->kernel_sectors && stay->cpu_sectors &&
                !(stay->kernel_sectors & stay->cpu_sectors)) {
-        charge(evidence, block, FINDING_FALSE_SHARING, copies);
+        charge(evidence, block, FINDING_FALSE_SHARING, cost);
         const uint64_t index = upload->block - analysis->allocations[block->allocation].first;
         evidence->cpu_offset =
             (index * FERRY_SECTORS + (unsigned)__builtin_ctz(stay->cpu_sectors)) *
             (analysis->header.block_size / FERRY_SECTORS);
     } else if (copied && stay->copies_out) {
-        charge(evidence, block, FINDING_PING_PONG, copies);
+        charge(evidence, block, FINDING_PING_PONG, cost);
         ++*(was_only_read(analysis, block) ? &evidence->read_only_trips : &evidence->written_trips);
     }
 }
@@ -101,7 +104,7 @@ static void judge_remote_use(struct analysis *analysis, struct block_history *bl
         evidence->advised_to_host)
         return;
     stay->remote_launch = launch;
-    charge(evidence, block, FINDING_THRASHING, 1);
+    charge(evidence, block, FINDING_THRASHING, (struct cost){.remote_uses = 1});
 }
 
 static void note_usage(struct analysis *analysis, struct stay *stay, uint64_t usage)

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* Less than this is not worth anyone's time, nor is a small share of an allocation's traffic. */
-#define LEAST_COPIES 4
+#define LEAST_CROSSINGS 4
 #define LEAST_SHARE 5
 
 #define SAY(field, ...) (void)snprintf(finding->field, sizeof finding->field, __VA_ARGS__)
@@ -21,11 +21,17 @@ static void explain_thrashing(const struct analysis *analysis, const struct evid
 {
     const uint64_t budget = (uint64_t)analysis->header.frames * analysis->header.block_size;
     const uint32_t blocks = evidence->blocks[FINDING_THRASHING];
+    char remote[192] = "";
+    if (finding->remote_bytes)
+        (void)snprintf(remote, sizeof remote,
+                       " Besides the copies, kernels used them in place, over the link: an "
+                       "estimated %s, if each launch used whole blocks once.",
+                       size_format(finding->remote_bytes).text);
     SAY(evidence,
         "%u block%s crossed the link again and again after eviction. Allocations reached %s, and "
-        "the budget is %s.",
+        "the budget is %s.%s",
         blocks, plural(blocks), size_format(analysis->peak_allocated_bytes).text,
-        size_format(budget).text);
+        size_format(budget).text, remote);
     SAY(advice,
         "Finish all the work on a part that fits the budget before starting the next, or raise "
         "FERRY_BUDGET. Failing that, leave the least used data on the host, where kernels reach it "
@@ -74,7 +80,7 @@ static void explain_wasted_prefetch(const struct analysis *analysis,
                                     const struct evidence *evidence, struct finding *finding)
 {
     const uint64_t *unused = evidence->unused;
-    const uint64_t copies = evidence->copies[FINDING_WASTED_PREFETCH];
+    const uint64_t copies = evidence->costs[FINDING_WASTED_PREFETCH].copies;
     const char *asker;
     if (unused[FERRY_CAUSE_REQUEST] >=
         MAX(unused[FERRY_CAUSE_PREDICTION], unused[FERRY_CAUSE_EARLY_UPLOAD])) {
@@ -98,7 +104,7 @@ static void explain_wasted_prefetch(const struct analysis *analysis,
 static void explain_sparse_use(const struct analysis *analysis, const struct evidence *evidence,
                                struct finding *finding)
 {
-    const uint64_t copies = evidence->copies[FINDING_SPARSE_USE];
+    const uint64_t copies = evidence->costs[FINDING_SPARSE_USE].copies;
     const uint64_t accesses = evidence->sparse_accesses / copies;
     SAY(evidence,
         "%" PRIu64 " uploads of %s each served about %" PRIu64 " access%s of up to 128 bytes.",
@@ -122,9 +128,11 @@ static const struct {
 static bool is_weighty(const struct analysis *analysis, uint32_t allocation, enum finding_kind kind)
 {
     const struct totals *totals = &analysis->allocations[allocation].totals;
-    const uint64_t copies = analysis->state->evidence[allocation].copies[kind];
+    const struct cost *cost = &analysis->state->evidence[allocation].costs[kind];
+    const uint64_t crossings = cost->copies + cost->remote_uses;
     const uint64_t traffic = totals->bytes_to_device + totals->bytes_to_host;
-    return copies >= LEAST_COPIES && copies * LEAST_SHARE >= traffic / analysis->header.block_size;
+    return crossings >= LEAST_CROSSINGS &&
+           crossings * LEAST_SHARE >= traffic / analysis->header.block_size;
 }
 
 static bool is_found(const struct analysis *analysis, uint32_t allocation, enum finding_kind kind)
@@ -142,6 +150,8 @@ static int compare_findings(const void *left, const void *right)
     const struct finding *b = right;
     if (a->bytes != b->bytes)
         return a->bytes > b->bytes ? -1 : 1;
+    if (a->remote_bytes != b->remote_bytes)
+        return a->remote_bytes > b->remote_bytes ? -1 : 1;
     if (a->allocation != b->allocation)
         return a->allocation < b->allocation ? -1 : 1;
     return (int)a->kind - (int)b->kind;
@@ -161,7 +171,8 @@ int findings_make(struct analysis *analysis)
             *finding = (struct finding){
                 .kind = kind,
                 .allocation = allocation,
-                .bytes = evidence->copies[kind] * analysis->header.block_size,
+                .bytes = evidence->costs[kind].copies * analysis->header.block_size,
+                .remote_bytes = evidence->costs[kind].remote_uses * analysis->header.block_size,
                 .title = kinds[kind].title,
             };
             kinds[kind].explain(analysis, evidence, finding);

@@ -21,20 +21,25 @@ struct stay {
     uint32_t accesses, kernel_sectors, cpu_sectors;
 };
 
+/* What crossed the link: whole blocks, and launches that used a block where it was. */
+struct cost {
+    uint64_t copies, remote_uses;
+};
+
 struct block_history {
     uint32_t allocation;
     uint32_t missed_by;  /* the kernel of the latest miss */
     uint32_t moving_for; /* the kernel that the copy under way counts for */
     bool has_frame, copying_in, ever_used;
     struct stay stay;
-    /* For the findings that take repetition: the times so far, and copies not yet charged. */
+    /* For the findings that take repetition: the times so far, and what is not yet charged. */
     uint8_t repeats[FINDING_KINDS];
-    uint32_t uncharged[FINDING_KINDS];
+    struct cost uncharged[FINDING_KINDS];
 };
 
 /* What speaks for each finding in one allocation. */
 struct evidence {
-    uint64_t copies[FINDING_KINDS];
+    struct cost costs[FINDING_KINDS];
     uint32_t blocks[FINDING_KINDS];
     uint64_t read_only_trips, written_trips;
     uint64_t unused[FERRY_CAUSE_FAULT]; /* by cause */

@@ -4,6 +4,7 @@
 #include "trace/recording.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static struct trace_reader reader = {
     .header = {.block_size = BLOCK, .blocks = MADE_UP_BLOCKS, .frames = MADE_UP_FRAMES}};
@@ -171,6 +172,27 @@ CASE(so_may_the_part_of_a_run_after_the_cut)
     assert_int_equal(analysis.finding_count, 0);
 }
 
+CASE(thrashing_keeps_copies_and_remote_uses_apart)
+{
+    ADD("", .kind = TRACE_ALLOCATE, .count = 2);
+    for (int round = 0; round < 3; round++) {
+        upload(0, FERRY_CAUSE_FAULT);
+        take_back(0, FERRY_CAUSE_EVICTION);
+    }
+    ADD("", .kind = TRACE_REMOTE);
+    for (uint32_t launch = 1; launch <= 5; launch++) {
+        ADD("loop", .kind = TRACE_LAUNCH, .launch = launch);
+        ADD("", .kind = TRACE_MISS, .launch = launch);
+        ADD("", .kind = TRACE_MISS, .launch = launch);
+    }
+    assert_ok(analysis_finish(&analysis, &reader));
+    assert_int_equal(analysis.finding_count, 1);
+    /* It came back twice, each time with a copy out and a copy in. */
+    assert_int_equal(analysis.findings[0].bytes, 4 * BLOCK);
+    assert_int_equal(analysis.findings[0].remote_bytes, 5 * BLOCK);
+    assert_non_null(strstr(analysis.findings[0].evidence, "an estimated 320 KiB"));
+}
+
 CASE(json_strings_are_safe_in_a_script_element)
 {
     char *text;
@@ -187,6 +209,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(blocks_that_are_used_again_count_for_their_new_allocation, start),
+        cmocka_unit_test_setup(thrashing_keeps_copies_and_remote_uses_apart, start),
         cmocka_unit_test_setup(a_resized_allocation_stays_one, start),
         cmocka_unit_test_setup(a_shared_block_lists_each_label_once, start),
         cmocka_unit_test_setup(a_kernel_is_charged_for_its_own_faults_and_time, start),

@@ -105,10 +105,12 @@ static void loop_and_then_advise(int remedy)
 
 CASE(thrashing_that_placement_has_turned_into_remote_use)
 {
-    analyse(loop_and_then_advise, 0);
+    const uint64_t moved = analyse(loop_and_then_advise, 0);
     assert_in_range(analysis.totals.remote_blocks, FRAMES, UINT64_MAX);
     assert_int_equal(analysis.finding_count, 1);
     assert_int_equal(analysis.findings[0].kind, FINDING_THRASHING);
+    assert_in_range(analysis.findings[0].bytes, 0, moved);
+    assert_in_range(analysis.findings[0].remote_bytes, BLOCK, 2 * BLOCK * FRAMES * ROUNDS);
     analyse(loop_and_then_advise, 1);
     assert_int_equal(analysis.finding_count, 0);
 }
