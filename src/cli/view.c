@@ -15,7 +15,7 @@ static const char usage[] =
     "usage: ferry view TRACE [TRACE2] -o OUT.html\n"
     "\n"
     "Turns a trace that FERRY_TRACE=FILE recorded into one web page, which works offline.\n"
-    "Two traces are shown side by side. A TRACE of - is standard input.\n"
+    "Two traces are shown side by side, with what differs. A TRACE of - is standard input.\n"
     "\n"
     "  -o, --output OUT.html  the page to write\n";
 

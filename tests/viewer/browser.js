@@ -1,13 +1,13 @@
-// Opens pages in headless Chromium, and works them as a user does.
+// Opens pages in headless Chromium, or in Firefox if $FIREFOX names it, and works them as a user does.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { createRequire } from "node:module";
 import { resolve } from "node:path";
-import { after, before } from "node:test";
+import { after } from "node:test";
 import { pathToFileURL } from "node:url";
 
 // Unlike import, require looks in NODE_PATH.
-const { chromium } = createRequire(import.meta.url)("playwright-core");
+const { chromium, _bidiFirefox: firefox } = createRequire(import.meta.url)("playwright-core");
 
 const FLAGS = [
   "--disable-gpu",
@@ -19,7 +19,17 @@ const FLAGS = [
 ];
 const PATIENCE = 120_000;
 
+/** The options of a test that needs Chromium's debugging protocol. */
+export const CHROMIUM_ONLY = { skip: process.env.FIREFOX ? "it needs Chromium" : false };
+
 export function startBrowser() {
+  // Playwright's other driver for Firefox needs a patched build.
+  if (process.env.FIREFOX)
+    return firefox.launch({
+      executablePath: process.env.FIREFOX,
+      firefoxUserPrefs: { "network.dns.disabled": true },
+      timeout: PATIENCE,
+    });
   return chromium.launch({
     executablePath: process.env.CHROMIUM,
     args: FLAGS,
@@ -29,10 +39,13 @@ export function startBrowser() {
   });
 }
 
+let pagesMade = 0;
+
 /** Runs `ferry view`, and returns the page's address. */
 export function makePage(...traces) {
-  execFileSync(process.env.FERRY, ["view", ...traces, "-o", "page.html"], { stdio: "pipe" });
-  return pathToFileURL(resolve("page.html")).href;
+  const path = `page-${++pagesMade}.html`;
+  execFileSync(process.env.FERRY, ["view", ...traces, "-o", path], { stdio: "pipe" });
+  return pathToFileURL(resolve(path)).href;
 }
 
 export async function drawn(page) {
@@ -40,18 +53,12 @@ export async function drawn(page) {
 }
 
 /** Fails if, meanwhile, the page logs or throws anything, or asks for anything but itself. */
-export async function withPage(browser, traces, use, options = {}) {
-  const url = makePage(...traces);
-  const page = await browser.newPage({
-    viewport: { width: 1400, height: 900 },
-    offline: true,
-    ...options,
-  });
+async function visit(page, url, use) {
   const complaints = [];
   page.setDefaultTimeout(PATIENCE);
   page.on("console", (message) => complaints.push(message.text()));
   page.on("pageerror", (error) => complaints.push(error.stack));
-  page.on("request", (request) => request.url() === url || complaints.push(request.url()));
+  page.on("request", (request) => request.url().startsWith(url) || complaints.push(request.url()));
   try {
     await page.goto(url);
     assert.deepEqual(complaints, []);
@@ -59,7 +66,7 @@ export async function withPage(browser, traces, use, options = {}) {
     await use(page);
     assert.deepEqual(complaints, []);
   } finally {
-    await page.context().close();
+    for (const type of ["console", "pageerror", "request"]) page.removeAllListeners(type);
   }
 }
 
@@ -68,31 +75,46 @@ export async function press(page, ...keys) {
   await drawn(page);
 }
 
-/** Many keys at once. Returns what `source` says after each. */
-export function typeInto(page, target, keys, source) {
-  return page.locator(target).evaluate(
-    (node, typed) =>
-      [...typed.keys].map((key) => {
-        node.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+/** Many keys at once, with nothing laid out meanwhile. Returns what `source` says after each. */
+export function typeKeys(page, keys, source) {
+  return page.evaluate(
+    (typed) => {
+      document.body.hidden = true;
+      const texts = [...typed.keys].map((key) => {
+        document.dispatchEvent(new KeyboardEvent("keydown", { key }));
         return document.querySelector(typed.source).textContent;
-      }),
+      });
+      document.body.hidden = false;
+      return texts;
+    },
     { keys, source },
   );
 }
 
-/** For a file of tests: a browser, and withPage for it. */
+let browser, shared;
+
+/** For a file of tests. */
 export function useBrowser() {
-  let browser;
-  before(async () => (browser = await startBrowser()));
   after(() => browser?.close());
-  return (...parameters) => withPage(browser, ...parameters);
+  return open;
 }
 
-/** Works a chart that has one row of kernels. `across` and `down` are fractions of its map. */
-export async function chartOf(page, pane = 0) {
+/** A new tab is slow, so tests share one unless they emulate something. */
+async function open(traces, use, { viewport = { width: 1400, height: 900 }, ...emulation } = {}) {
+  browser ??= await startBrowser();
+  const newTab = () => browser.newPage({ offline: true, ...emulation });
+  const page = Object.keys(emulation).length ? await newTab() : (shared ??= await newTab());
+  await page.setViewportSize(viewport);
+  await visit(page, makePage(...traces), use);
+}
+
+/** Works a chart. `across` and `down` are fractions of its map. */
+export async function chartOf(page, pane = 0, streams = 1) {
   const canvas = page.locator("canvas").nth(pane);
   const { width, height } = await canvas.boundingBox();
-  const map = { left: 112, top: 50, width: width - 190, height: height - 202 };
+  const [left, right] = width < 480 ? [84, 66] : [112, 78];
+  const top = 32 + 18 * streams;
+  const map = { left, top, width: width - left - right, height: height - top - 152 };
   const point = (across, down) => ({
     x: map.left + across * map.width,
     y: map.top + down * map.height,
@@ -103,7 +125,7 @@ export async function chartOf(page, pane = 0) {
   };
   return {
     hover: (across, down) => tooltipAt(point(across, down)),
-    kernel: (across) => tooltipAt({ ...point(across, 0), y: 32 }),
+    kernel: (across, row = 0) => tooltipAt({ ...point(across, 0), y: 32 + 18 * row }),
     lane: (index, across) =>
       tooltipAt({ ...point(across, 0), y: map.top + map.height + 28 + 48 * index }),
     colour: (across, down) =>
@@ -133,6 +155,20 @@ export async function chartOf(page, pane = 0) {
       await drawn(page);
       return page.locator(".story").nth(pane).innerText();
     },
+    /** Where the selection's outline is, as fractions of the map, along one of its rows. */
+    outline: (down) =>
+      canvas.evaluate(
+        (node, { x, y, width }) => {
+          const copy = new OffscreenCanvas(width + 8, 1).getContext("2d");
+          copy.drawImage(node, x - 4, Math.floor(y), width + 8, 1, 0, 0, width + 8, 1);
+          const pixels = new Uint32Array(copy.getImageData(0, 0, width + 8, 1).data.buffer);
+          const ink = 0xff251e1a;
+          const edges = [pixels.indexOf(ink) - 1, pixels.lastIndexOf(ink) - 7];
+          return edges.map((edge) => Math.round((100 * edge) / width) / 100 + 0);
+        },
+        { ...point(0, down), width: Math.round(map.width) },
+      ),
+    point,
     width: map.width,
   };
 }

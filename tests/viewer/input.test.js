@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { truncateSync } from "node:fs";
 import { test } from "node:test";
-import { chartOf, press, says, typeInto, useBrowser } from "./browser.js";
+import { chartOf, press, says, typeKeys, useBrowser } from "./browser.js";
 import { Recording, smallRun, thrashingRun } from "./traces.js";
 
 const open = useBrowser();
@@ -66,8 +66,8 @@ test("records in any order, a vast arena and a vast time break nothing", () => {
   }
   return open([run.at(2 ** 40).save("random.trace")], async (page) => {
     const texts = [
-      ...(await typeInto(page, "canvas", `${"n".repeat(400)}${"+]".repeat(70)}f`, ".story")),
-      ...(await typeInto(page, "dialog", "1234567p".repeat(80), ".step")),
+      ...(await typeKeys(page, `${"n".repeat(400)}${"+]".repeat(70)}f`, ".story")),
+      ...(await typeKeys(page, "1234567p".repeat(80), ".step")),
     ];
     assert.ok(new Set(texts).size > 500);
     for (const text of texts) assert.doesNotMatch(text, /undefined|NaN/);
@@ -98,5 +98,7 @@ test("beyond a million events the run is aggregated, and the page says so", () =
     assert.equal(await chart.lane(0, 0.3), "Link to device: 0");
     says(await chart.click(0.1, 0.2), "of loop", "sweep (launch");
     says(await chart.click(0.6, 0.2), "aggregated");
+    await press(page, "f");
+    says(await page.innerText("dialog"), "A fault on block", "of loop");
   });
 });

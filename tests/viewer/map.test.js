@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { chartOf, drawn, press, says, useBrowser } from "./browser.js";
-import { FAULT, MAPPED, Recording, smallRun, thrashingRun } from "./traces.js";
+import { CHROMIUM_ONLY, chartOf, drawn, press, says, useBrowser } from "./browser.js";
+import { FAULT, MAPPED, PLAIN, Recording, smallRun, thrashingRun } from "./traces.js";
 
 const open = useBrowser();
 const small = smallRun().save("small.trace");
@@ -77,6 +77,30 @@ test("kernels, the link and the budget are on the map's axis", () =>
     says(await page.innerText(".notices"), "emulated device", "not a GPU's");
   }));
 
+test("each stream has its row of kernels, and two maps line up whatever their streams", () => {
+  const run = new Recording().allocate(0, 2, "data");
+  run.at(10).add("launch", 0, { launch: 1, count: 0, text: "left" });
+  run.at(20).add("launch", 0, { launch: 2, count: 7, text: "right" });
+  run.add("miss", 1, { launch: 2 }).upload(1, FAULT, 0).add("uploaded", 1);
+  run.at(30).add("hit", 1, { launch: 1 }).at(50).add("launchEnd", 0, { launch: 2 });
+  run.at(60).add("launchEnd", 0, { launch: 1 });
+  run.at(70).add("launch", 0, { launch: 1, flags: PLAIN });
+  run.at(90).add("launchEnd", 0, { flags: PLAIN });
+  return open([run.at(100).save("streams.trace"), small], async (page) => {
+    const chart = await chartOf(page, 0, 2);
+    says(await chart.kernel(0.3, 0), "left", "Launch 1, on stream 0: 50 ms");
+    says(await chart.kernel(0.3, 1), "right", "Launch 2, on stream 7: 30 ms");
+    assert.equal(await chart.kernel(0.55, 1), "");
+    says(await chart.kernel(0.8, 0), "plain", "20 ms");
+    says(
+      await chart.click(0.4, row(1)),
+      "right (launch 2) tried to read",
+      "first by left (launch 1)",
+    );
+    says(await (await chartOf(page, 1, 2)).hover(0.4, 0.09), "block 0 of weights");
+  });
+});
+
 test("it zooms, pans and filters", () =>
   open([small], async (page) => {
     const chart = await chartOf(page);
@@ -99,12 +123,14 @@ test("it zooms, pans and filters", () =>
 
     await press(page, "0");
     assert.deepEqual(await spotAt(0.2, row(0)), [20, 0]);
-    await page.dispatchEvent("canvas", "wheel", {
-      deltaY: -100,
-      ctrlKey: true,
-      clientX: x + 112,
-      clientY: y + 99,
+    await page.evaluate(() => {
+      window.wheeled = new Promise((resolve) => addEventListener("wheel", () => resolve()));
     });
+    await page.mouse.move(x + 112, y + 99);
+    await page.keyboard.down("Control");
+    await page.mouse.wheel(0, -100);
+    await page.keyboard.up("Control");
+    await page.evaluate(() => window.wheeled);
     await drawn(page);
     assert.deepEqual(await spotAt(0.2, row(0)), [14, 0]);
 
@@ -189,43 +215,47 @@ function toOklab(channels) {
 }
 
 for (const colorScheme of ["light", "dark"]) {
-  test(`the ${colorScheme} colours stay apart under Chromium's simulations of colour blindness`, () =>
-    open(
-      [small],
-      async (page) => {
-        const legend = await legendOf(page);
-        const names = Object.keys(legend);
-        assert.equal(names.length, 7);
-        const stripes = Object.values(legend).map(
-          (colour) => `<div style="flex: 1; background: ${colour}"></div>`,
-        );
-        await page.setContent(
-          `<div style="position: fixed; inset: 0; display: flex">${stripes.join("")}</div>`,
-        );
-        const session = await page.context().newCDPSession(page);
-        for (const type of ["none", "protanopia", "deuteranopia", "tritanopia"]) {
-          await session.send("Emulation.setEmulatedVisionDeficiency", { type });
-          const png = (
-            await page.screenshot({ clip: { x: 0, y: 0, width: 1400, height: 8 } })
-          ).toString("base64");
-          const seen = await page.evaluate(sample, { png, count: names.length });
-          const colours = names.map((_, at) => seen.slice(4 * at, 4 * at + 3));
-          assert.equal(
-            `rgb(${colours[0].join(", ")})` === legend.host,
-            type === "none",
-            "the simulation is on",
+  test(
+    `the ${colorScheme} colours stay apart under Chromium's simulations of colour blindness`,
+    CHROMIUM_ONLY,
+    () =>
+      open(
+        [small],
+        async (page) => {
+          const legend = await legendOf(page);
+          const names = Object.keys(legend);
+          assert.equal(names.length, 7);
+          const stripes = Object.values(legend).map(
+            (colour) => `<div style="flex: 1; background: ${colour}"></div>`,
           );
-          for (const [a, one] of colours.map(toOklab).entries()) {
-            for (const [b, other] of colours.slice(0, a).map(toOklab).entries()) {
-              const distance = Math.hypot(...one.map((part, at) => part - other[at]));
-              assert.ok(
-                distance >= 0.1,
-                `${type}: ${names[a]} and ${names[b]} are ${distance} apart`,
-              );
+          await page.setContent(
+            `<div style="position: fixed; inset: 0; display: flex">${stripes.join("")}</div>`,
+          );
+          const session = await page.context().newCDPSession(page);
+          for (const type of ["none", "protanopia", "deuteranopia", "tritanopia"]) {
+            await session.send("Emulation.setEmulatedVisionDeficiency", { type });
+            const png = (
+              await page.screenshot({ clip: { x: 0, y: 0, width: 1400, height: 8 } })
+            ).toString("base64");
+            const seen = await page.evaluate(sample, { png, count: names.length });
+            const colours = names.map((_, at) => seen.slice(4 * at, 4 * at + 3));
+            assert.equal(
+              `rgb(${colours[0].join(", ")})` === legend.host,
+              type === "none",
+              "the simulation is on",
+            );
+            for (const [a, one] of colours.map(toOklab).entries()) {
+              for (const [b, other] of colours.slice(0, a).map(toOklab).entries()) {
+                const distance = Math.hypot(...one.map((part, at) => part - other[at]));
+                assert.ok(
+                  distance >= 0.1,
+                  `${type}: ${names[a]} and ${names[b]} are ${distance} apart`,
+                );
+              }
             }
           }
-        }
-      },
-      { colorScheme },
-    ));
+        },
+        { colorScheme },
+      ),
+  );
 }

@@ -2,8 +2,20 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { chartOf, drawn, press, says, typeInto, useBrowser } from "./browser.js";
-import { PLAIN, REQUEST, Recording, smallRun } from "./traces.js";
+import { chartOf, drawn, press, says, typeKeys, useBrowser } from "./browser.js";
+import {
+  EVICTION,
+  FAULT,
+  HOST,
+  MAPPED,
+  BLOCK,
+  PLAIN,
+  PREDICTION,
+  REQUEST,
+  Recording,
+  record,
+  smallRun,
+} from "./traces.js";
 
 const open = useBrowser();
 const small = smallRun().save("small.trace");
@@ -17,8 +29,8 @@ test("a move tells who touched what, who decided, what was evicted and whether i
       "To the device: block 4 of weights",
       "forward (launch 1) tried to write it at 40.000 ms",
       "placement policy “always”",
-      "frame 3 from block 3 of weights",
-      "eviction policy “lru”",
+      "eviction policy “lru” evicted block 3 of weights",
+      "It took frame 3, which was freed that way",
       "64 KiB set out at 44.000 ms, and arrived 6 ms later",
       "Yes, by 1 launch",
       "It stayed to the end",
@@ -29,9 +41,9 @@ test("a move tells who touched what, who decided, what was evicted and whether i
       "Back to the host: block 3",
       "“lru” evicted it at 41.000 ms, to make room for block 4",
       "Nothing had to be copied back",
-      "had just touched block 2",
+      "had just faulted on blocks 0, 1 and 2 of weights",
       "prefetch policy “tree”",
-      "frame 3 was free",
+      "Nothing. It took frame 3, which was free",
       "No: it left before",
     );
     says(await chart.click(0.3, row(0)), "tried to read", "Kernels touched 4 of its 32 parts");
@@ -45,8 +57,8 @@ test("a move tells who touched what, who decided, what was evicted and whether i
     says(await chart.click(0.9, row(5)), "Used over the link: block 5", "it prefers the host");
     says(
       await chart.click(0.9, row(6)),
-      "Out of host memory: block 6",
-      "64 KiB was written to a file",
+      "Written to the spill file: block 6",
+      "64 KiB was written to the spill file",
     );
     says(await chart.click(0.3, row(6)), "Not moved yet: block 6", "The CPU tried to write");
     says(await chart.click(0.9, row(7)), "No move: block 7");
@@ -75,6 +87,95 @@ test("a block that plain launches may have used is not called unused, and an add
     says(await chart.hover(0.8, 0.5), "block 0 of new", "untouched");
     await press(page, "f");
     says(await page.innerText(".story"), "No fault to step through");
+  });
+});
+
+/** Two trees of four blocks fault in one batch, whose last message is a hit in a third. */
+function prefetchingRun(policy) {
+  const run = new Recording({ frames: 12 });
+  run.add("setting", 0, { text: `FERRY_PREFETCH=${policy}` }).allocate(0, 12, "data");
+  run.upload(8, REQUEST, 8).add("uploaded", 8);
+  run.at(10).add("launch", 0, { launch: 1, text: "scan" }).add("batch", 0, { count: 2 });
+  run.add("miss", 0, { launch: 1 }).add("miss", 4, { launch: 1 }).add("hit", 8, { launch: 1 });
+  for (const block of [1, 5, 6]) run.add("predict", block, { cause: 1 });
+  for (const block of [0, 4]) run.at(11).upload(block, FAULT, block).add("uploaded", block);
+  for (const block of [1, 5, 6]) run.upload(block, PREDICTION, block).add("uploaded", block);
+  return run.at(100).save("prefetch.trace");
+}
+
+test("the tree's prefetches are put down to, and counted for, their own region", () =>
+  open([prefetchingRun("tree:leaves=4,threshold=20")], async (page) => {
+    const chart = await chartOf(page);
+    says(await chart.click(0.5, 5.5 / 12), "block 5", "had just faulted on block 4 of data.");
+    says(await chart.click(0.5, 1.5 / 12), "block 1", "had just faulted on block 0 of data.");
+    await press(page, "f", "4");
+    says(await page.innerText(".step"), "asked for 1 more block.", "got 2 blocks", "▲ + · ·");
+  }));
+
+test("another policy's prefetch is put down to no block", () =>
+  open([prefetchingRun("default")], async (page) => {
+    const story = await (await chartOf(page)).click(0.5, 5.5 / 12);
+    says(story, "Who touched it", "is not known", "Who decided", "prefetch policy “default”");
+    assert.equal(await page.locator(".story .link").count(), 0);
+  }));
+
+test("evictions that are given up, are for nobody, or take a duplicate are told as such", () => {
+  const run = new Recording({ frames: 5 }).allocate(0, 10, "data");
+  for (const block of [0, 1, 2, 3, 4]) run.upload(block, REQUEST, block).add("uploaded", block);
+  const arrive = (block, frame) => run.upload(block, FAULT, frame).add("uploaded", block);
+  const letGo = (block, cause) =>
+    run.add("recall", block, { cause }).add("recalled", block, { cause });
+  run.at(10).add("miss", 5).add("evict", 0, { value: 5 });
+  letGo(0, EVICTION).at(20).add("miss", 0);
+  arrive(0, 0).at(30).cpuFault(1);
+  letGo(1, HOST).at(40).add("evict", 1, { value: 5 }).add("release", 1, { cause: EVICTION });
+  run.evict(2, 0xffffffff);
+  arrive(5, 2).at(50).add("miss", 6).evict(3, 6).add("remote", 6).at(60).add("miss", 6);
+  arrive(6, 3).at(70).evict(4, 4).at(80).add("miss", 4);
+  arrive(4, 4);
+  return open([run.at(100).save("evictions.trace")], async (page) => {
+    const chart = await chartOf(page);
+    const given = await chart.click(0.15, row(0));
+    says(given, "Asked to leave: block 0", "an eviction that was given up");
+    assert.doesNotMatch(given, /evicted it|kept its copy/);
+    says(await chart.click(0.9, row(0)), "Nothing. It still had frame 0");
+    says(await chart.click(0.9, row(1)), "The CPU tried", "both sides had it", "room for block 5");
+    says(await chart.click(0.9, row(2)), "evicted it at 40.000 ms, to have a frame free");
+    says(await chart.click(0.9, row(5)), "evicted block 1 of data. It took frame 2, which another");
+    says(await chart.click(0.9, row(3)), "a waiting block that then did not come");
+    says(await chart.click(0.9, row(6)), "What was evicted for it Nothing.");
+    says(await chart.click(0.9, row(4)), "What was evicted for it Nothing.");
+  });
+});
+
+test("a mapped file's block is read, uploaded, dropped and read again", () => {
+  const run = new Recording().add("allocate", 0, { count: 1, flags: MAPPED });
+  run.at(5).add("miss", 0, { launch: 1 }).at(10).add("loaded", 0, { value: BLOCK });
+  run.at(20).upload(0, FAULT, 0).add("uploaded").at(40).evict(0, 0xffffffff);
+  run.at(60).add("stored").at(80).add("loaded", 0, { value: BLOCK });
+  return open([run.at(100).save("file.trace")], async (page) => {
+    const chart = await chartOf(page);
+    says(await chart.click(0.15, 0.5), "First read from its file", "64 KiB", "to the device");
+    says(await chart.click(0.7, 0.5), "Dropped from host memory", "it had not changed");
+    says(await chart.click(0.9, 0.5), "Back into host memory", "64 KiB was read from its file");
+    says(await chart.click(0.3, 0.5), "The copy It was read from its file at 10.000 ms");
+    await press(page, "f", "7");
+    says(await page.innerText(".step"), "the file 5 ms", "a frame and the link 10 ms");
+  });
+});
+
+test("step mode starts at the fault in sight that shows the most", () => {
+  const run = new Recording({ frames: 2 }).allocate(0, 4, "data");
+  run.at(10).add("miss", 3).add("remote", 3);
+  run.at(20).add("miss", 0).upload(0, FAULT, 0).add("uploaded", 0);
+  run.at(80).add("miss", 1).add("predict", 2, { cause: 1 }).evict(0, 1).upload(1, FAULT, 0);
+  return open([run.at(100).save("faults.trace")], async (page) => {
+    await press(page, "f");
+    says(await page.innerText("dialog h2"), "block 1 of data");
+    await press(page, "Escape", "+", "ArrowLeft", "ArrowLeft");
+    await (await chartOf(page)).click(0.1, 0.6);
+    await press(page, "f");
+    says(await page.innerText("dialog h2"), "block 0 of data");
   });
 });
 
@@ -110,7 +211,7 @@ test("the keyboard alone selects moves, and steps through faults", () =>
       "3/8 3/4 0/4 2/2 1/2 0/2 0/2 ▲ ▲ ▲ + · · · ·",
     );
     assert.deepEqual(await page.locator(".dense").allInnerTexts(), ["3/4", "2/2"]);
-    says(await after("ArrowRight"), "Eviction", "Nothing: frame 1 was free");
+    says(await after("ArrowRight"), "Eviction", "Nothing. It took frame 1, which was free");
     says(await after("ArrowRight"), "Copy", "8 ms later", "4 blocks set out together");
     says(await after("ArrowRight", "ArrowRight"), "Resume", "frame 1", "11 ms after");
 
@@ -120,7 +221,7 @@ test("the keyboard alone selects moves, and steps through faults", () =>
       "On its way 6 ms",
       "a use 2 ms",
     );
-    says(await after("5"), "frame 3 from block 3 of weights", "No: it left before", "left frame 3");
+    says(await after("5"), "evicted block 3 of weights", "No: it left before", "left frame 3");
     says(await after("ArrowLeft"), "asked for nothing more", "5/8 4/4 1/4", "✓ ✓ ✓ ✓ ▲ · · ·");
     says(await after("2"), "2 misses and 1 hit");
     says(
@@ -139,14 +240,7 @@ test("the keyboard alone selects moves, and steps through faults", () =>
 
 for (const settings of [{ FERRY_TRACE_USAGE: "on" }, { FERRY_PRESET: "nvidia" }]) {
   test(`a real run with ${JSON.stringify(settings)} agrees with its statistics and its report`, () => {
-    const env = {
-      FERRY_BACKEND: "emulated",
-      FERRY_BUDGET: "1M",
-      FERRY_TRACE: "real.trace",
-      FERRY_STATS: "stats.json",
-      ...settings,
-    };
-    execFileSync(process.env.EXAMPLE, { env });
+    record("real.trace", "stencil", { FERRY_BUDGET: "1M", FERRY_STATS: "stats.json", ...settings });
     const stats = JSON.parse(readFileSync("stats.json", "utf8"));
     const report = execFileSync(process.env.FERRY, ["report", "real.trace"], { encoding: "utf8" });
     return open(["real.trace"], async (page) => {
@@ -162,18 +256,15 @@ for (const settings of [{ FERRY_TRACE_USAGE: "on" }, { FERRY_PRESET: "nvidia" }]
         [...text.matchAll(/([A-Z][\w -]+) moved \d/g)].map((match) => match[1]);
       assert.deepEqual(titles(await page.innerText(".report")), titles(report));
 
-      const stories = await typeInto(page, "canvas", "n".repeat(300), ".story");
-      says(stories.join(), "spread_heat", "evicted it at");
-      await page.selectOption(".filter", { index: 1 });
+      await page.selectOption(".filter", { label: "grid A" });
       await page.click("button:text('Step through a fault')");
       await drawn(page);
-      const steps = await typeInto(page, "dialog", "1234567p".repeat(30), ".step");
+      const steps = await typeKeys(page, "1234567p".repeat(30), ".step");
       assert.equal(
         steps.some((step) => step.includes("The tree halves")),
         "FERRY_PRESET" in settings,
       );
-      for (const text of [...stories, ...steps])
-        assert.doesNotMatch(text, /undefined|NaN|does not say/);
+      for (const text of steps) assert.doesNotMatch(text, /undefined|NaN|does not say/);
     });
   });
 }

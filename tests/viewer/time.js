@@ -25,7 +25,7 @@ for (let run = 0; run < RUNS; run++) {
   const opening = await secondsOf(() => page.goto(url).then(() => drawn(page)));
   const { metrics } = await session.send("Performance.getMetrics");
   const busy = metrics.find(({ name }) => name === "ProcessTime").value;
-  const size = statSync("page.html").size / 2 ** 20;
+  const size = statSync(new URL(url)).size / 2 ** 20;
   console.log(
     `ferry view: ${making.toFixed(2)} s for ${size.toFixed(1)} MiB; ` +
       `opening: ${opening.toFixed(2)} s, and ${busy.toFixed(2)} s of the page's processor time`,

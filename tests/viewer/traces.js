@@ -1,5 +1,6 @@
-// Made-up traces, written from the description in docs/trace.md.
-import { writeFileSync } from "node:fs";
+// Real traces, and made-up ones that are written from the description in docs/trace.md.
+import { execFileSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
 
 export const BLOCK = 65536;
 export const MS = 1e6;
@@ -18,14 +19,16 @@ export class Recording {
     backend = "emulated",
     device = "emulated device",
     blocks = 2 ** 20,
+    blockSize = BLOCK,
   } = {}) {
     this.bytes = Buffer.alloc(2 ** 26);
     this.bytes.write("\x89Ferry\r\n", "latin1");
-    [1, 168, BLOCK, blocks, frames].forEach((field, at) =>
+    [1, 168, blockSize, blocks, frames].forEach((field, at) =>
       this.bytes.writeUInt32LE(field, 8 + 4 * at),
     );
     this.bytes.write(backend, 40, 16);
     this.bytes.write(device, 56, 112);
+    this.blockSize = blockSize;
     this.size = 168;
     this.time = 0;
     this.records = 0;
@@ -59,13 +62,13 @@ export class Recording {
 
   allocate(block, count, label) {
     return this.add("allocate", block, { count }).add("label", block, {
-      value: block * BLOCK,
+      value: block * this.blockSize,
       text: label,
     });
   }
 
   cpuFault(block, flags = 0) {
-    return this.add("cpuFault", block, { flags, value: block * BLOCK + 12 });
+    return this.add("cpuFault", block, { flags, value: block * this.blockSize + 12 });
   }
 
   upload(block, cause, frame) {
@@ -130,4 +133,23 @@ export function thrashingRun(records, blocks) {
     run.add("uploaded", block).add("hit", block, { launch });
   }
   return run;
+}
+
+/** Runs an example on the emulated device. */
+export function record(path, example, settings, ...parameters) {
+  const env = { FERRY_BACKEND: "emulated", FERRY_TRACE: path, FERRY_SPILL_DIR: ".", ...settings };
+  execFileSync(`${process.env.EXAMPLES}/${example}`, parameters, { env, stdio: "pipe" });
+  return path;
+}
+
+/** The kind of each record in a trace. */
+export function kindsIn(path) {
+  const bytes = readFileSync(path);
+  const kinds = [];
+  for (let at = bytes.readUInt32LE(12); at < bytes.length;) {
+    kinds.push(KINDS[bytes[at + 8]]);
+    const hasText = bytes.readUInt16LE(at + 10) & 0x8000;
+    at += 32 + (hasText ? Math.ceil((2 + bytes.readUInt16LE(at + 32)) / 8) * 8 : 0);
+  }
+  return kinds;
 }

@@ -10,8 +10,6 @@ import { KIND } from "./trace.js";
 
 /** In CSS pixels. */
 export const SIZE = {
-  left: 112,
-  right: 78,
   axis: 24,
   stream: 18,
   lane: 40,
@@ -19,6 +17,9 @@ export const SIZE = {
   column: 2,
   text: 14,
 };
+/** The margins beside the map, and the size of their text. */
+const WIDE = { left: 112, right: 78, font: 12 };
+const NARROW = { left: 84, right: 66, font: 10, below: 480 };
 const MOST_STREAM_ROWS = 4;
 const MOST_FAULT_MARKS = 400;
 
@@ -31,8 +32,9 @@ export class Chart {
     this.traffic = gatherTraffic(view.trace);
     const streams = [...new Set(view.trace.launches.map(({ stream }) => stream))];
     this.streamRows = new Map(streams.map((stream, index) => [stream, index % MOST_STREAM_ROWS]));
+    this.margins = WIDE;
     /** The map's box. */
-    this.box = { left: SIZE.left, top: 0, width: 1, height: 1 };
+    this.box = { left: 0, top: 0, width: 1, height: 1 };
     /** @type {Uint8Array} */
     this.places = new Uint8Array(1);
     /** @type {{title: string, top: number, values: Float64Array, most: number, unit: string,
@@ -46,9 +48,9 @@ export class Chart {
     return this.box.left + fraction * this.box.width;
   }
 
-  /** @param {number} row */
-  yOf(row) {
-    const fraction = Math.min(Math.max(this.view.rows.span.fractionOf(row), 0), 1);
+  /** @param {number} position */
+  yOf(position) {
+    const fraction = Math.min(Math.max(this.view.addresses.fractionOf(position), 0), 1);
     return this.box.top + fraction * this.box.height;
   }
 
@@ -76,12 +78,12 @@ export class Chart {
 
   /** @param {string} text @param {number} y */
   writeLeft(text, y, colour = "ink") {
-    this.write(text, SIZE.left - 10, y, SIZE.left - 12, "right", colour);
+    this.write(text, this.box.left - 10, y, this.box.left - 10, "right", colour);
   }
 
   /** @param {string} text @param {number} y */
   writeRight(text, y) {
-    this.write(text, this.box.left + this.box.width + 6, y, SIZE.right - 6);
+    this.write(text, this.box.left + this.box.width + 6, y, this.margins.right - 6);
   }
 
   /** @param {string} colour @param {[number, number, number, number]} box */
@@ -90,12 +92,17 @@ export class Chart {
     this.pen.fillRect(...box);
   }
 
-  /** Lays the chart out, and works out its lanes. */
-  measure() {
+  /**
+   * Lays the chart out, and works out its lanes.
+   * @param {number} streams the most of any chart on the page, so that their maps line up
+   */
+  measure(streams) {
     const { canvas, view, traffic, box } = this;
-    const streamRows = Math.min(Math.max(this.streamRows.size, 1), MOST_STREAM_ROWS);
+    const streamRows = Math.min(Math.max(streams, 1), MOST_STREAM_ROWS);
+    this.margins = canvas.clientWidth < NARROW.below ? NARROW : WIDE;
+    box.left = this.margins.left;
     box.top = SIZE.axis + streamRows * SIZE.stream + SIZE.gap;
-    box.width = Math.max(canvas.clientWidth - SIZE.left - SIZE.right, 2 * SIZE.column);
+    box.width = Math.max(canvas.clientWidth - box.left - this.margins.right, 2 * SIZE.column);
     box.height = Math.max(canvas.clientHeight - box.top - 3 * (SIZE.lane + SIZE.gap) - SIZE.gap, 1);
 
     const columns = Math.floor(box.width / SIZE.column);
@@ -122,7 +129,7 @@ export class Chart {
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
     pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.font = "12px system-ui, sans-serif";
+    pen.font = `${this.margins.font}px system-ui, sans-serif`;
     pen.textBaseline = "middle";
     pen.imageSmoothingEnabled = false;
 
@@ -181,7 +188,7 @@ export class Chart {
     for (const { name, first, blocks, allocated, freed } of allocations) {
       const [left, right] = [this.xOf(allocated), this.xOf(freed)];
       if (right - left < 1) continue;
-      const [top, bottom] = [0, blocks].map((offset) => this.yOf(rows.rowOf(first) + offset));
+      const [top, bottom] = [0, blocks].map((down) => this.yOf(rows.positionOf(first, down)));
       if (bottom - top >= SIZE.text) bands.push({ name, blocks, top, bottom, left, right });
     }
     /** @type {typeof bands} */
@@ -194,7 +201,7 @@ export class Chart {
       named.push(band);
       const roomy = bottom - top > 2.5 * SIZE.text;
       const middle = (top + bottom - (roomy ? SIZE.text : 0)) / 2;
-      this.fill("line", SIZE.left - 6, top + 2, 2, bottom - top - 4);
+      this.fill("line", this.box.left - 6, top + 2, 2, bottom - top - 4);
       this.writeLeft(band.name, middle);
       if (roomy)
         this.writeLeft(
@@ -206,14 +213,18 @@ export class Chart {
     if (!named.length) this.writeLeft("Blocks", this.box.top + this.box.height / 2);
   }
 
+  /** Each label hangs below its line, where no part of the line can pass for a minus sign. */
   drawAddressAxis() {
-    const { rows, trace, filter } = this.view;
-    const step = 2 ** Math.max(Math.ceil(Math.log2((rows.span.length * 44) / this.box.height)), 0);
-    for (let row = Math.ceil(rows.span.start / step) * step; row < rows.span.end; row += step) {
-      const offset = (rows.blockAt(row) - (filter?.first ?? 0)) * trace.blockSize;
-      if (this.yOf(row) > this.box.top + this.box.height - SIZE.text) break;
-      this.fill("faint", this.box.left + this.box.width, Math.round(this.yOf(row)), 4, 1);
-      this.writeRight(offset ? bytesText(offset) : "address 0", this.yOf(row));
+    const { addresses, rows, trace, filter } = this.view;
+    const { left, top, width, height } = this.box;
+    const least = Math.max((addresses.length * 44) / height, trace.blockSize);
+    const step = 2 ** Math.ceil(Math.log2(least));
+    for (let at = Math.ceil(addresses.start / step) * step; at < rows.size; at += step) {
+      const y = Math.round(this.yOf(at));
+      if (y > top + height - SIZE.text) break;
+      const offset = (rows.blockAt(at) - (filter?.first ?? 0)) * trace.blockSize;
+      this.fill("line", left + width, y, this.margins.right, 1);
+      this.writeRight(offset ? bytesText(offset) : "address 0", y + 2 + SIZE.text / 2);
     }
   }
 
@@ -221,18 +232,15 @@ export class Chart {
   drawFaults() {
     const { pen, view } = this;
     const { events } = view.trace;
-    if (this.box.height / view.rows.span.length < 5) return;
+    if (this.box.height * view.trace.blockSize < 5 * view.addresses.length) return;
     const marks = [];
     const end = eventsUntil(view.trace, view.time.end);
     for (let event = eventsUntil(view.trace, view.time.start); event < end; event++) {
       if (events.kind[event] !== KIND.MISS && events.kind[event] !== KIND.CPU_FAULT) continue;
-      const row = view.rows.rowOf(events.block[event]) + 0.5;
-      if (!view.includes(event) || row < view.rows.span.start || row > view.rows.span.end) continue;
+      if (!view.showsBlockOf(event)) continue;
+      const y = this.yOf(view.rows.positionOf(events.block[event], 0.5));
       const shape = events.kind[event] === KIND.MISS ? "▲" : "●";
-      if (
-        marks.push({ shape, x: this.xOf(events.time[event]), y: this.yOf(row) }) > MOST_FAULT_MARKS
-      )
-        return;
+      if (marks.push({ shape, x: this.xOf(events.time[event]), y }) > MOST_FAULT_MARKS) return;
     }
     pen.strokeStyle = themeColour("paper");
     pen.lineWidth = 2;
@@ -280,10 +288,10 @@ export class Chart {
   }
 
   drawSelection() {
-    const { selection, rows, trace, time } = this.view;
-    if (!selection || !this.view.includes(selection.event)) return;
-    const row = rows.rowOf(trace.events.block[selection.event]);
-    const [left, top, bottom] = [this.xOf(selection.start), this.yOf(row), this.yOf(row + 1)];
+    const { selection, rows, time } = this.view;
+    if (!selection || (selection.event >= 0 && !this.view.includes(selection.event))) return;
+    const left = this.xOf(selection.start);
+    const [top, bottom] = [0, 1].map((down) => this.yOf(rows.positionOf(selection.block, down)));
     if (top === bottom || selection.end < time.start || selection.start > time.end) return;
     for (const [colour, lineWidth] of Object.entries({ paper: 5, ink: 2 })) {
       Object.assign(this.pen, { strokeStyle: themeColour(colour), lineWidth });
@@ -302,7 +310,7 @@ export class Chart {
     if (column < 0 || column >= box.width || line < 0 || line >= box.height) return undefined;
     return {
       time: view.time.at((column + 0.5) / box.width),
-      block: view.rows.blockAt(view.rows.span.at((line + 0.5) / box.height)),
+      block: view.rows.blockAt(view.addresses.at((line + 0.5) / box.height)),
       place: this.places[line * box.width + column],
     };
   }

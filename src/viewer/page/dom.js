@@ -27,6 +27,16 @@ export function button(text, act, className = "link") {
   return made;
 }
 
+/** @param {"th" | "td"} tag @param {Content[]} cells */
+export function tableRow(tag, cells) {
+  return element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
+}
+
+/** @param {HTMLElement[]} rows */
+export function table(...rows) {
+  return element("div", "scroller", element("table", "", ...rows));
+}
+
 /** @param {string} colour the name of a variable in theme.css */
 export function swatch(colour) {
   const made = element("i", "swatch");
@@ -53,18 +63,30 @@ export function part(parent, selector) {
 }
 
 /**
- * Runs an action for its key, and for any button that names the key in data-key.
- * @param {HTMLElement} parent
- * @param {Record<string, () => void>} actions
+ * An action that returns false leaves its key to the browser.
+ * @typedef {Record<string, (event: Event) => boolean | void>} Actions
  */
-export function bindKeys(parent, actions) {
+
+/**
+ * Runs an action for each button that names its key in data-key.
+ * @param {HTMLElement} parent
+ * @param {Actions} actions
+ */
+export function bindButtons(parent, actions) {
   for (const control of parent.querySelectorAll("button"))
     if (control.dataset.key) control.addEventListener("click", actions[control.dataset.key]);
-  parent.addEventListener("keydown", (event) => {
+}
+
+/**
+ * Runs an action for its key, wherever the focus is, unless that is in a field.
+ * @param {() => Actions} current
+ */
+export function bindKeys(current) {
+  document.addEventListener("keydown", (event) => {
+    const actions = current();
     const action = actions[event.key] ?? actions[event.key.toLowerCase()];
     const shortcut = event.metaKey || event.ctrlKey !== event.altKey; // Both together are AltGr.
     if (!action || shortcut || event.target instanceof HTMLSelectElement) return;
-    event.preventDefault();
-    action();
+    if (action(event) !== false) event.preventDefault();
   });
 }

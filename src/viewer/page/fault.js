@@ -1,10 +1,15 @@
 // The records that belong to one GPU fault.
-import { nearest, neighbours, seek } from "./history.js";
-import { KIND, POLICY } from "./trace.js";
-import { visitOf } from "./visit.js";
+import { allocationOf, eventsUntil, nearest, neighbours, policySetting, seek } from "./history.js";
+import { FLAG, KIND, POLICY } from "./trace.js";
+import { victimsFor, visitOf } from "./visit.js";
 /** @import { Trace } from "./trace.js" */
+/** @import { View } from "./view.js" */
 
 /** @typedef {ReturnType<typeof faultOf>} Fault */
+
+/** The parameters of policies/prefetch/tree.c, where the setting does not give them. */
+const TREE = { leaves: 32, threshold: 51 };
+const MOST_CANDIDATES = 400;
 
 /**
  * The upload or the order for remote use that answers a miss, or -1.
@@ -47,18 +52,21 @@ export function countsAsResident(trace, latest) {
 /**
  * A batch's records all bear the time at which it was read.
  * @param {Trace} trace
- * @param {number} miss
+ * @param {number} member
  */
-export function faultOf(trace, miss) {
-  const { kind, time, cause, length } = trace.events;
+function batchAround(trace, member) {
+  const { kind, time, length } = trace.events;
   /** @param {number} event */
-  const isBoundary = (event) => kind[event] === KIND.BATCH || time[event] !== time[miss];
-  const start = seek(trace, miss, -1, isBoundary) + 1;
-  const boundary = seek(trace, miss, 1, isBoundary);
-  const batch = Array.from(
-    { length: (boundary < 0 ? length : boundary) - start },
-    (_, at) => start + at,
-  );
+  const isBoundary = (event) => kind[event] === KIND.BATCH || time[event] !== time[member];
+  const start = seek(trace, member, -1, isBoundary) + 1;
+  const end = seek(trace, member, 1, isBoundary);
+  return Array.from({ length: (end < 0 ? length : end) - start }, (_, at) => start + at);
+}
+
+/** @param {Trace} trace @param {number} miss */
+export function faultOf(trace, miss) {
+  const { kind, cause } = trace.events;
+  const batch = batchAround(trace, miss);
   const answer = answerTo(trace, miss);
   return {
     miss,
@@ -70,4 +78,81 @@ export function faultOf(trace, miss) {
     answer,
     visit: kind[answer] === KIND.UPLOAD ? visitOf(trace, answer) : undefined,
   };
+}
+
+/**
+ * The tree that holds an event's block, if the prefetch policy is the one that has trees.
+ * @param {Trace} trace
+ * @param {number} event
+ */
+export function treeAround(trace, event) {
+  const setting = policySetting(trace, POLICY.PREFETCH) ?? "";
+  if (!/^tree(:|$)/.test(setting)) return undefined;
+  /** @param {keyof TREE} name */
+  const parameter = (name) =>
+    Number(RegExp(`${name}=(\\d+(\\.\\d+)?)`).exec(setting)?.[1] ?? TREE[name]);
+  const width = Math.min(Math.max(Math.floor(parameter("leaves")), 1), TREE.leaves);
+  const { block } = trace.events;
+  const { first, blocks } = allocationOf(trace, event);
+  const start = block[event] - ((block[event] - first) % width);
+  const length = Math.min(width, first + blocks - start);
+  return {
+    start,
+    length,
+    width,
+    threshold: parameter("threshold"),
+    /** @param {number} other */
+    holds: (other) => block[other] >= start && block[other] < start + length,
+  };
+}
+
+/**
+ * The misses that are known to have led to a prediction. The trace records no such cause, so only
+ * the tree has any: it acts on nothing but the misses that migrate within one region.
+ * @param {Trace} trace
+ * @param {number} predict
+ */
+export function promptsOf(trace, predict) {
+  const { kind, cause } = trace.events;
+  const tree = treeAround(trace, predict);
+  if (!tree || cause[predict] !== POLICY.PREFETCH) return [];
+  return batchAround(trace, predict).filter(
+    (event) =>
+      event < predict &&
+      kind[event] === KIND.MISS &&
+      tree.holds(event) &&
+      kind[answerTo(trace, event)] === KIND.UPLOAD,
+  );
+}
+
+/**
+ * How many of a fault's steps have something to show: a migration, a prefetch, a victim, a copy.
+ * @param {Trace} trace
+ * @param {number} miss
+ */
+function interestOf(trace, miss) {
+  const { visit, predictions } = faultOf(trace, miss);
+  if (visit?.trigger !== miss) return 0;
+  return [
+    true,
+    predictions.some(treeAround(trace, miss)?.holds ?? (() => true)),
+    victimsFor(trace, visit.upload).length,
+    trace.events.flags[visit.upload] & FLAG.COPY,
+  ].filter(Boolean).length;
+}
+
+/**
+ * Of the faults in sight, or a sample of them, the first that shows the most. Or -1.
+ * @param {View} view
+ */
+export function bestMissIn(view) {
+  const { trace, time } = view;
+  const misses = [];
+  const end = eventsUntil(trace, time.end);
+  for (let event = eventsUntil(trace, time.start - 1); event < end; event++)
+    if (trace.events.kind[event] === KIND.MISS && view.showsBlockOf(event)) misses.push(event);
+  const stride = Math.ceil(misses.length / MOST_CANDIDATES);
+  const candidates = misses.filter((_, at) => at % stride === 0);
+  const interests = candidates.map((miss) => interestOf(trace, miss));
+  return candidates[interests.indexOf(Math.max(...interests))] ?? -1;
 }

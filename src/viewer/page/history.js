@@ -1,5 +1,5 @@
 // Looking things up in a trace. Where there is no such event, the answer is -1.
-import { extentsOf, KIND, PLACE } from "./trace.js";
+import { extentsOf, hasFrame, KIND, PLACE } from "./trace.js";
 /** @import { Trace } from "./trace.js" */
 
 export const MOVES = [KIND.UPLOAD, KIND.RECALL, KIND.REMOTE, KIND.STORED, KIND.LOADED];
@@ -76,6 +76,22 @@ export function placeBefore(trace, block, event) {
   return trace.allocations[allocation[event]]?.firstPlace ?? PLACE.UNTOUCHED;
 }
 
+/**
+ * For blocks that no allocation is known to own, each is one by itself.
+ * @param {Trace} trace
+ * @param {number} event
+ */
+export function allocationOf({ allocations, events }, event) {
+  return (
+    allocations[events.allocation[event]] ?? { first: events.block[event], blocks: 1, name: "" }
+  );
+}
+
+/** @param {Trace} trace @param {number} event */
+export function isInMappedFile({ allocations, events }, event) {
+  return allocations[events.allocation[event]]?.firstPlace === PLACE.FILE;
+}
+
 /** @param {Trace} trace @param {number} event */
 export function isMove({ events }, event) {
   return MOVES.includes(events.kind[event]);
@@ -93,6 +109,34 @@ export function allocationAt(trace, block, time) {
     const extent = extentsOf(trace, allocation).findLast(({ since }) => since <= time);
     return extent && block < allocation.first + extent.blocks;
   });
+}
+
+/**
+ * The time around a moment in which a block stayed in one place, and the block's last event
+ * before that moment.
+ * @param {Trace} trace
+ * @param {number} block
+ * @param {number} moment
+ */
+export function stretchAt(trace, block, moment) {
+  const { time, place, allocation } = trace.events;
+  const owner = allocationAt(trace, block, moment);
+  const history = (trace.histories.get(block) ?? []).filter(
+    (event) => allocation[event] === (owner?.index ?? -1),
+  );
+  const passed = countWhile(history.length, (at) => time[history[at]] <= moment);
+  const latest = history[passed - 1] ?? -1;
+  const here = place[latest] ?? owner?.firstPlace;
+  /** @param {number} event */
+  const isElsewhere = (event) => place[event] !== here;
+  const since = history.slice(0, passed).findLastIndex(isElsewhere) + 1;
+  const until = history.slice(passed).find(isElsewhere) ?? -1;
+  const freed = hasFrame(here) ? Infinity : (owner?.freed ?? Infinity);
+  return {
+    latest,
+    start: !since && owner && here === owner.firstPlace ? owner.allocated : time[history[since]],
+    end: Math.min(time[until] ?? Infinity, freed, trace.duration, trace.detailEnd),
+  };
 }
 
 /** @param {import("./trace.js").Allocation | undefined} allocation @param {number} block */

@@ -12,7 +12,7 @@ import { extentsOf, PLACES, hasFrame } from "./trace.js";
  * @param {number} width
  * @param {number} height
  */
-function paintOwners({ allocations, rows, time, trace }, width, height) {
+function paintOwners({ addresses, allocations, rows, time, trace }, width, height) {
   /** @param {number} fraction @param {number} size */
   const pixel = (fraction, size) => Math.min(Math.max(Math.ceil(fraction * size - 0.5), 0), size);
   const owners = new Uint32Array(width * height);
@@ -21,9 +21,10 @@ function paintOwners({ allocations, rows, time, trace }, width, height) {
       const left = pixel(time.fractionOf(since), width);
       const right = pixel(time.fractionOf(Math.min(until, trace.duration)), width);
       if (left === right) continue;
-      const row = rows.rowOf(allocation.first);
-      const bottom = pixel(rows.span.fractionOf(row + blocks), height);
-      for (let y = pixel(rows.span.fractionOf(row), height); y < bottom; y++)
+      const [top, bottom] = [0, blocks].map((down) =>
+        pixel(addresses.fractionOf(rows.positionOf(allocation.first, down)), height),
+      );
+      for (let y = top; y < bottom; y++)
         owners.fill(allocation.index + 1, y * width + left, y * width + right);
     }
   }
@@ -72,8 +73,9 @@ export function paintPlaces(view, width, height) {
   const owners = paintOwners(view, width, height);
   const places = new Uint8Array(width * height);
   for (let y = 0, previous = -1; y < height; y++) {
-    const block = view.rows.blockAt(view.rows.span.at((y + 0.5) / height));
+    const block = view.rows.blockAt(view.addresses.at((y + 0.5) / height));
     const [start, end] = [y * width, (y + 1) * width];
+    if (block < 0) break;
     if (block === previous) places.copyWithin(start, start - width, start);
     else paintLine(view, block, owners.subarray(start, end), places.subarray(start, end));
     previous = block;

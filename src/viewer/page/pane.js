@@ -1,6 +1,7 @@
 // One trace on the page: its chart, controls, story and report.
 import { Chart } from "./chart.js";
-import { bindKeys, button, element, paragraph, part, swatch } from "./dom.js";
+import { bindButtons, button, element, paragraph, part } from "./dom.js";
+import { bestMissIn } from "./fault.js";
 import { bytesText } from "./format.js";
 import { watchGestures } from "./gestures.js";
 import {
@@ -9,42 +10,37 @@ import {
   blockName,
   eventsUntil,
   isMove,
-  latestOfBlock,
   nearest,
   seek,
+  stretchAt,
 } from "./history.js";
-import { costliest, noticesOf, reportOf, totalsOf } from "./report.js";
+import { legendItems } from "./legend.js";
+import { costliest, headlineOf, noticesOf, reportOf, totalsOf } from "./report.js";
 import { seekMiss } from "./stepper.js";
 import { Narrator, storyElements } from "./story.js";
-import { PLACE, PLACES } from "./trace.js";
+/** @import { Actions } from "./dom.js" */
+/** @import { Scales } from "./scales.js" */
 /** @import { Stepper } from "./stepper.js" */
 /** @import { View } from "./view.js" */
 
 const MOST_CHOICES = 500;
 const KEY_PAN = 0.2;
 
-function legendItems() {
-  const { HOST, DEVICE, BOTH, REMOTE, MOVING, FILE, UNTOUCHED } = PLACE;
-  const places = [HOST, DEVICE, BOTH, REMOTE, MOVING, FILE, UNTOUCHED].map((place) => {
-    const { colour, name, meaning } = PLACES[place];
-    return Object.assign(element("li", "", swatch(colour), name), { title: meaning });
-  });
-  return [...places, element("li", "note", "Up close: ▲ GPU fault, ● CPU fault")];
-}
-
 export class Pane {
   /**
    * @param {HTMLElement} root
    * @param {View} view
-   * @param {Stepper} stepper
-   * @param {() => void} redraw
+   * @param {{scales: Scales, stepper: Stepper, redraw: () => void}} page
    */
-  constructor(root, view, stepper, redraw) {
+  constructor(root, view, { scales, stepper, redraw }) {
     const { trace } = view;
+    this.root = root;
     this.view = view;
+    this.scales = scales;
     this.stepper = stepper;
     this.redraw = redraw;
     this.story = part(root, ".story");
+    this.introduction = [...this.story.children];
     /** The fault behind the selected move. */
     this.miss = -1;
     /** @type {HTMLSelectElement} */
@@ -56,9 +52,11 @@ export class Pane {
     part(root, ".name").textContent = trace.name;
     part(root, ".device").textContent = `${trace.device} · blocks of ${bytesText(trace.blockSize)}`;
     part(root, ".notices").append(...noticesOf(trace));
+    const report = part(root, ".report");
+    part(root, ".headline").append(...headlineOf(trace, () => report.scrollIntoView()));
     part(root, ".totals").append(...totalsOf(trace));
     part(root, ".legend").append(...legendItems());
-    part(root, ".report").append(
+    report.append(
       ...reportOf(trace, (allocation) => {
         this.filter(allocation);
         canvas.focus();
@@ -72,15 +70,17 @@ export class Pane {
     );
     this.choices.addEventListener("change", () => this.filter(Number(this.choices.value)));
     watchGestures(this.chart, part(root, ".tooltip"), this);
-    bindKeys(part(root, ".run"), this.actions());
+    this.actions = this.makeActions();
+    bindButtons(part(root, ".run"), this.actions);
   }
 
-  actions() {
+  /** @returns {Actions} */
+  makeActions() {
     const { view } = this;
-    /** @param {() => void} change */
+    /** @param {() => boolean | void} change */
     const redrawing = (change) => () => {
-      change();
       this.redraw();
+      return change();
     };
     return {
       "+": redrawing(() => this.zoom(2, 1)),
@@ -88,13 +88,13 @@ export class Pane {
       "-": redrawing(() => this.zoom(1 / 2, 1)),
       "]": redrawing(() => this.zoom(1, 2)),
       "[": redrawing(() => this.zoom(1, 1 / 2)),
-      0: redrawing(() => [view.time, view.rows.span].forEach((span) => span.fit())),
+      0: redrawing(() => this.scales.fit(view)),
       ArrowLeft: redrawing(() => view.time.pan(-KEY_PAN)),
       ArrowRight: redrawing(() => view.time.pan(KEY_PAN)),
-      ArrowUp: redrawing(() => view.rows.span.pan(-KEY_PAN)),
-      ArrowDown: redrawing(() => view.rows.span.pan(KEY_PAN)),
-      n: () => this.selectNeighbour(1),
-      p: () => this.selectNeighbour(-1),
+      ArrowUp: redrawing(() => view.addresses.pan(-KEY_PAN)),
+      ArrowDown: redrawing(() => view.addresses.pan(KEY_PAN)),
+      n: (input) => this.selectNeighbour(1, input),
+      p: (input) => this.selectNeighbour(-1, input),
       f: () => this.stepThroughFault(),
     };
   }
@@ -105,43 +105,56 @@ export class Pane {
    * @param {number} rowFactor
    */
   zoom(timeFactor, rowFactor) {
-    const { time, rows, trace } = this.view;
-    const event = this.view.selection?.event ?? -1;
-    const across = time.fractionOf(trace.events.time[event]);
-    const down = rows.span.fractionOf(rows.rowOf(trace.events.block[event]) + 0.5);
+    const { time, addresses, rows, selection } = this.view;
+    const across = time.fractionOf(selection?.time ?? -1);
+    const down = addresses.fractionOf(rows.positionOf(selection?.block ?? -1, 0.5));
     const inSight = [across, down].every((fraction) => fraction >= 0 && fraction <= 1);
     time.zoom(timeFactor, inSight ? across : 0.5);
-    rows.span.zoom(rowFactor, inSight ? down : 0.5);
+    addresses.zoom(rowFactor, inSight ? down : 0.5);
   }
 
   /** @param {number} index of an allocation, or -1 for all */
   filter(index) {
-    const allocation = this.view.trace.allocations[index];
-    this.view.show(allocation);
-    this.choices.value = `${index}`;
-    if (this.choices.selectedIndex < 0)
-      this.choices.append(new Option(allocation.name, `${index}`, false, true));
+    this.scales.filter(this.view, this.view.trace.allocations[index]);
     this.redraw();
   }
 
-  /** @param {HTMLElement[]} elements */
+  /** The filter may have been set by a link, or in the other pane. */
+  updateChoices() {
+    const { filter } = this.view;
+    this.choices.value = `${filter?.index ?? -1}`;
+    if (filter && this.choices.selectedIndex < 0)
+      this.choices.append(new Option(filter.name, `${filter.index}`, false, true));
+  }
+
+  /** @param {Element[]} elements */
   say(...elements) {
-    // The keys must go on working when the link that had the focus is gone.
-    if (this.story.contains(document.activeElement))
-      this.chart.canvas.focus({ preventScroll: true });
+    // Tab must go on from here when the link that had the focus is gone.
+    if (this.story.contains(document.activeElement)) this.story.focus({ preventScroll: true });
     this.story.replaceChildren(...elements);
-    this.story.classList.add("told");
+    this.story.classList.toggle("told", elements[0] !== this.introduction[0]);
+    this.story.scrollTop = 0;
+    this.redraw();
+  }
+
+  revealStory() {
     const belowTheMap = this.story.offsetWidth >= this.chart.canvas.offsetWidth;
     if (belowTheMap) this.story.scrollIntoView({ block: "nearest" });
-    this.redraw();
+  }
+
+  deselect() {
+    this.view.selection = undefined;
+    this.miss = -1;
+    this.say(...this.introduction);
   }
 
   /** @param {number} event */
   select(event) {
     const { view } = this;
+    const { block, time } = view.trace.events;
     const narrator = new Narrator(view.trace, (other) => this.goTo(other));
     const { title, chapters, miss, start, end } = narrator.tell(event);
-    view.selection = { event, start, end };
+    view.selection = { block: block[event], time: time[event], event, clicked: false, start, end };
     this.miss = miss;
     const step =
       miss < 0 ? [] : [button("Step through this fault", () => this.stepThroughFault(), "primary")];
@@ -156,47 +169,49 @@ export class Pane {
     const { view } = this;
     if (!view.includes(event)) this.filter(-1);
     view.time.reveal(view.trace.events.time[event]);
-    view.rows.span.reveal(view.rows.rowOf(view.trace.events.block[event]) + 0.5);
+    view.addresses.reveal(view.rows.positionOf(view.trace.events.block[event], 0.5));
     this.select(event);
   }
 
   /**
-   * Selects the move that put a block where it was.
+   * Outlines the stretch in which a block stayed where it was, and tells what put it there.
    * @param {number} block
    * @param {number} time
    */
   pick(block, time) {
     const { trace } = this.view;
-    const allocation = allocationAt(trace, block, time);
-    const latest = latestOfBlock(trace, block, eventsUntil(trace, time) - 1);
-    if (
-      time <= trace.detailEnd &&
-      latest >= 0 &&
-      trace.events.allocation[latest] === (allocation?.index ?? -1)
-    ) {
-      const move = isMove(trace, latest) ? latest : nearest(trace, latest, -1, ...MOVES);
-      return this.select(move < 0 ? latest : move);
-    }
-    this.view.selection = undefined;
-    this.miss = -1;
-    const why =
-      time > trace.detailEnd
-        ? "This part of the run is aggregated, so its moves have no stories."
-        : "Nothing had been seen to touch it yet.";
-    this.say(element("h3", "", `No move: ${blockName(allocation, block)}`), paragraph(why));
+    const { latest, start, end } = stretchAt(trace, block, time);
+    const title = `No move: ${blockName(allocationAt(trace, block, time), block)}`;
+    /** @param {string} why */
+    const explain = (why) => this.say(element("h3", "", title), paragraph(why));
+    this.deselect();
+    if (time > trace.detailEnd)
+      return explain("This part of the run is aggregated, so its moves have no stories.");
+
+    const move =
+      latest < 0 || isMove(trace, latest) ? latest : nearest(trace, latest, -1, ...MOVES);
+    const event = move < 0 ? latest : move;
+    if (event < 0) explain("Nothing had been seen to touch it yet.");
+    else this.select(event);
+    this.view.selection = { block, time, event, clicked: true, start, end };
   }
 
-  /** The selection, or else the last event before those in sight. */
+  /** @param {number} block @param {number} time */
+  click(block, time) {
+    this.pick(block, Math.round(time));
+    this.revealStory();
+  }
+
+  /** The selected move, or else the last event before those in sight. */
   position() {
     const { selection, time, trace } = this.view;
-    const moment = trace.events.time[selection?.event ?? -1];
-    return selection && moment >= time.start && moment <= time.end
+    return selection && selection.event >= 0 && time.holds(selection.time)
       ? selection.event
       : eventsUntil(trace, time.start) - 1;
   }
 
-  /** @param {1 | -1} direction */
-  selectNeighbour(direction) {
+  /** @param {1 | -1} direction @param {Event} input */
+  selectNeighbour(direction, input) {
     const { view } = this;
     const move = seek(
       view.trace,
@@ -205,19 +220,24 @@ export class Pane {
       (event) => isMove(view.trace, event) && view.includes(event),
     );
     if (move >= 0) this.goTo(move);
+    // Scrolling would take a button from under the pointer.
+    if (input instanceof KeyboardEvent) this.revealStory();
   }
 
   stepThroughFault() {
     const { view } = this;
     const from = Math.max(this.position(), 0);
-    const miss = [this.miss, seekMiss(view, from, 1), seekMiss(view, from, -1)].find(
-      (event) => event >= 0 && view.includes(event),
+    const miss = [
+      this.miss,
+      bestMissIn(view),
+      seekMiss(view, from, 1),
+      seekMiss(view, from, -1),
+    ].find((event) => event >= 0 && view.includes(event));
+    if (miss !== undefined) return this.stepper.open(this, miss);
+    this.say(
+      element("h3", "", "No fault to step through"),
+      paragraph("No checked kernel faulted on this memory. Plain launches never fault."),
     );
-    if (miss !== undefined) this.stepper.open(this, miss);
-    else
-      this.say(
-        element("h3", "", "No fault to step through"),
-        paragraph("No checked kernel faulted on this memory. Plain launches never fault."),
-      );
+    this.revealStory();
   }
 }

@@ -1,5 +1,5 @@
 // What `ferry report` says, as parts of the page.
-import { button, element, paragraph } from "./dom.js";
+import { button, element, paragraph, table, tableRow } from "./dom.js";
 import { bytesText, countText, durationText, momentText } from "./format.js";
 /** @import { Content } from "./dom.js" */
 /** @import { Totals, Trace } from "./trace.js" */
@@ -33,19 +33,50 @@ export function noticesOf(trace) {
   return notices.map((notice) => paragraph(notice));
 }
 
+/**
+ * A run's main figures, each with the way to write it.
+ * @param {Trace} trace
+ * @returns {[string, number, (value: number) => string][]}
+ */
+export function figuresOf({ totals, ...trace }) {
+  return [
+    [trace.emulated ? "Emulated time" : "Time", trace.duration, durationText],
+    ["Allocated", trace.peakAllocated, bytesText],
+    ["Budget", trace.frames * trace.blockSize, bytesText],
+    ["To device", totals.toDevice, bytesText],
+    ["To host", totals.toHost, bytesText],
+    ["GPU faults", totals.gpuFaults, countText],
+    ["CPU faults", totals.cpuFaults, countText],
+    ["Evictions", totals.evictions, countText],
+    ["Remote blocks", totals.remote, countText],
+    ["Findings", trace.findings.length, countText],
+  ];
+}
+
 /** @param {Trace} trace */
-export function totalsOf({ totals, ...trace }) {
-  return Object.entries({
-    [trace.emulated ? "Emulated time" : "Time"]: durationText(trace.duration),
-    Allocated: bytesText(trace.peakAllocated),
-    Budget: bytesText(trace.frames * trace.blockSize),
-    "To device": bytesText(totals.toDevice),
-    "To host": bytesText(totals.toHost),
-    "GPU faults": countText(totals.gpuFaults),
-    "CPU faults": countText(totals.cpuFaults),
-    Evictions: countText(totals.evictions),
-    Findings: countText(trace.findings.length),
-  }).map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value)));
+export function totalsOf(trace) {
+  return figuresOf(trace).map(([name, value, write]) =>
+    element("div", "", element("dt", "", name), element("dd", "", write(value))),
+  );
+}
+
+/**
+ * The costliest finding, for the top of the page.
+ * @param {Trace} trace
+ * @param {() => void} showAll
+ */
+export function headlineOf({ findings }, showAll) {
+  return findings
+    .slice(0, 1)
+    .map(({ title, bytes, name, evidence }) =>
+      element(
+        "p",
+        "finding",
+        element("strong", "", `${title} moved ${bytesText(bytes)} of ${name}.`),
+        ` ${evidence} `,
+        button("What would help", showAll),
+      ),
+    );
 }
 
 /** @param {number} count */
@@ -61,25 +92,23 @@ function leftOut(count) {
  * @param {(item: Item) => Content[]} cellsOf
  */
 function totalsTable(headings, items, cellsOf) {
-  /** @param {"th" | "td"} tag @param {Content[]} cells */
-  const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
   const rows = costliest(items, MOST_ROWS).map((item) => {
     const { toDevice, toHost, gpuFaults, evictions, remote } = item.totals;
-    return row("td", [
+    return tableRow("td", [
       ...cellsOf(item),
       ...[toDevice, toHost].map(bytesText),
       ...[gpuFaults, evictions, remote].map(countText),
     ]);
   });
-  const head = row("th", [
+  const head = tableRow("th", [
     ...headings,
     "To device",
     "To host",
     "GPU faults",
     "Evictions",
-    "Remote",
+    "Remote blocks",
   ]);
-  return element("div", "scroller", element("table", "", head, ...rows));
+  return table(head, ...rows);
 }
 
 /** @param {Trace} trace @param {(allocation: number) => void} show */

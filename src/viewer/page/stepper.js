@@ -1,11 +1,12 @@
 // The dialog that walks through a fault.
-import { bindKeys, button, element, part } from "./dom.js";
+import { bindButtons, button, element, part } from "./dom.js";
 import { faultOf } from "./fault.js";
 import { momentText } from "./format.js";
 import { seek, subjectOf } from "./history.js";
 import { STEPS } from "./steps.js";
 import { Narrator } from "./story.js";
 import { KIND } from "./trace.js";
+/** @import { Actions } from "./dom.js" */
 /** @import { View } from "./view.js" */
 
 /** @param {View} view @param {number} start @param {1 | -1} direction */
@@ -27,25 +28,29 @@ export class Stepper {
     this.pane = undefined;
     this.miss = -1;
     this.step = 0;
-    this.tabs = STEPS.map(({ title }, step) =>
-      button(`${step + 1}. ${title}`, () => this.show(step), ""),
-    );
+    this.tabs = STEPS.map(({ title }, step) => {
+      const tab = button(`${step + 1}`, () => this.show(step), "");
+      tab.append(element("span", "", `. ${title}`));
+      return tab;
+    });
     part(dialog, "nav").append(...this.tabs);
-    bindKeys(dialog, {
+    /** @type {Actions} */
+    this.actions = {
       ...Object.fromEntries(STEPS.map((_, step) => [step + 1, () => this.show(step)])),
       ArrowLeft: () => this.show(Math.max(this.step - 1, 0)),
       ArrowRight: () => this.show(Math.min(this.step + 1, STEPS.length - 1)),
       n: () => this.turn(1),
       p: () => this.turn(-1),
       Escape: () => dialog.close(),
-    });
+    };
+    bindButtons(dialog, this.actions);
   }
 
   /** @param {NonNullable<Stepper["pane"]>} pane @param {number} miss */
-  open(pane, miss) {
+  open(pane, miss, step = 0) {
     this.pane = pane;
     this.miss = miss;
-    this.show(0);
+    this.show(step);
     this.dialog.showModal();
     part(this.dialog, ".step").focus();
   }

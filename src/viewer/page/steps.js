@@ -1,19 +1,19 @@
 // The seven steps of a GPU fault, each drawn from the fault's own records.
 import { paragraph } from "./dom.js";
-import { answerTo, countsAsResident } from "./fault.js";
+import { answerTo, countsAsResident, treeAround } from "./fault.js";
 import { barsFigure, cellsFigure, treeFigure } from "./figures.js";
 import { bytesText, plural } from "./format.js";
 import {
+  allocationOf,
   kernelOf,
   latestOfBlock,
   placeBefore,
   policyName,
-  policySetting,
   seek,
   subjectOf,
 } from "./history.js";
 import { FLAG, KIND, PLACES, POLICY } from "./trace.js";
-import { evictionOf, previousTenant, victimsFor } from "./visit.js";
+import { otherLegOf, victimsFor, visitAround } from "./visit.js";
 /** @import { Fault } from "./fault.js" */
 /** @import { Narrator } from "./story.js" */
 /** @import { Trace } from "./trace.js" */
@@ -21,15 +21,6 @@ import { evictionOf, previousTenant, victimsFor } from "./visit.js";
 /** @typedef {(narrator: Narrator, fault: Fault) => HTMLElement[]} Step */
 
 const TABLE_ENTRIES = 9;
-/** The parameters of policies/prefetch/tree.c, where the setting does not give them. */
-const TREE = { leaves: 32, threshold: 51 };
-
-/** @param {Trace} trace @param {number} event */
-function allocationOf({ allocations, events }, event) {
-  return (
-    allocations[events.allocation[event]] ?? { first: events.block[event], blocks: 1, name: "" }
-  );
-}
 
 /** @param {Trace} trace @param {number} event @param {string[]} lines */
 function eventCell(trace, event, ...lines) {
@@ -141,12 +132,10 @@ function batchStep(narrator, { miss, misses, answer, visit }) {
   ];
 }
 
-/** @param {Trace} trace @param {Fault} fault @param {number} width @param {number} threshold */
-function regionTree(trace, { miss, messages, misses, predictions }, width, threshold) {
+/** @param {Trace} trace @param {Fault} fault @param {{start: number, length: number}} tree */
+function leavesOf(trace, { miss, messages, misses, predictions }, { start, length }) {
   const { block, allocation, kind } = trace.events;
-  const { first, blocks, name } = allocationOf(trace, miss);
-  const start = block[miss] - ((block[miss] - first) % width);
-  const leaves = blocksFrom(start, Math.min(width, first + blocks - start)).map((leaf) => {
+  return blocksFrom(start, length).map((leaf) => {
     const missed = misses.some(
       (event) => block[event] === leaf && kind[answerTo(trace, event)] !== KIND.REMOTE,
     );
@@ -161,36 +150,48 @@ function regionTree(trace, { miss, messages, misses, predictions }, width, thres
       mark: missed ? "▲" : fetched ? "+" : resident ? "✓" : "·",
     };
   });
-  return treeFigure(
-    leaves,
-    threshold,
-    `Blocks ${start - first} to ${start - first + leaves.length - 1} of ${name}: ✓ resident or sent for, ▲ missed, + prefetched now. ` +
-      "Each range counts its ✓ and ▲. A filled range holds a miss, and is over the threshold.",
-  );
+}
+
+/** @param {number} count */
+function moreBlocks(count) {
+  return count ? plural(count, "more block") : "nothing more";
+}
+
+/** @param {Trace} trace @param {Fault} fault @param {NonNullable<ReturnType<typeof treeAround>>} tree */
+function treeParts(trace, fault, tree) {
+  const { first, name } = allocationOf(trace, fault.miss);
+  const leaves = leavesOf(trace, fault, tree);
+  const here = leaves.filter(({ mark }) => mark === "+").length;
+  const elsewhere = fault.predictions.filter((event) => !tree.holds(event)).length;
+  return [
+    paragraph(
+      `The tree halves a region of ${bytesText(tree.width * trace.blockSize)} again and again. Around each miss, it fetches the largest range that is over ${tree.threshold}% resident.`,
+    ),
+    paragraph(
+      `In this region, the ${policyName(trace, POLICY.PREFETCH)} asked for ${moreBlocks(here)}.`,
+      elsewhere ? ` Other regions, which are not drawn, got ${plural(elsewhere, "block")}.` : "",
+    ),
+    treeFigure(
+      leaves,
+      tree.threshold,
+      `Blocks ${tree.start - first} to ${tree.start - first + leaves.length - 1} of ${name}: ✓ resident or sent for, ▲ missed, + prefetched now. ` +
+        "Each range counts its ✓ and ▲. A filled range holds a miss, and is over the threshold.",
+    ),
+  ];
 }
 
 /** @type {Step} */
 function prefetchStep({ trace }, fault) {
-  const { predictions } = fault;
-  const setting = policySetting(trace, POLICY.PREFETCH) ?? "";
-  const policy = `The ${policyName(trace, POLICY.PREFETCH)}`;
-  const result = paragraph(
-    `${policy} saw the batch, and asked for ${predictions.length ? plural(predictions.length, "more block") : "nothing more"}.`,
-  );
-  if (/^tree(:|$)/.test(setting)) {
-    /** @param {keyof TREE} name */
-    const parameter = (name) =>
-      Number(RegExp(`${name}=(\\d+(\\.\\d+)?)`).exec(setting)?.[1] ?? TREE[name]);
-    const width = Math.min(Math.max(Math.floor(parameter("leaves")), 1), TREE.leaves);
-    const threshold = parameter("threshold");
-    const rule = `The tree halves a region of ${bytesText(width * trace.blockSize)} again and again. Around each miss, it fetches the largest range that is over ${threshold}% resident.`;
-    return [paragraph(rule), result, regionTree(trace, fault, width, threshold)];
-  }
+  const { miss, predictions } = fault;
+  const tree = treeAround(trace, miss);
+  if (tree) return treeParts(trace, fault, tree);
   return [
     paragraph(
       "Faults are slow, so a prefetch policy guesses which blocks come next. Record with FERRY_PRESET=nvidia to see NVIDIA's tree here.",
     ),
-    result,
+    paragraph(
+      `The ${policyName(trace, POLICY.PREFETCH)} saw the whole batch, and asked for ${moreBlocks(predictions.length)}.`,
+    ),
     ...(predictions.length
       ? [
           cellsFigure(
@@ -210,25 +211,20 @@ function evictionStep(narrator, { visit }) {
   const budget = `The budget has ${plural(trace.frames, "frame")} of ${bytesText(trace.blockSize)}. When they run short, a policy names victims, which go back to the host.`;
   if (!visit)
     return [paragraph(budget), paragraph("This block did not migrate, so it needed no frame.")];
-  const tenant = previousTenant(trace, visit.upload);
-  const evicted = evictionOf(trace, tenant);
-  const victims = [...new Set([evicted, ...victimsFor(trace, visit.upload)])].filter(
-    (event) => event >= 0,
-  );
+  const victims = victimsFor(trace, visit.upload);
+  const stays = victims.flatMap((evict) => visitAround(trace, evict) ?? []);
   /** @param {number} event */
   const victim = (event) =>
-    eventCell(
-      trace,
-      event,
-      event === evicted ? `left frame ${events.value[visit.upload]}` : "evicted",
-    );
+    eventCell(trace, event, `left frame ${events.value[stays[victims.indexOf(event)].upload]}`);
   return [
     paragraph(budget),
     paragraph("What was evicted for this block? ", ...narrator.roomFor(visit.upload)),
-    ...(tenant && evicted >= 0
-      ? [paragraph(`Had ${subjectOf(trace, evicted)} been used? ${narrator.useOf(tenant)}`)]
+    ...(victims.length
+      ? [
+          paragraph(`Had ${subjectOf(trace, victims[0])} been used? ${narrator.useOf(stays[0])}`),
+          cellsFigure(victims, victims[0], victim, "The victims."),
+        ]
       : []),
-    ...(victims.length ? [cellsFigure(victims, evicted, victim, "The victims.")] : []),
   ];
 }
 
@@ -256,7 +252,7 @@ function copyStep(narrator, { visit }) {
     paragraph(
       "Blocks that have frames cross the link together. Neighbours in neighbouring frames share one copy.",
     ),
-    paragraph(narrator.copyOf(visit)),
+    paragraph(...narrator.copyOf(visit)),
     cellsFigure(uploads, upload, cargo, `${plural(uploads.length, "block")} set out together.`),
   ];
 }
@@ -279,8 +275,10 @@ function resumeStep(narrator, { miss, answer, visit }) {
     to > miss
       ? [{ title, colour, start: time[Math.max(from, miss)], end: time[Math.max(from, to)] }]
       : [];
+  const read = otherLegOf(trace, visit.upload);
   const bars = [
-    ...bar("Waiting for a frame and the link", "host", miss, visit.upload),
+    ...bar("Waiting for the file", "file", miss, read),
+    ...bar("Waiting for a frame and the link", "host", read, visit.upload),
     ...bar("On its way", "moving", visit.upload, visit.arrived),
     ...bar("Until the host hears of a use", "device", visit.arrived, hit),
   ];

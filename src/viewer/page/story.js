@@ -1,15 +1,30 @@
 // The story of a move, in words. It says only what the records show.
 import { button, element, paragraph } from "./dom.js";
+import { answerTo, promptsOf } from "./fault.js";
 import { bytesText, durationText, momentText, plural } from "./format.js";
-import { kernelOf, nearest, policyName, seek, subjectOf } from "./history.js";
-import { CAUSE, FLAG, HINT, KIND, MINUS_ONE, POLICY } from "./trace.js";
-import { evictionOf, hintBefore, previousTenant, victimsFor, visitOf } from "./visit.js";
+import {
+  isInMappedFile,
+  kernelOf,
+  nearest,
+  placeBefore,
+  policyName,
+  subjectOf,
+} from "./history.js";
+import { CAUSE, FLAG, HINT, KIND, MINUS_ONE, PLACE, POLICY, hasFrame } from "./trace.js";
+import {
+  beneficiaryOf,
+  evictionOf,
+  hintBefore,
+  otherLegOf,
+  previousTenant,
+  victimsFor,
+  visitAround,
+} from "./visit.js";
 /** @import { Content } from "./dom.js" */
 /** @import { Trace } from "./trace.js" */
 /** @import { Visit } from "./visit.js" */
 
 const SECTORS = 32;
-const MOST_VICTIMS = 4;
 
 export class Narrator {
   /** @param {Trace} trace @param {(event: number) => void} [select] makes other moves links */
@@ -32,7 +47,32 @@ export class Narrator {
   /** @param {number} event @returns {Content} */
   link(event, text = subjectOf(this.trace, event)) {
     const { select } = this;
-    return select ? button(text, () => select(event)) : text;
+    if (!select) return text;
+    const title = subjectOf(this.trace, event);
+    return Object.assign(
+      button(text, () => select(event)),
+      { title },
+    );
+  }
+
+  /**
+   * Names each allocation once: "blocks 1, 2 and 5 of a, and block 0 of b".
+   * @param {number[]} events
+   * @returns {Content[]}
+   */
+  links(events) {
+    const { allocation, block } = this.events;
+    return [...new Set(events.map((event) => allocation[event]))].flatMap((index, nth) => {
+      const group = events.filter((event) => allocation[event] === index);
+      const joint = nth ? ", and " : "";
+      if (group.length === 1) return [joint, this.link(group[0])];
+      const owner = this.trace.allocations[index];
+      const numbers = group.flatMap((event, at) => [
+        at === 0 ? "blocks " : at < group.length - 1 ? ", " : " and ",
+        this.link(event, `${block[event] - (owner?.first ?? 0)}`),
+      ]);
+      return [joint, ...numbers, owner ? ` of ${owner.name}` : ""];
+    });
   }
 
   /**
@@ -48,21 +88,19 @@ export class Narrator {
 
   /** @param {number} predict @returns {[Content[], Content[]]} */
   predictionCause(predict) {
-    const { kind, time, cause } = this.events;
-    const prompts = [KIND.MISS, KIND.HIT, KIND.CPU_FAULT, KIND.LAUNCH];
-    const prompt = seek(
-      this.trace,
-      predict,
-      -1,
-      (event) => time[event] < time[predict] || prompts.includes(kind[event]),
+    const { cause, block } = this.events;
+    const prompts = promptsOf(this.trace, predict).filter(
+      (miss, at, all) => all.findIndex((other) => block[other] === block[miss]) === at,
     );
-    /** @type {Content[]} */
-    const touched = ["No kernel was waiting for it."];
-    if (time[prompt] === time[predict] && kind[prompt] !== KIND.LAUNCH) {
-      const who =
-        kind[prompt] === KIND.CPU_FAULT ? "The CPU" : `The kernel ${kernelOf(this.trace, prompt)}`;
-      touched.push(` ${who} had just touched `, this.link(prompt), ".");
-    }
+    const touched = prompts.length
+      ? [
+          "No kernel was waiting for it. In the same region of the tree, kernels had just faulted on ",
+          ...this.links(prompts.map((miss) => answerTo(this.trace, miss))),
+          ".",
+        ]
+      : [
+          "No kernel was waiting for it. What prompted the policy is not known: the trace does not record it.",
+        ];
     return [
       touched,
       [
@@ -121,37 +159,50 @@ export class Narrator {
     return [[asked], ["No policy: it was the program's request."]];
   }
 
-  /** @param {number} upload @returns {Content[]} */
+  /**
+   * Frames are freed ahead of need, so a block seldom gets the frame of its own victim.
+   * @param {number} upload
+   * @returns {Content[]}
+   */
   roomFor(upload) {
+    const { trace } = this;
     const { value, block } = this.events;
-    const tenant = previousTenant(this.trace, upload);
+    const tenant = previousTenant(trace, upload);
+    const victims = victimsFor(trace, upload);
+    const freedBy = evictionOf(trace, tenant);
     const frame = `frame ${value[upload]}`;
+    let took = `It took ${frame}, which was free.`;
     if (tenant && block[tenant.upload] === block[upload] && tenant.release < 0)
-      return [`Nothing: it still had ${frame}.`];
-    const evicted = evictionOf(this.trace, tenant);
-    const others = victimsFor(this.trace, upload).filter((victim) => victim !== evicted);
-    /** @type {Content[]} */
-    const words =
-      evicted < 0
-        ? [others.length ? `It took ${frame}, which was free.` : `Nothing: ${frame} was free.`]
-        : [
-            `It took ${frame} from `,
-            this.link(evicted),
-            `, which the ${policyName(this.trace, POLICY.EVICT)} chose at ${this.when(evicted)}.`,
-          ];
-    if (!others.length) return words;
-    const links = others.slice(0, MOST_VICTIMS).flatMap((victim) => [", ", this.link(victim)]);
-    const rest = others.length > MOST_VICTIMS ? ` and ${others.length - MOST_VICTIMS} more.` : ".";
-    return [...words, " Evicted while it was first in line for a frame: ", ...links.slice(1), rest];
+      took = `It still had ${frame}.`;
+    else if (victims.includes(freedBy)) took = `It took ${frame}, which was freed that way.`;
+    else if (freedBy >= 0) took = `It took ${frame}, which another eviction had freed.`;
+    if (!victims.length) return [`Nothing. ${took}`];
+    const policy = policyName(trace, POLICY.EVICT);
+    return [
+      `While it waited for a frame, the ${policy} evicted `,
+      ...this.links(victims),
+      `. ${took}`,
+    ];
   }
 
-  /** @param {Visit} visit */
+  /** @param {number} event */
+  fileOf(event) {
+    return isInMappedFile(this.trace, event) ? "its file" : "the spill file";
+  }
+
+  /** @param {Visit} visit @returns {Content[]} */
   copyOf({ upload, arrived }) {
     if (arrived < 0)
-      return `It set out at ${this.when(upload)}, and the records end before it arrives.`;
-    return this.events.flags[upload] & FLAG.COPY
-      ? `${bytesText(this.trace.blockSize)} set out at ${this.when(upload)}, and arrived ${this.between(upload, arrived)} later.`
-      : `It got its frame at ${this.when(upload)}. No bytes had to be copied.`;
+      return [`It set out at ${this.when(upload)}, and the records end before it arrives.`];
+    if (!(this.events.flags[upload] & FLAG.COPY))
+      return [`It got its frame at ${this.when(upload)}. No bytes had to be copied.`];
+    const copy = `${bytesText(this.trace.blockSize)} set out at ${this.when(upload)}, and arrived ${this.between(upload, arrived)} later.`;
+    const read = otherLegOf(this.trace, upload);
+    const file = this.fileOf(upload);
+    if (this.events.value[read])
+      return ["It was ", this.link(read, `read from ${file}`), ` at ${this.when(read)}. ${copy}`];
+    const inFile = placeBefore(this.trace, this.events.block[upload], upload) === PLACE.FILE;
+    return [inFile ? `It was in ${file}. ${copy}` : copy];
   }
 
   /** @param {Visit} visit */
@@ -178,9 +229,29 @@ export class Narrator {
       : "No: it left before any kernel was heard to use it.";
   }
 
+  /** @param {number} evict @returns {Content[]} */
+  evictionWords(evict) {
+    const { value, block } = this.events;
+    const evicted = `The ${policyName(this.trace, POLICY.EVICT)} evicted it at ${this.when(evict)}, `;
+    const upload = beneficiaryOf(this.trace, evict);
+    if (upload >= 0) return [`${evicted}to make room for `, this.link(upload), "."];
+    return value[evict] === MINUS_ONE || value[evict] === block[evict]
+      ? [`${evicted}to have a frame free.`]
+      : [`${evicted}for a waiting block that then did not come.`];
+  }
+
+  /** @param {Visit} visit @param {number} left */
+  whyHostTook({ upload, cpuFault }, left) {
+    const { allocation, time } = this.events;
+    if (cpuFault >= 0) return this.touch(cpuFault);
+    return this.trace.allocations[allocation[upload]]?.freed <= time[left]
+      ? `The program freed it, and it left at ${this.when(left)}.`
+      : `The host took it back at ${this.when(left)} without a fault: by a hint, or reading ahead of the CPU.`;
+  }
+
   /** @param {Visit} visit @returns {Content[]} */
-  departureOf({ upload, evict, cpuFault, recall, recalled, downloaded, release, next }) {
-    const { cause, value, kind, block } = this.events;
+  departureOf(visit) {
+    const { recall, recalled, downloaded, release, next } = visit;
     if (recalled < 0 && release < 0)
       return [
         recall < 0
@@ -188,42 +259,71 @@ export class Narrator {
           : `It was asked to leave at ${this.when(recall)}, but stayed.`,
       ];
     const left = recalled < 0 ? release : recalled;
-    /** @type {Content[]} */
-    const words = [];
-    if (evict >= 0 && (cause[left] === CAUSE.EVICTION || cause[release] === CAUSE.EVICTION)) {
-      words.push(`The ${policyName(this.trace, POLICY.EVICT)} evicted it at ${this.when(evict)}, `);
-      const needy =
-        value[evict] === MINUS_ONE
-          ? -1
-          : seek(
-              this.trace,
-              evict,
-              1,
-              (event) => kind[event] === KIND.UPLOAD && block[event] === value[evict],
-            );
-      words.push(
-        ...(needy < 0 ? ["to have a frame free."] : ["to make room for ", this.link(needy), "."]),
-      );
-    } else if (cpuFault >= 0) {
-      words.push(this.touch(cpuFault));
-    } else if (
-      this.trace.allocations[this.events.allocation[upload]]?.freed <= this.events.time[left]
-    ) {
-      words.push(`The program freed it, and it left at ${this.when(left)}.`);
-    } else {
-      words.push(
-        `The host took it back at ${this.when(left)} without a fault: by a hint, or reading ahead of the CPU.`,
-      );
-    }
-    words.push(
+    const evict = evictionOf(this.trace, visit);
+    const copied =
       downloaded < 0
         ? " Nothing had to be copied back."
-        : ` ${bytesText(this.trace.blockSize)} was copied back.`,
-    );
-    if (release < 0) words.push(" The device kept its copy.");
+        : ` ${bytesText(this.trace.blockSize)} was copied back.`;
+    /** @type {Content[]} */
+    const words = [];
+    if (this.events.cause[left] !== CAUSE.EVICTION) {
+      words.push(this.whyHostTook(visit, left), copied);
+      if (release < 0) words.push(" The device kept its copy.");
+      if (evict >= 0) words.push(" For a while, both sides had it. ", ...this.evictionWords(evict));
+    } else if (evict >= 0) {
+      words.push(...this.evictionWords(evict), copied);
+    } else {
+      const outcome = next < 0 ? "was not completed" : "was given up, because it was needed again";
+      words.push(
+        `Kernels let go of it at ${this.when(left)}, for an eviction that ${outcome}.`,
+        copied,
+      );
+    }
     if (next >= 0)
       words.push(" It ", this.link(next, "came back"), ` ${this.between(left, next)} later.`);
     return words;
+  }
+
+  /** @param {number} stored */
+  tellStore(stored) {
+    const { value, place } = this.events;
+    const [when, file] = [this.when(stored), this.fileOf(stored)];
+    const needless = isInMappedFile(this.trace, stored)
+      ? "it had not changed since it was read from its file"
+      : "it was all zeros, or had not changed since it was read from the spill file";
+    const what = value[stored]
+      ? `It left host memory at ${when}, and ${bytesText(value[stored])} was written to ${file}.`
+      : `Its copy in host memory was dropped at ${when}. No write was needed, because ${hasFrame(place[stored]) ? "the device has the block" : needless}.`;
+    return {
+      title: value[stored] ? `Written to ${file}` : "Dropped from host memory",
+      chapters: { "What happened": [what] },
+    };
+  }
+
+  /** @param {number} loaded */
+  tellLoad(loaded) {
+    const bytes = this.events.value[loaded];
+    const [when, file] = [this.when(loaded), this.fileOf(loaded)];
+    const again = nearest(this.trace, loaded, -1, KIND.STORED, KIND.LOADED) >= 0;
+    const upload = otherLegOf(this.trace, loaded);
+    const what = bytes
+      ? `${bytesText(bytes)} was read from ${file} into host memory at ${when}.`
+      : `It got its place in host memory at ${when}. No bytes had to be read.`;
+    const onward = upload < 0 ? [] : [" It later went ", this.link(upload, "to the device"), "."];
+    const first = bytes ? `First read from ${file}` : "Into host memory";
+    return {
+      title: again ? "Back into host memory" : first,
+      chapters: { "What happened": [what, ...onward] },
+    };
+  }
+
+  /** @param {Visit} visit */
+  departureTitle({ recalled, release }) {
+    const { cause, place } = this.events;
+    if (release >= 0) return place[release] === PLACE.FILE ? "Off the device" : "Back to the host";
+    return recalled < 0 || cause[recalled] === CAUSE.EVICTION
+      ? "Asked to leave"
+      : "Back to the host";
   }
 
   /** @param {number} remote */
@@ -241,7 +341,7 @@ export class Narrator {
    */
   tell(event) {
     const { trace } = this;
-    const { kind, time, value } = this.events;
+    const { kind, time } = this.events;
     const subject = subjectOf(trace, event);
     const brief = { miss: -1, start: time[event], end: time[event] };
     if (kind[event] === KIND.REMOTE) {
@@ -254,19 +354,12 @@ export class Narrator {
       return { ...brief, title: `Used over the link: ${subject}`, chapters, miss };
     }
     if (kind[event] === KIND.STORED || kind[event] === KIND.LOADED) {
-      const [title, verb] =
-        kind[event] === KIND.STORED ? ["Out of", "written to"] : ["Back into", "read from"];
-      const what = [
-        `At ${this.when(event)}, ${value[event] ? bytesText(value[event]) : "nothing"} was ${verb} a file.`,
-      ];
-      return {
-        ...brief,
-        title: `${title} host memory: ${subject}`,
-        chapters: { "What happened": what },
-      };
+      const { title, chapters } =
+        kind[event] === KIND.STORED ? this.tellStore(event) : this.tellLoad(event);
+      return { ...brief, title: `${title}: ${subject}`, chapters };
     }
-    const upload = kind[event] === KIND.UPLOAD ? event : nearest(trace, event, -1, KIND.UPLOAD);
-    if (upload < 0) {
+    const visit = visitAround(trace, event);
+    if (!visit) {
       const touched =
         kind[event] === KIND.MISS || kind[event] === KIND.CPU_FAULT
           ? this.touch(event)
@@ -278,21 +371,21 @@ export class Narrator {
       };
     }
 
-    const visit = visitOf(trace, upload);
+    const { upload, trigger } = visit;
     const [touched, decided] = this.causeOf(visit);
     const leaving = kind[event] === KIND.EVICT || (visit.recall >= 0 && event >= visit.recall);
     const arrival = {
       [leaving ? "Why it had come" : "Who touched it"]: touched,
       "Who decided": decided,
       "What was evicted for it": this.roomFor(upload),
-      "The copy": [this.copyOf(visit)],
+      "The copy": this.copyOf(visit),
       "Was it used?": [this.useOf(visit)],
     };
     const departure = { "Why it left": this.departureOf(visit) };
     return {
-      title: `${leaving ? "Back to the host" : "To the device"}: ${subject}`,
+      title: `${leaving ? this.departureTitle(visit) : "To the device"}: ${subject}`,
       chapters: leaving ? { ...departure, ...arrival } : { ...arrival, ...departure },
-      miss: kind[visit.trigger] === KIND.MISS ? visit.trigger : -1,
+      miss: kind[trigger] === KIND.PREDICT ? (promptsOf(trace, trigger)[0] ?? -1) : trigger,
       start: time[upload],
       end: time[visit.release] ?? time[visit.next] ?? Math.min(trace.duration, trace.detailEnd),
     };

@@ -40,7 +40,7 @@ export const PLACES = [
   {
     colour: "remote",
     name: "used remotely",
-    meaning: "On the host, where kernels last used it over the link.",
+    meaning: "On the host, where kernels last used it over the link. That is not a copy.",
   },
   { colour: "moving", name: "on its way", meaning: "Being copied over the link." },
   {
@@ -156,17 +156,21 @@ function readEvents(numbers, length) {
   return events;
 }
 
-/** @param {ReturnType<typeof readEvents>} events */
-function groupByBlock(events) {
+/**
+ * @param {ReturnType<typeof readEvents>} events
+ * @param {Uint32Array} keys one of their columns
+ * @param {(event: number) => unknown} belongs
+ */
+function groupBy({ length }, keys, belongs) {
   /** @type {Map<number, number[]>} */
-  const histories = new Map();
-  for (let event = 0; event < events.length; event++) {
-    if (!events.place[event]) continue;
-    const history = histories.get(events.block[event]);
-    if (history) history.push(event);
-    else histories.set(events.block[event], [event]);
+  const groups = new Map();
+  for (let event = 0; event < length; event++) {
+    if (!belongs(event)) continue;
+    const group = groups.get(keys[event]);
+    if (group) group.push(event);
+    else groups.set(keys[event], [event]);
   }
-  return histories;
+  return groups;
 }
 
 /**
@@ -215,7 +219,9 @@ export function readTrace(data) {
     /** The events end here, and the snapshots take over. */
     detailEnd: summary.overviewSlice ? summary.overviewStart : Infinity,
     events,
-    histories: groupByBlock(events),
+    histories: groupBy(events, events.block, (event) => events.place[event]),
+    /** By the block that was first in line for a frame. */
+    evictions: groupBy(events, events.value, (event) => events.kind[event] === KIND.EVICT),
     sizes: groupSizes(events),
     totals: readTotals(table("totals")),
     allocations: table("allocations").rows((row, index) => ({

@@ -1,4 +1,4 @@
-// The part of a run that is in sight: a window on time, and one on rows of blocks.
+// The part of a run that is in sight: a window on time, and one on addresses.
 import { countWhile } from "./history.js";
 /** @import { Allocation, Trace } from "./trace.js" */
 
@@ -43,25 +43,34 @@ export class Span {
     this.set(fixed - fraction * this.length, this.length);
   }
 
-  /** @param {number} fraction */
+  /**
+   * Says whether it moved.
+   * @param {number} fraction
+   */
   pan(fraction) {
+    const { start } = this;
     this.set(this.at(fraction), this.length);
+    return this.start !== start;
+  }
+
+  /** @param {number} value */
+  holds(value) {
+    return value >= this.start && value <= this.end;
   }
 
   /** @param {number} value */
   reveal(value) {
-    if (value < this.start || value > this.end) this.set(value - this.length / 2, this.length);
-  }
-
-  fit() {
-    this.set(0, this.limit);
+    if (!this.holds(value)) this.set(value - this.length / 2, this.length);
   }
 }
 
-/** Numbers blocks as rows, leaving out the addresses that nothing used. */
+/**
+ * Stacks blocks as rows, leaving out the addresses that nothing used. Positions in the stack are in
+ * bytes, so that runs with different block sizes can share a scale.
+ */
 export class Rows {
-  /** @param {{first: number, blocks: number}[]} ranges */
-  constructor(ranges) {
+  /** @param {{first: number, blocks: number}[]} ranges @param {number} blockSize */
+  constructor(ranges, blockSize) {
     /** @type {{first: number, end: number, row: number}[]} */
     this.extents = [];
     let count = 0;
@@ -71,50 +80,78 @@ export class Rows {
       last.end = Math.max(last.end, first + blocks);
       count = last.row + last.end - last.first;
     }
-    this.span = new Span(count, 4);
+    this.blockSize = blockSize;
+    this.size = count * blockSize;
   }
 
-  /** @param {number} row */
-  blockAt(row) {
+  /**
+   * Or -1, beyond the last row.
+   * @param {number} position
+   */
+  blockAt(position) {
     const { extents } = this;
+    const row = Math.floor(position / this.blockSize);
     const extent = extents[countWhile(extents.length, (at) => extents[at].row <= row) - 1];
-    return extent ? extent.first + Math.floor(row) - extent.row : 0;
+    return extent && position < this.size ? extent.first + row - extent.row : -1;
   }
 
-  /** @param {number} block */
-  rowOf(block) {
+  /**
+   * Negative for a block that has no row.
+   * @param {number} block
+   * @param {number} down how many rows below its top
+   */
+  positionOf(block, down = 0) {
     const { extents } = this;
     const extent = extents[countWhile(extents.length, (at) => extents[at].first <= block) - 1];
-    return extent && block < extent.end ? extent.row + block - extent.first : -1;
+    if (!extent || block >= extent.end) return -1;
+    return (extent.row + block - extent.first + down) * this.blockSize;
   }
 }
 
+/**
+ * @typedef {object} Selection
+ * @property {number} block
+ * @property {number} time
+ * @property {number} event the move whose story is told, or -1
+ * @property {boolean} clicked whether a spot was chosen, rather than a move
+ * @property {number} start of the outline
+ * @property {number} end
+ */
+
 export class View {
-  /** @param {Trace} trace @param {Span} time */
-  constructor(trace, time) {
+  /** @param {Trace} trace */
+  constructor(trace) {
     this.trace = trace;
-    this.time = time;
-    this.rows = new Rows([]);
+    /** Scales sets both spans, and may share them between views. */
+    this.time = new Span(0, 0);
+    this.addresses = new Span(0, 0);
+    this.rows = new Rows([], trace.blockSize);
     /** @type {Allocation | undefined} */
     this.filter = undefined;
     /** @type {Allocation[]} */
     this.allocations = [];
-    /** @type {{event: number, start: number, end: number} | undefined} */
+    /** @type {Selection | undefined} */
     this.selection = undefined;
     this.show(undefined);
   }
 
   /** @param {Allocation | undefined} filter */
   show(filter) {
-    const { allocations, allocationCount, top } = this.trace;
+    const { allocations, allocationCount, top, blockSize } = this.trace;
     const someUnnamed = !filter && allocations.length < allocationCount;
     this.filter = filter;
     this.allocations = filter ? [filter] : allocations;
-    this.rows = new Rows(someUnnamed ? [{ first: 0, blocks: top }] : this.allocations);
+    this.rows = new Rows(someUnnamed ? [{ first: 0, blocks: top }] : this.allocations, blockSize);
   }
 
   /** @param {number} event */
   includes(event) {
     return !this.filter || this.trace.events.allocation[event] === this.filter.index;
+  }
+
+  /** @param {number} event */
+  showsBlockOf(event) {
+    const middle = this.rows.positionOf(this.trace.events.block[event], 0.5);
+    return this.includes(event) && this.addresses.holds(middle);
   }
 }

@@ -1,5 +1,5 @@
 // A visit is one stay of a block on the device: the events from its cause to its end, or -1.
-import { nearest, neighbours, seek } from "./history.js";
+import { allocationAt, nearest, neighbours, seek } from "./history.js";
 import { CAUSE, KIND } from "./trace.js";
 /** @import { Trace } from "./trace.js" */
 
@@ -12,6 +12,7 @@ import { CAUSE, KIND } from "./trace.js";
  */
 function triggerOf(trace, upload) {
   const { kind, cause } = trace.events;
+  if (cause[upload] === CAUSE.REQUEST) return -1;
   const sought = cause[upload] === CAUSE.FAULT ? KIND.MISS : KIND.PREDICT;
   let trigger = -1;
   for (const event of neighbours(trace, upload, -1)) {
@@ -54,6 +55,17 @@ export function visitOf(trace, upload) {
 }
 
 /**
+ * The visit that an event belongs to, or that ended last before it.
+ * @param {Trace} trace
+ * @param {number} event
+ */
+export function visitAround(trace, event) {
+  const isUpload = trace.events.kind[event] === KIND.UPLOAD;
+  const upload = isUpload ? event : nearest(trace, event, -1, KIND.UPLOAD);
+  return upload < 0 ? undefined : visitOf(trace, upload);
+}
+
+/**
  * The visit that last had an upload's frame.
  * @param {Trace} trace
  * @param {number} upload
@@ -70,25 +82,59 @@ export function previousTenant(trace, upload) {
 }
 
 /**
- * The eviction that freed a tenant's frame, or -1.
+ * The eviction that ended a visit, or -1. One that was given up does not count.
  * @param {Trace} trace
- * @param {Visit | undefined} tenant
+ * @param {Visit | undefined} visit
  */
-export function evictionOf({ events }, tenant) {
-  return tenant && events.cause[tenant.release] === CAUSE.EVICTION ? tenant.evict : -1;
+export function evictionOf({ events }, visit) {
+  return visit && events.cause[visit.release] === CAUSE.EVICTION ? visit.evict : -1;
 }
 
 /**
- * The evictions that began while the block was first in line for a frame.
+ * The upload that an eviction made room for, or -1 if no other block was waiting, or that block
+ * did not come. Both ends of an eviction are told from this, so they cannot disagree.
+ * @param {Trace} trace
+ * @param {number} evict
+ */
+export function beneficiaryOf(trace, evict) {
+  const { kind, value, block, allocation, time } = trace.events;
+  const needy = value[evict];
+  const owner = allocationAt(trace, needy, time[evict])?.index ?? -1;
+  // A new prediction means that the block had stopped waiting.
+  const outcomes = [KIND.UPLOAD, KIND.REMOTE, KIND.PREDICT];
+  const outcome = trace.histories
+    .get(needy)
+    ?.find((event) => event > evict && outcomes.includes(kind[event]));
+  if (outcome === undefined || needy === block[evict]) return -1;
+  return kind[outcome] === KIND.UPLOAD && allocation[outcome] === owner ? outcome : -1;
+}
+
+/**
+ * The evictions that made room for an upload.
  * @param {Trace} trace
  * @param {number} upload
  */
 export function victimsFor(trace, upload) {
-  const { kind, value, block } = trace.events;
-  const victims = [];
-  for (let event = nearest(trace, upload, -1, KIND.UPLOAD) + 1; event < upload; event++)
-    if (kind[event] === KIND.EVICT && value[event] === block[upload]) victims.push(event);
-  return victims;
+  const previous = nearest(trace, upload, -1, KIND.UPLOAD);
+  return (trace.evictions.get(trace.events.block[upload]) ?? []).filter(
+    (evict) =>
+      evict > previous &&
+      evict < upload &&
+      beneficiaryOf(trace, evict) === upload &&
+      evictionOf(trace, visitAround(trace, evict)) === evict,
+  );
+}
+
+/**
+ * From an upload, the read from a file that preceded it; from a read, the upload. Or -1.
+ * @param {Trace} trace
+ * @param {number} event
+ */
+export function otherLegOf(trace, event) {
+  const { kind } = trace.events;
+  const isUpload = kind[event] === KIND.UPLOAD;
+  const other = nearest(trace, event, isUpload ? -1 : 1, KIND.UPLOAD, KIND.LOADED, KIND.STORED);
+  return kind[other] === (isUpload ? KIND.LOADED : KIND.UPLOAD) ? other : -1;
 }
 
 /**
