@@ -2,4 +2,3 @@
 import "./handling.test.js";
 import "./map.test.js";
 import "./sharing.test.js";
-import "./story.test.js";

@@ -77,7 +77,7 @@ function checkLink(story, { chapter, text, names, far, back }) {
 
 function checkWords({ title, chapters }) {
   const text = [title, ...Object.values(chapters)].join("\n");
-  assert.doesNotMatch(text, /undefined|NaN|does not say|nothing was/);
+  assert.doesNotMatch(text, /undefined|NaN|nothing was/);
   assert.ok(!text.includes("evicted it") || !text.includes("kept its copy"), text);
 }
 

@@ -164,6 +164,18 @@ test("a mapped file's block is read, uploaded, dropped and read again", () => {
   });
 });
 
+test("a spilled block of zeros is neither written nor read", () => {
+  const run = new Recording().allocate(0, 1, "zeros").cpuFault(0);
+  run.at(20).add("stored").at(40).add("loaded").at(60).upload(0, REQUEST, 0).add("uploaded");
+  return open([run.at(100).save("zeros.trace")], async (page) => {
+    const chart = await chartOf(page);
+    says(await chart.click(0.3, 0.5), "Dropped from host memory", "all zeros");
+    says(await chart.click(0.5, 0.5), "Back into host memory", "No bytes had to be read");
+    assert.equal(await page.locator(".story .link").count(), 0);
+    assert.doesNotMatch(await chart.click(0.8, 0.5), /file/);
+  });
+});
+
 test("step mode starts at the fault in sight that shows the most", () => {
   const run = new Recording({ frames: 2 }).allocate(0, 4, "data");
   run.at(10).add("miss", 3).add("remote", 3);

@@ -113,13 +113,14 @@ export function treeAround(trace, event) {
  * @param {number} predict
  */
 export function promptsOf(trace, predict) {
-  const { kind, cause } = trace.events;
+  const { kind, cause, block } = trace.events;
   const tree = treeAround(trace, predict);
   if (!tree || cause[predict] !== POLICY.PREFETCH) return [];
   return batchAround(trace, predict).filter(
     (event) =>
       event < predict &&
       kind[event] === KIND.MISS &&
+      block[event] !== block[predict] &&
       tree.holds(event) &&
       kind[answerTo(trace, event)] === KIND.UPLOAD,
   );

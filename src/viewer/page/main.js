@@ -60,8 +60,8 @@ function redraw() {
     const streams = Math.max(...charts.map(({ streamRows }) => streamRows.size));
     for (const chart of charts) chart.measure(streams);
     for (const chart of charts) chart.draw(scales.linked ? charts : [chart]);
-    updateAddress();
     main.ariaBusy = "false";
+    updateAddress();
   });
 }
 

@@ -13,7 +13,7 @@ import {
   subjectOf,
 } from "./history.js";
 import { FLAG, KIND, PLACES, POLICY } from "./trace.js";
-import { otherLegOf, victimsFor, visitAround } from "./visit.js";
+import { readFor, victimsFor, visitAround } from "./visit.js";
 /** @import { Fault } from "./fault.js" */
 /** @import { Narrator } from "./story.js" */
 /** @import { Trace } from "./trace.js" */
@@ -275,7 +275,7 @@ function resumeStep(narrator, { miss, answer, visit }) {
     to > miss
       ? [{ title, colour, start: time[Math.max(from, miss)], end: time[Math.max(from, to)] }]
       : [];
-  const read = otherLegOf(trace, visit.upload);
+  const read = readFor(trace, visit.upload);
   const bars = [
     ...bar("Waiting for the file", "file", miss, read),
     ...bar("Waiting for a frame and the link", "host", read, visit.upload),

@@ -15,8 +15,8 @@ import {
   beneficiaryOf,
   evictionOf,
   hintBefore,
-  otherLegOf,
   previousTenant,
+  readFor,
   victimsFor,
   visitAround,
 } from "./visit.js";
@@ -192,14 +192,16 @@ export class Narrator {
 
   /** @param {Visit} visit @returns {Content[]} */
   copyOf({ upload, arrived }) {
-    if (arrived < 0)
-      return [`It set out at ${this.when(upload)}, and the records end before it arrives.`];
     if (!(this.events.flags[upload] & FLAG.COPY))
       return [`It got its frame at ${this.when(upload)}. No bytes had to be copied.`];
-    const copy = `${bytesText(this.trace.blockSize)} set out at ${this.when(upload)}, and arrived ${this.between(upload, arrived)} later.`;
-    const read = otherLegOf(this.trace, upload);
+    const end =
+      arrived < 0
+        ? "the records end before it arrives"
+        : `arrived ${this.between(upload, arrived)} later`;
+    const copy = `${bytesText(this.trace.blockSize)} set out at ${this.when(upload)}, and ${end}.`;
+    const read = readFor(this.trace, upload);
     const file = this.fileOf(upload);
-    if (this.events.value[read])
+    if (read >= 0)
       return ["It was ", this.link(read, `read from ${file}`), ` at ${this.when(read)}. ${copy}`];
     const inFile = placeBefore(this.trace, this.events.block[upload], upload) === PLACE.FILE;
     return [inFile ? `It was in ${file}. ${copy}` : copy];
@@ -305,11 +307,12 @@ export class Narrator {
     const bytes = this.events.value[loaded];
     const [when, file] = [this.when(loaded), this.fileOf(loaded)];
     const again = nearest(this.trace, loaded, -1, KIND.STORED, KIND.LOADED) >= 0;
-    const upload = otherLegOf(this.trace, loaded);
+    const upload = nearest(this.trace, loaded, 1, KIND.UPLOAD);
+    const sent = upload >= 0 && readFor(this.trace, upload) === loaded;
     const what = bytes
       ? `${bytesText(bytes)} was read from ${file} into host memory at ${when}.`
       : `It got its place in host memory at ${when}. No bytes had to be read.`;
-    const onward = upload < 0 ? [] : [" It later went ", this.link(upload, "to the device"), "."];
+    const onward = sent ? [" It later went ", this.link(upload, "to the device"), "."] : [];
     const first = bytes ? `First read from ${file}` : "Into host memory";
     return {
       title: again ? "Back into host memory" : first,

@@ -1,6 +1,6 @@
 // A visit is one stay of a block on the device: the events from its cause to its end, or -1.
 import { allocationAt, nearest, neighbours, seek } from "./history.js";
-import { CAUSE, KIND } from "./trace.js";
+import { CAUSE, FLAG, KIND } from "./trace.js";
 /** @import { Trace } from "./trace.js" */
 
 /** @typedef {ReturnType<typeof visitOf>} Visit */
@@ -126,15 +126,14 @@ export function victimsFor(trace, upload) {
 }
 
 /**
- * From an upload, the read from a file that preceded it; from a read, the upload. Or -1.
+ * The read from a file whose bytes an upload copied, or -1.
  * @param {Trace} trace
- * @param {number} event
+ * @param {number} upload
  */
-export function otherLegOf(trace, event) {
-  const { kind } = trace.events;
-  const isUpload = kind[event] === KIND.UPLOAD;
-  const other = nearest(trace, event, isUpload ? -1 : 1, KIND.UPLOAD, KIND.LOADED, KIND.STORED);
-  return kind[other] === (isUpload ? KIND.LOADED : KIND.UPLOAD) ? other : -1;
+export function readFor(trace, upload) {
+  const { kind, value, flags } = trace.events;
+  const read = nearest(trace, upload, -1, KIND.UPLOAD, KIND.LOADED, KIND.STORED);
+  return kind[read] === KIND.LOADED && value[read] && flags[upload] & FLAG.COPY ? read : -1;
 }
 
 /**
