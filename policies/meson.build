@@ -1,4 +1,5 @@
 policy_sources = []
 subdir('evict')
 subdir('place')
+subdir('plain')
 subdir('prefetch')

@@ -1,4 +1,5 @@
 sources = files(
+  'api/brackets.c',
   'api/check.c',
   'api/copy.c',
   'api/exit.c',
@@ -8,7 +9,6 @@ sources = files(
   'api/label.c',
   'api/lifecycle.c',
   'api/memory.c',
-  'api/plain.c',
   'api/stats.c',
   'api/streams.c',
   'base/bitset.c',
@@ -16,11 +16,10 @@ sources = files(
   'base/os.c',
   'base/pattern.c',
   'base/size.c',
-  'directory/advice.c',
-  'directory/directory.c',
   'kernels/builtin.c',
+  'runtime/admission.c',
   'runtime/launch.c',
-  'runtime/plain.c',
+  'runtime/map_lane.c',
   'runtime/observation.c',
   'runtime/pool.c',
   'runtime/pool_files.c',
@@ -31,23 +30,7 @@ sources = files(
   'runtime/stream.c',
   'runtime/table.c',
   'runtime/transfer.c',
-  'scheduler/batch.c',
-  'scheduler/cpu_faults.c',
-  'scheduler/entry.c',
-  'scheduler/eviction.c',
-  'scheduler/gpu_faults.c',
-  'scheduler/hints.c',
-  'scheduler/pager.c',
-  'scheduler/plain.c',
-  'scheduler/plain_placement.c',
-  'scheduler/policies.c',
-  'scheduler/protection.c',
-  'scheduler/recall.c',
-  'scheduler/scheduler.c',
-  'scheduler/tier.c',
-  'scheduler/tier_flush.c',
-  'scheduler/tier_slots.c',
-  'scheduler/upload.c',
+  'work/ledger.c',
 ) + policy_sources
 private_include = include_directories('.', '../policies')
 dependencies = [threads, dl, libraries]
@@ -55,7 +38,9 @@ dependencies = [threads, dl, libraries]
 subdir('backend')
 subdir('heap')
 subdir('host')
+subdir('pager')
 subdir('policy')
+subdir('space')
 subdir('store')
 subdir('trace')
 

@@ -3,7 +3,7 @@
 test_dependencies = [ferry_internal, cmocka, kernel_runtime]
 libtest_support = static_library('test-support',
   'support/child.c', 'support/fixture.c', 'support/harness.c',
-  'support/workload.c',
+  'support/stepped.c', 'support/workload.c',
   kernels.process('support/access_kernels.c', 'support/kernels.c'),
   include_directories: 'support',
   dependencies: test_dependencies,
@@ -11,7 +11,7 @@ libtest_support = static_library('test-support',
 test_support = declare_dependency(link_with: libtest_support, dependencies: test_dependencies)
 
 # These need no device.
-foreach name : ['doorbell', 'prefetch_policies', 'scheduler', 'sizes']
+foreach name : ['doorbell', 'frames', 'ledger', 'pager', 'plain_work', 'prefetch_policies', 'sizes']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: test_support),
     suite: 'unit')
 endforeach

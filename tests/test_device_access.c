@@ -201,6 +201,40 @@ CASE(the_device_gives_no_more_than_the_budget)
     fail_msg("that does not match a budget of %zu", budget);
 }
 
+/* The freed blocks lie below live ones. If `hold_up`, earlier work still keeps their memory. */
+static void use_after_free(bool hold_up)
+{
+    start_runtime(8, BLOCK);
+    struct gate *gate = new_gate();
+    const struct array freed = array_at(ferry_malloc(BLOCK), BLOCK);
+    const struct array live = new_array(2);
+    gpu_fill(freed, 1, NULL);
+    gpu_fill(live, 1, NULL);
+    assert_ok(ferry_sync());
+    if (hold_up)
+        hold_at_gate(gate, NULL);
+
+    gpu_update(freed, NULL);
+    assert_ok(ferry_free(freed.words));
+    if (!hold_up)
+        assert_ok(ferry_sync());
+    gpu_update(freed, NULL);
+    __atomic_store_n(&gate->open, 1, __ATOMIC_SEQ_CST);
+    assert_fails(ferry_sync(), EFAULT, "not allocated");
+    assert_ok(ferry_sync());
+    assert_true(gpu_sees(live, 1, 0));
+}
+
+CASE(freed_memory_between_live_allocations_fails_the_sync)
+{
+    use_after_free(false);
+}
+
+CASE(so_does_freed_memory_that_earlier_work_still_keeps)
+{
+    use_after_free(true);
+}
+
 CASE(an_unallocated_address_fails_the_sync_and_loses_nothing)
 {
     start_runtime(8, BLOCK);
@@ -228,6 +262,8 @@ int main(void)
         RUNTIME_TEST(one_kernel_walks_far_more_than_the_budget),
         RUNTIME_TEST(the_device_gives_no_more_than_the_budget),
         RUNTIME_TEST(an_unallocated_address_fails_the_sync_and_loses_nothing),
+        RUNTIME_TEST(freed_memory_between_live_allocations_fails_the_sync),
+        RUNTIME_TEST(so_does_freed_memory_that_earlier_work_still_keeps),
     };
     return RUN_RUNTIME_TESTS(tests);
 }

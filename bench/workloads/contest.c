@@ -18,11 +18,12 @@ void add_contender(struct contender *contenders, size_t *count, const char *sett
 
 size_t list_contenders(struct contender contenders[MOST_CONTENDERS])
 {
-    static const char *const settings[POLICY_KINDS] = {"evict", "prefetch", "place"};
+    static const char *const settings[] = {"evict", "prefetch", "place"};
     size_t count = 0;
     contenders[count++] = (struct contender){.name = "default"};
     contenders[count++] = (struct contender){.name = "zero-copy", .memory = ZERO_COPY};
-    for (int kind = 0; kind < POLICY_KINDS; kind++)
+    /* The workloads make no plain launches. */
+    for (int kind = 0; kind < FERRY_POLICY_PLAIN; kind++)
         for (const ferry_policy *const *policy = policy_list(kind); *policy; policy++)
             if (strcmp((*policy)->name, "default") != 0)
                 add_contender(contenders, &count, settings[kind], (*policy)->name);

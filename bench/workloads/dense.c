@@ -47,7 +47,7 @@ static void plan_stencil(struct problem *problem)
         plan_array(problem, grid, (size_t)problem->items * TILE_WORDS, initial_noise, true);
 }
 
-static void run_stencil(struct job *job, struct work work)
+static void run_stencil(struct job *job, struct workload_args work)
 {
     job_launch(job, &relax, &work);
 }
@@ -166,7 +166,7 @@ static void plan_matmul(struct problem *problem)
     plan_array(problem, PRODUCT, words, initial_zero, true);
 }
 
-static void run_matmul(struct job *job, struct work work)
+static void run_matmul(struct job *job, struct workload_args work)
 {
     job_launch(job, &multiply, &work);
 }

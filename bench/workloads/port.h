@@ -18,7 +18,7 @@ struct port {
 };
 
 #define WORKLOAD_TWIN(name, body, is_checked)                                                      \
-    FERRY_KERNEL(name, struct work, view, args)                                                    \
+    FERRY_KERNEL(name, struct workload_args, view, args)                                           \
     {                                                                                              \
         const struct port port = {view, is_checked, args.stopped, args.signals, args.listener};    \
         const uint32_t sum = body(port, args);                                                     \
@@ -28,11 +28,11 @@ struct port {
 
 /* Defines the twins `name`. The body sees `port` and `work`, and returns its thread's sum. */
 #define WORKLOAD_KERNEL(name)                                                                      \
-    FERRY_FUNCTION uint32_t name##_work(struct port port, struct work work);                       \
+    FERRY_FUNCTION uint32_t name##_work(struct port port, struct workload_args work);              \
     WORKLOAD_TWIN(name##_checked, name##_work, true)                                               \
     WORKLOAD_TWIN(name##_raw, name##_work, false)                                                  \
     static const struct twins name = {&name##_checked, &name##_raw};                               \
-    FERRY_FUNCTION uint32_t name##_work(struct port port, struct work work)
+    FERRY_FUNCTION uint32_t name##_work(struct port port, struct workload_args work)
 
 /* ---- Numbers ---- */
 

@@ -160,7 +160,7 @@ struct problem problem_make(const struct workload *workload, size_t size, size_t
 
 /* ---- Passes ---- */
 
-void job_launch(struct job *job, const struct twins *kernel, const struct work *work)
+void job_launch(struct job *job, const struct twins *kernel, const struct workload_args *work)
 {
     job->launch(job, kernel, work);
 }

@@ -18,9 +18,9 @@ uint32_t problem_checksum(const struct problem *problem, uint32_t *const *arrays
 
 /* What runs a problem's launches. It is the first member of something larger. */
 struct job {
-    void (*launch)(struct job *job, const struct twins *kernel, const struct work *work);
+    void (*launch)(struct job *job, const struct twins *kernel, const struct workload_args *work);
     void (*wait)(struct job *job);
-    struct work work;
+    struct workload_args work;
 };
 
 /* Returns once the pass has ended. */

@@ -62,7 +62,7 @@ static void note_access(struct listener *listener, const void *ptr, ferry_access
                  NULL);
 }
 
-static void launch(struct job *job, const struct twins *kernel, const struct work *work)
+static void launch(struct job *job, const struct twins *kernel, const struct workload_args *work)
 {
     struct recorder *recorder = (struct recorder *)job;
     recorder->launch++;
@@ -155,7 +155,7 @@ uint64_t count_misses(const char *path, const char *policy)
         check(policy_choose(FERRY_POLICY_EVICT, policy, &evict));
 
     struct source source;
-    struct simulator_counts counts;
+    struct device_counts counts;
     check(source_open(&source, path, RECORDED_BLOCK, false));
     if (source.truncated)
         die("a workload's trace was cut short");

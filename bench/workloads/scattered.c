@@ -50,7 +50,7 @@ static void plan_skewed(struct problem *problem)
     problem->width = (uint32_t)(problem->block_size / sizeof(uint32_t) / LINE_WORDS);
 }
 
-static void run_random(struct job *job, struct work work)
+static void run_random(struct job *job, struct workload_args work)
 {
     job_launch(job, &read_lines, &work);
 }
@@ -102,7 +102,8 @@ enum {
 };
 
 /* The table is at most half full. A record that found no slot would show in the answer. */
-FERRY_FUNCTION void add_to_key(struct port port, struct work work, uint32_t key, uint32_t value)
+FERRY_FUNCTION void add_to_key(struct port port, struct workload_args work, uint32_t key,
+                               uint32_t value)
 {
     uint32_t slot = scale_below(noise(key), work.width);
     for (unsigned probes = 0; probes < MOST_PROBES; probes++) {
@@ -168,7 +169,7 @@ static void plan_aggregate(struct problem *problem)
     plan_array(problem, TABLE, (size_t)table_tiles * TILE_WORDS, initial_zero, true);
 }
 
-static void run_aggregate(struct job *job, struct work work)
+static void run_aggregate(struct job *job, struct workload_args work)
 {
     job_launch(job, &map_records, &work);
     job_launch(job, &reduce_and_clear, &work);

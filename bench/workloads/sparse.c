@@ -22,7 +22,7 @@ enum {
 };
 
 /* One bit for each of the GROUP vertices from `first` that is at this level. */
-FERRY_FUNCTION uint32_t frontier_among(struct port port, struct work work, uint32_t first,
+FERRY_FUNCTION uint32_t frontier_among(struct port port, struct workload_args work, uint32_t first,
                                        uint32_t last)
 {
     uint32_t frontier = 0;
@@ -33,7 +33,7 @@ FERRY_FUNCTION uint32_t frontier_among(struct port port, struct work work, uint3
 }
 
 /* Follows those of a vertex's edges that are in the open tile, which starts with edge `base`. */
-FERRY_FUNCTION bool visit_neighbours(struct port port, struct work work, uint32_t vertex,
+FERRY_FUNCTION bool visit_neighbours(struct port port, struct workload_args work, uint32_t vertex,
                                      const uint32_t *tile, uint32_t base)
 {
     const uint32_t begin = load(port, &work.arrays[FIRST_EDGES][vertex]);
@@ -129,7 +129,7 @@ static void plan_bfs(struct problem *problem)
     plan_array(problem, LEVELS, problem->width, initial_level, false);
 }
 
-static void run_bfs(struct job *job, struct work work)
+static void run_bfs(struct job *job, struct workload_args work)
 {
     for (work.step = 1; work.step <= work.width; work.step++) {
         job_launch(job, &expand_frontier, &work);
@@ -224,7 +224,7 @@ static void plan_spmv(struct problem *problem)
     plan_array(problem, VECTORS + 1, problem->width, initial_zero, true);
 }
 
-static void run_spmv(struct job *job, struct work work)
+static void run_spmv(struct job *job, struct workload_args work)
 {
     job_launch(job, &multiply_sparse, &work);
 }

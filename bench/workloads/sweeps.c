@@ -35,7 +35,7 @@ static void plan_strided(struct problem *problem)
     plan_tiles(problem, STRIDE, false);
 }
 
-static void run_read(struct job *job, struct work work)
+static void run_read(struct job *job, struct workload_args work)
 {
     job_launch(job, &read_tiles, &work);
 }
@@ -72,7 +72,7 @@ static void plan_update(struct problem *problem)
     plan_tiles(problem, 1, true);
 }
 
-static void run_update(struct job *job, struct work work)
+static void run_update(struct job *job, struct workload_args work)
 {
     job_launch(job, &update_tiles, &work);
 }
@@ -165,7 +165,7 @@ static void plan_training(struct problem *problem)
     plan_array(problem, GRADIENT, layer, initial_zero, true);
 }
 
-static void run_training(struct job *job, struct work work)
+static void run_training(struct job *job, struct workload_args work)
 {
     for (work.step = 0; work.step < LAYERS; work.step++)
         job_launch(job, &forward, &work);

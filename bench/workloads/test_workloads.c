@@ -65,7 +65,7 @@ CASE(a_misplaced_block_gives_a_wrong_answer)
 }
 
 /* Only the flag ends this. */
-static void search_for_ever(struct job *job, struct work work)
+static void search_for_ever(struct job *job, struct workload_args work)
 {
     while (!__atomic_load_n(&work.signals->stop, __ATOMIC_SEQ_CST))
         workload_bfs.run_pass(job, work);
@@ -82,7 +82,7 @@ CASE(a_late_run_is_stopped_and_the_next_is_sound)
 
 static struct problem to_stop;
 
-static void run_pass_stopped(struct job *job, struct work work)
+static void run_pass_stopped(struct job *job, struct workload_args work)
 {
     __atomic_store_n(&work.signals->stop, 1, __ATOMIC_SEQ_CST);
     to_stop.workload->run_pass(job, work);

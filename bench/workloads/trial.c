@@ -14,7 +14,7 @@ struct device_job {
 
 /* ---- Launches ---- */
 
-static void launch(struct job *job, const struct twins *kernel, const struct work *work)
+static void launch(struct job *job, const struct twins *kernel, const struct workload_args *work)
 {
     const struct device_job *run = (struct device_job *)job;
     if (run->memory == MANAGED)
@@ -37,7 +37,7 @@ static void wait_for_launches(struct job *job)
 static void allocate(struct device_job *run)
 {
     struct backend *backend = run->bench->backend;
-    struct work *work = &run->job.work;
+    struct workload_args *work = &run->job.work;
     work->sums = run->bench->sums;
     check(backend->ops->allocate_device(backend, sizeof *work->stopped, (void **)&work->stopped));
     check(backend->ops->allocate_mapped(backend, sizeof *work->signals, (void **)&work->signals));
@@ -53,7 +53,7 @@ static void allocate(struct device_job *run)
 static void release(const struct device_job *run)
 {
     struct backend *backend = run->bench->backend;
-    const struct work *work = &run->job.work;
+    const struct workload_args *work = &run->job.work;
     for (int array = 0; array < MOST_ARRAYS && work->arrays[array]; array++) {
         if (run->memory == MANAGED)
             check(ferry_free(work->arrays[array]));

@@ -28,7 +28,7 @@ struct listener {
     void (*access)(struct listener *listener, const void *ptr, ferry_access access);
 };
 
-struct work {
+struct workload_args {
     uint32_t *arrays[MOST_ARRAYS];
     uint32_t items; /* a warp takes one at a time */
     uint32_t width; /* each workload has its own meaning for these two */
@@ -72,7 +72,7 @@ struct workload {
     /* Sets the items, the width and the arrays, which together take about problem->size bytes. */
     void (*plan)(struct problem *problem);
     /* work.step is the number of the pass. */
-    void (*run_pass)(struct job *job, struct work work);
+    void (*run_pass)(struct job *job, struct workload_args work);
     /* Does all passes in plain C, with no kernel's code, and returns the total of work.sums. */
     uint32_t (*solve)(const struct problem *problem, uint32_t *const *arrays);
     unsigned traits;
@@ -98,7 +98,7 @@ uint32_t *allocate_words(size_t words);
 typedef uint32_t part_function(const void *context, size_t first, size_t end);
 uint32_t sum_in_parts(size_t count, part_function *function, const void *context);
 
-void job_launch(struct job *job, const struct twins *kernel, const struct work *work);
+void job_launch(struct job *job, const struct twins *kernel, const struct workload_args *work);
 /* Waits for the launches so far, and takes their signal. */
 bool job_made_progress(struct job *job);
 

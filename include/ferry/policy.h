@@ -53,6 +53,7 @@ typedef enum ferry_cause {
 /* The flags of an event. */
 #define FERRY_EVENT_WRITE 1U     /* it was a write; a miss may not say so unless counts are on */
 #define FERRY_EVENT_FIRST_USE 2U /* the hit is the use that the block was admitted for */
+#define FERRY_EVENT_HELD_UP 4U   /* the CPU has to wait for plain work to end */
 
 typedef struct ferry_event {
     ferry_event_kind kind;
@@ -68,7 +69,8 @@ typedef struct ferry_launch_info {
     uint64_t identity;              /* equal for launches of one kernel on the same allocations */
     const ferry_block *allocations; /* the first block of each that its arguments name */
     size_t allocation_count;
-    bool plain; /* it will report no misses or hits */
+    bool plain;        /* it will report no misses or hits */
+    bool may_need_all; /* for place_plain: its arguments are unknown, or host memory is short */
 } ferry_launch_info;
 
 #define FERRY_SECTORS 32U
@@ -86,7 +88,7 @@ struct ferry_pager {
     size_t struct_size;
     size_t block_size;
     uint32_t blocks; /* every block number is below this; calloc an array and touch what is used */
-    uint32_t frames;
+    uint32_t frames; /* it changes only for a policy that has `resize` */
     uint32_t transit_frames; /* how many frames a stream of misses needs to keep the link busy */
 
     /* True also for a block that is on its way to the device. */
@@ -116,12 +118,26 @@ struct ferry_pager {
     void (*keep_free)(const ferry_pager *pager, uint32_t frames);
     /* Moves in at most this many blocks at a time, while other warps wait. 0 lifts the limit. */
     void (*limit_faults)(const ferry_pager *pager, uint32_t blocks);
+
+    /* These three act only within place_plain. */
+
+    /* Gives a block a frame, unless advice keeps it on the host. False if no frame is to spare. */
+    bool (*give_frame)(const ferry_pager *pager, ferry_block block);
+    /* Evicts a block, which makes one more frame to spare. False if it has none, or must keep it.
+     */
+    bool (*take_frame)(const ferry_pager *pager, ferry_block block);
+    /*
+     * The first block from `from` on that the launch may reach, and that is new or has moved since
+     * the last plain launch. FERRY_NO_BLOCK if there is none.
+     */
+    ferry_block (*next_changed)(const ferry_pager *pager, ferry_block from);
 };
 
 typedef enum ferry_policy_kind {
     FERRY_POLICY_EVICT = 0,
     FERRY_POLICY_PREFETCH = 1,
     FERRY_POLICY_PLACE = 2,
+    FERRY_POLICY_PLAIN = 3, /* placement for plain launches */
 } ferry_policy_kind;
 
 typedef enum ferry_placement {
@@ -171,6 +187,14 @@ typedef struct ferry_policy {
     ferry_placement (*place)(void *state, const ferry_event *miss);
     /* Placement: the same for a block that is to be fetched ahead of running kernels. */
     ferry_placement (*place_ahead)(void *state, ferry_block block);
+
+    /* Plain: chooses what gets frames. A launch that finds nothing to change may skip this call. */
+    void (*place_plain)(void *state, const ferry_launch_info *launch);
+    /*
+     * The pager's `frames` has changed. A policy without this is made afresh instead, and then
+     * hears of each allocation and each admitted block.
+     */
+    void (*resize)(void *state);
 } ferry_policy;
 
 /* What a shared object exports, as `ferry_policy_plugin`, to be chosen by its path. */

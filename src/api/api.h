@@ -7,6 +7,10 @@
 
 /* Starts the runtime if it is not up. */
 int api_runtime(struct runtime **runtime);
+/* NULL if it is not. */
+struct runtime *api_running(void);
+/* Once it is up. */
+void api_admit_early_host_functions(struct runtime *runtime);
 
 /* `call` is the public function's name, for the message. */
 int api_check_device(const char *call, int device);

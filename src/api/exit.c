@@ -73,17 +73,17 @@ static void announce_wait(struct runtime *runtime)
 /* Launches that other threads make meanwhile neither count as progress nor are waited for. */
 static bool await_kernels(struct runtime *runtime, uint64_t limit)
 {
-    const struct moment submitted = runtime_submitted(runtime);
+    const uint64_t begun = runtime->ledger.begun;
     uint64_t last_end = os_now();
     uint64_t announcement = last_end + EXIT_GRACE_NS;
     for (uint64_t ended = 0;; os_sleep(MILLISECOND)) {
-        const struct moment finished = runtime_finished(runtime);
+        const uint64_t finished = runtime->ledger.finished;
         const uint64_t now = os_now();
-        if (moment_has_come(submitted, finished))
+        if (finished >= begun)
             return true;
-        if (ended < MIN(finished.launches, submitted.launches))
+        if (ended < finished)
             last_end = now;
-        ended = finished.launches;
+        ended = finished;
         if (now - last_end >= limit)
             return false;
         if (now >= announcement) {

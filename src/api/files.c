@@ -26,9 +26,9 @@ static int write_out(struct runtime *runtime, struct block_range blocks, uint64_
     sigset_t signals;
     int failure = 0;
     runtime_lock(runtime, &signals);
-    for (int error; (error = tier_flush(&runtime->scheduler, &flush));) {
+    for (int error; (error = pager_flush(runtime->pager, &flush));) {
         /* The disk is waited for however slow it is. */
-        if (runtime->scheduler.tier.moving)
+        if (runtime->space.tier.moving)
             patience.since = 0;
         if (error == -EAGAIN && runtime_wait_for_copies(runtime, &patience, &signals))
             continue;
@@ -78,7 +78,7 @@ int ferry_flush(const void *ptr, size_t size)
     if (mapped.mode != FERRY_FILE_SHARED)
         return 0;
 
-    stream_wait(runtime, NULL);
+    stream_wait_for_all_work(runtime);
     error = write_out(runtime, blocks, FOREVER);
     return error ? error : store_sync(mapped.file);
 }
@@ -93,7 +93,7 @@ int files_prepare_free(struct runtime *runtime, const void *ptr)
     if (mapped.mode != FERRY_FILE_SHARED || mapped.first * block_size != offset ||
         mapping_from(runtime, mapped.first).file != mapped.file)
         return 0;
-    stream_wait(runtime, NULL);
+    stream_wait_for_all_work(runtime);
     return write_out(runtime, (struct block_range){mapped.first, mapped.end}, FOREVER);
 }
 

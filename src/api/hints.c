@@ -19,18 +19,18 @@ static int from_advice_location(const struct runtime *runtime, uint8_t location)
 static void trace_hint(const struct range *range, unsigned hint, int value)
 {
     struct runtime *runtime = range->runtime;
-    if (!runtime->trace)
+    if (!runtime->space.journal.trace)
         return;
     const struct block_range blocks = runtime_blocks_around(runtime, range->offset, range->size);
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    scheduler_trace(&runtime->scheduler,
-                    (struct trace_record){.kind = TRACE_HINT,
-                                          .cause = (uint8_t)hint,
-                                          .block = blocks.first,
-                                          .count = blocks.end - blocks.first,
-                                          .value = (uint64_t)(int64_t)value},
-                    NULL);
+    journal_write(&runtime->space.journal,
+                  (struct trace_record){.kind = TRACE_HINT,
+                                        .cause = (uint8_t)hint,
+                                        .block = blocks.first,
+                                        .count = blocks.end - blocks.first,
+                                        .value = (uint64_t)(int64_t)value},
+                  NULL);
     runtime_unlock(runtime, &signals);
 }
 
@@ -39,7 +39,7 @@ static int advise_bytes(struct runtime *runtime, size_t start, size_t end, enum 
 {
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    const int error = scheduler_advise(&runtime->scheduler, start, end, field, value);
+    const int error = pager_advise(runtime->pager, start, end, field, value);
     runtime_unlock(runtime, &signals);
     return error;
 }
@@ -51,19 +51,19 @@ static int advise_pages(const struct range *range, enum advice_field field, uint
                         round_up(range->offset + range->size, page), field, value);
 }
 
-/* With submit_lock: has the host act on the work when the stream gets this far. */
-static int submit_work(struct runtime *runtime, ferry_stream *stream, const struct work *model)
+/* With submit_lock: has the host act on the hint when the stream gets this far. */
+static int submit_hint(struct runtime *runtime, ferry_stream *stream, const struct hint *model)
 {
-    struct work *work = malloc(sizeof *work);
-    if (!work)
+    struct hint *hint = malloc(sizeof *hint);
+    if (!hint)
         return error_no_memory();
-    *work = *model;
+    *hint = *model;
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    if (work->kind == WORK_DISCARD)
-        work->discard.ticket = scheduler_announce_discard(
-            &runtime->scheduler, work->discard.blocks.first, work->discard.blocks.end);
-    stream_add_work(runtime, stream, work);
+    if (hint->is_discard)
+        hint->discard.ticket = pager_announce_discard(runtime->pager, hint->discard.blocks.first,
+                                                      hint->discard.blocks.end);
+    stream_add_hint(stream, hint);
     runtime_unlock(runtime, &signals);
     return stream_mark(runtime, stream);
 }
@@ -87,8 +87,7 @@ int ferry_prefetch(const void *ptr, size_t size, int location, ferry_stream *str
     trace_hint(&range, TRACE_HINT_PREFETCH, location);
     const struct block_range blocks = runtime_blocks_around(runtime, range.offset, size);
     const struct prefetch prefetch = {blocks.first, blocks.first, blocks.end, to_device};
-    error =
-        submit_work(runtime, stream, &(struct work){.kind = WORK_PREFETCH, .prefetch = prefetch});
+    error = submit_hint(runtime, stream, &(struct hint){.prefetch = prefetch});
     launch_unlock(stream, &signals);
     return error;
 }
@@ -121,8 +120,8 @@ int ferry_discard(void *ptr, size_t size, ferry_stream *stream)
     error =
         launch_kernel(range.runtime, stream, &builtin_discard, blocks.end - blocks.first, &blocks);
     if (!error)
-        error = submit_work(range.runtime, stream,
-                            &(struct work){.kind = WORK_DISCARD, .discard.blocks = blocks});
+        error = submit_hint(range.runtime, stream,
+                            &(struct hint){.is_discard = true, .discard.blocks = blocks});
     launch_unlock(stream, &signals);
     return error;
 }
@@ -189,8 +188,7 @@ static size_t count_device_bytes(const struct range *range)
     size_t bytes = 0;
     for (size_t offset = range->offset, next; offset < end; offset = next) {
         next = MIN(end, round_down(offset, block_size) + block_size);
-        if (scheduler_has_device_copy(&range->runtime->scheduler,
-                                      (ferry_block)(offset / block_size)))
+        if (pager_has_device_copy(range->runtime->pager, (ferry_block)(offset / block_size)))
             bytes += next - offset;
     }
     return bytes;
@@ -207,7 +205,7 @@ int ferry_query(const void *ptr, size_t size, ferry_range_info *info, size_t inf
     sigset_t signals;
     runtime_lock(range.runtime, &signals);
     const struct advice advice =
-        advice_common(&range.runtime->scheduler.advice, range.offset, range.offset + size);
+        advice_common(&range.runtime->space.advice, range.offset, range.offset + size);
     const size_t device_bytes = count_device_bytes(&range);
     runtime_unlock(range.runtime, &signals);
 

@@ -7,12 +7,12 @@
 #include <errno.h>
 
 /* Asks for all the blocks, so that they move together. Leaves out the ones already granted. */
-static enum cpu_answer request_blocks(struct scheduler *s, struct block_range *left,
+static enum cpu_answer request_blocks(struct pager *pager, struct block_range *left,
                                       ferry_access access)
 {
     enum cpu_answer overall = CPU_GRANTED;
     for (ferry_block id = left->first; id < MIN(left->end, left->first + 1024); id++) {
-        const enum cpu_answer answer = scheduler_cpu_request(s, id, access);
+        const enum cpu_answer answer = pager_cpu_request(pager, id, access);
         overall = MAX(overall, answer);
         left->first += overall == CPU_GRANTED;
     }
@@ -24,21 +24,21 @@ static int hold(struct runtime *runtime, struct block_range blocks, ferry_access
                 sigset_t *signals)
 {
     static const char call[] = "ferry_host_acquire";
-    struct scheduler *s = &runtime->scheduler;
-    if (!scheduler_hold(s, blocks.first, blocks.end))
+    struct space *space = &runtime->space;
+    if (!space_hold(space, blocks.first, blocks.end))
         return error_set(ENOMEM, "%s: at most %s can be held at once (FERRY_HOST_BUDGET)", call,
-                         size_format(tier_hold_limit(s) * s->config.block_size).text);
+                         size_format(tier_hold_limit(space) * space->block_size).text);
     struct block_range left = blocks;
     enum cpu_answer answer;
     const struct waiter waiter = fault_waiter();
-    while ((answer = request_blocks(s, &left, access)) == CPU_PENDING &&
+    while ((answer = request_blocks(runtime->pager, &left, access)) == CPU_PENDING &&
            !service_is_deadlocked(runtime, &waiter))
         runtime_wait(runtime, signals);
     if (answer == CPU_GRANTED)
         return 0;
     if (answer == CPU_NOT_ALLOCATED)
         return error_set(EIO, "%s: the range was freed", call);
-    scheduler_unhold(s, blocks.first, blocks.end);
+    (void)space_release(space, blocks.first, blocks.end);
     if (answer == CPU_PENDING)
         return error_set(EDEADLK,
                          "%s: the range is held by a launch that this thread has not ended, or "
@@ -47,7 +47,7 @@ static int hold(struct runtime *runtime, struct block_range blocks, ferry_access
     if (answer == CPU_READ_ONLY)
         return error_set(EACCES, "%s: the range is a file that is mapped read-only", call);
     return error_set(EIO, "%s: the range cannot be brought to the host%s%s", call,
-                     *s->tier.failure ? ": " : "", s->tier.failure);
+                     *space->tier.failure ? ": " : "", space->tier.failure);
 }
 
 int ferry_host_acquire(const void *ptr, size_t size, ferry_access access)
@@ -77,15 +77,10 @@ int ferry_host_release(const void *ptr, size_t size)
     if (error || !size)
         return error;
 
-    struct scheduler *s = &range.runtime->scheduler;
     const struct block_range blocks = runtime_blocks_around(range.runtime, range.offset, size);
-    bool held = true;
     sigset_t signals;
     runtime_lock(range.runtime, &signals);
-    for (ferry_block id = blocks.first; id < blocks.end; id++)
-        held &= s->directory.blocks[id].holds > 0;
-    if (held)
-        scheduler_unhold(s, blocks.first, blocks.end);
+    const bool held = space_release(&range.runtime->space, blocks.first, blocks.end);
     runtime_unlock(range.runtime, &signals);
     return held ? 0 : error_set(EINVAL, "%s: the range is not held", __func__);
 }

@@ -12,7 +12,7 @@ int ferry_set_label(const void *ptr, const char *label)
         return error_set(EINVAL, "%s: the label is NULL", __func__);
     struct range range;
     const int error = api_find_range(__func__, ptr, 0, &range);
-    if (error || !range.runtime->trace)
+    if (error || !range.runtime->space.journal.trace)
         return error;
 
     /* The label may be in managed memory, which cannot be read under the lock. */
@@ -27,7 +27,7 @@ int ferry_set_label(const void *ptr, const char *label)
     };
     sigset_t signals;
     runtime_lock(range.runtime, &signals);
-    scheduler_trace(&range.runtime->scheduler, record, text);
+    journal_write(&range.runtime->space.journal, record, text);
     runtime_unlock(range.runtime, &signals);
     return 0;
 }

@@ -57,7 +57,7 @@ static void settle_at_exit(void)
         return;
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    while ((stream_any_has_work(runtime) || scheduler_has_work(&runtime->scheduler)) &&
+    while ((stream_any_has_work(runtime) || pager_has_work(runtime->pager)) &&
            os_now() - start < EXIT_GRACE_NS)
         runtime_wait(runtime, &signals);
     runtime_unlock(runtime, &signals);
@@ -104,13 +104,19 @@ static int start(void)
         return error;
     last_thread_enable();
     core_watch((struct core_arena){runtime->arena.base, runtime->settings.block_size,
-                                   &runtime->scheduler.directory.end});
+                                   &runtime->space.end});
     /* Registered after the driver's own handlers, so as to run before them. */
     if (!has_started_before)
         (void)atexit(settle_at_exit);
     has_started_before = true;
     current = runtime;
+    api_admit_early_host_functions(runtime);
     return 0;
+}
+
+struct runtime *api_running(void)
+{
+    return current;
 }
 
 int api_runtime(struct runtime **runtime)
@@ -159,7 +165,7 @@ int ferry_shutdown(void)
     pthread_mutex_lock(&starting);
     struct runtime *runtime = current;
     if (runtime) {
-        stream_wait(runtime, NULL);
+        stream_wait_for_all_work(runtime);
         error = stream_take_failure(runtime);
         const int write_error = files_write_back(runtime, FOREVER);
         error = write_error ? write_error : error;

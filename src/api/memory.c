@@ -23,15 +23,13 @@ int api_allocate(struct runtime *runtime, size_t size, size_t alignment, unsigne
     for (uint64_t deadline = 0;;) {
         struct heap *heap = &runtime->heap;
         pthread_mutex_lock(&runtime->heap_lock);
-        heap_reap(heap, runtime_finished(runtime));
-        /* A kernel that is older than the pool would take a file for ordinary memory. */
-        if (file && runtime->launches_finished < runtime->pool.launches_before)
-            heap->floor = runtime->pool.blocks_before;
+        heap_reap(heap, runtime->ledger.finished);
+        heap->floor = file ? pool_floor(runtime) : 0;
         runtime->pool.adopting = file;
         const int error = heap_allocate(heap, size, alignment, flags, allocation);
         runtime->pool.adopting = NULL;
+        const bool room_is_coming = heap->freed || heap->delayed || heap->floor;
         heap->floor = 0;
-        const bool room_is_coming = heap->freed || heap->delayed;
         pthread_mutex_unlock(&runtime->heap_lock);
         if (!error || !room_is_coming || (deadline && os_now() > deadline))
             return error;
@@ -122,25 +120,12 @@ static void forget_small_object_advice(struct runtime *runtime, const struct all
 {
     const size_t page = os_page_size();
     const size_t end = object->offset + object->size;
-    struct advice_map *advice = &runtime->scheduler.advice;
+    struct advice_map *advice = &runtime->space.advice;
     sigset_t signals;
     runtime_lock(runtime, &signals);
     advice_set(advice, round_up(object->offset, page), round_down(end, page), ADVICE_FIELDS, 0);
     advice_set(advice, object->offset, end, ADVICE_ATTACHMENT, 0);
     runtime_unlock(runtime, &signals);
-}
-
-/* With the heap's lock. Nobody looks for the end of plain work, or makes it come, unless asked. */
-static void ask_for_episode_end(struct runtime *runtime)
-{
-    if (runtime->heap.delayed_bytes > runtime->settings.budget / 8) {
-        struct plain *plain = &runtime->scheduler.plain;
-        sigset_t signals;
-        runtime_lock(runtime, &signals);
-        plain->holds_garbage = plain->running;
-        runtime_unlock(runtime, &signals);
-    }
-    service_wake();
 }
 
 __attribute__((noinline)) static int free_to_heap(const char *call, void *ptr)
@@ -153,33 +138,28 @@ __attribute__((noinline)) static int free_to_heap(const char *call, void *ptr)
         return error;
 
     pthread_mutex_lock(&runtime->heap_lock);
-    const struct moment submitted = runtime_submitted(runtime);
-    const struct moment finished = runtime_finished(runtime);
+    const uint64_t begun = runtime->ledger.begun;
+    const uint64_t finished = runtime->ledger.finished;
     error = find_start(call, runtime, ptr, &allocation);
     if (!error && allocation.shared && runtime->has_advice)
         forget_small_object_advice(runtime, &allocation);
     if (!error)
-        error = heap_free(&runtime->heap, &allocation,
-                          moment_has_come(submitted, finished) ? NULL : &submitted);
+        error = heap_free(&runtime->heap, &allocation, begun > finished ? begun : 0);
     heap_reap(&runtime->heap, finished);
-    if (submitted.episodes > finished.episodes)
-        ask_for_episode_end(runtime);
+    /* Nobody looks for the end of plain work unless asked. */
+    if (runtime->heap.delayed)
+        service_wake();
     pthread_mutex_unlock(&runtime->heap_lock);
     return error;
-}
-
-static bool has_no_work_in_flight(const struct runtime *runtime)
-{
-    const struct moment submitted = runtime_submitted(runtime);
-    return moment_has_come(submitted, runtime_finished(runtime));
 }
 
 int ferry_free(void *ptr)
 {
     struct cache *cache = cache_enter();
     if (cache) {
+        const struct runtime *runtime = cache->view.context;
         const bool freed =
-            has_no_work_in_flight(cache->view.context) && cache_take_back(cache, (uintptr_t)ptr);
+            ledger_is_empty(&runtime->ledger) && cache_take_back(cache, (uintptr_t)ptr);
         cache_leave(cache);
         if (freed)
             return 0;
@@ -192,7 +172,7 @@ int ferry_free(void *ptr)
 /* An attachment is to a whole allocation, so it follows the end. */
 static void resize_attachment(struct runtime *runtime, const struct allocation *old, size_t size)
 {
-    struct advice_map *advice = &runtime->scheduler.advice;
+    struct advice_map *advice = &runtime->space.advice;
     sigset_t signals;
     runtime_lock(runtime, &signals);
     const struct advice first = advice_any(advice, old->offset, old->offset + 1);
@@ -206,7 +186,7 @@ static int resize_in_place(struct runtime *runtime, void *ptr, size_t size, stru
 {
     static const char call[] = "ferry_realloc";
     pthread_mutex_lock(&runtime->heap_lock);
-    heap_reap(&runtime->heap, runtime_finished(runtime));
+    heap_reap(&runtime->heap, runtime->ledger.finished);
     int error = find_start(call, runtime, ptr, old);
     if (!error && pool_has_file_at(runtime, old->offset))
         error = error_set(EINVAL, "%s: %p is a mapped file, which cannot be resized", call, ptr);
@@ -214,7 +194,7 @@ static int resize_in_place(struct runtime *runtime, void *ptr, size_t size, stru
         error = -EAGAIN;
     if (!error && !old->shared && runtime->has_advice)
         resize_attachment(runtime, old, size);
-    heap_reap(&runtime->heap, runtime_finished(runtime));
+    heap_reap(&runtime->heap, runtime->ledger.finished);
     pthread_mutex_unlock(&runtime->heap_lock);
     return error;
 }
@@ -223,8 +203,8 @@ static bool may_have_data(struct runtime *runtime, size_t offset)
 {
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    const bool has_data = scheduler_may_have_data(
-        &runtime->scheduler, (ferry_block)(offset / runtime->settings.block_size));
+    const bool has_data =
+        pager_may_have_data(runtime->pager, (ferry_block)(offset / runtime->settings.block_size));
     runtime_unlock(runtime, &signals);
     return has_data;
 }
@@ -276,7 +256,7 @@ void *ferry_realloc(void *ptr, size_t size)
     error = resize_in_place(runtime, ptr, size, &old);
     if (error == -EAGAIN) {
         /* What is in the way may be freed memory that only waits for kernels to end. */
-        stream_wait(runtime, NULL);
+        stream_wait_for_all_work(runtime);
         error = resize_in_place(runtime, ptr, size, &old);
     }
     if (error == -EAGAIN)

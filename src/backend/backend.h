@@ -7,8 +7,11 @@
 
 #include "backend/features.h"
 #include "base/os.h"
+#include "work/ledger.h"
 
 #include <ferry/detail/table.h>
+
+#include <assert.h>
 
 /* What Ferry pins at most without FEATURE_LARGE_PINNED. */
 #define SMALL_PIN_LIMIT (256 * MIB)
@@ -114,16 +117,29 @@ struct mapper {
     int (*map_host)(struct backend *backend, void *address, size_t size);
     int (*unmap_host)(struct backend *backend, void *address);
 
-    /* Notes that a CUDA stream has plain work. */
-    int (*mark)(struct backend *backend, void *stream);
-    /* Whether all the work noted so far has ended, or failed. */
-    int (*poll)(struct backend *backend, bool *finished);
+    /* These two are NULL for a device whose plain work has ended by the time that it is submitted.
+     */
+
+    /* Marks the work so far on a CUDA stream. If it had to wait for that instead, it sets neither.
+     */
+    int (*mark)(struct backend *backend, void *stream, struct timeline **timeline, uint64_t *mark);
+    /* Brings each of those timelines up to date, and sets *any if one moves. Failed work has ended.
+     */
+    int (*poll)(struct backend *backend, bool *any);
 };
 
 /* A budget larger than the free memory gives way to the default, which leaves the program some. */
 static inline size_t backend_budget_within_reach(const struct backend *backend, size_t budget)
 {
     return backend->free_bytes && budget > backend->free_bytes ? backend->default_budget : budget;
+}
+
+/* Set while the thread has the runtime's lock. Any call may wait for a kernel that needs that. */
+extern _Thread_local bool backend_is_off_limits __attribute__((tls_model("initial-exec")));
+
+static inline void backend_assert_unlocked(void)
+{
+    assert(!backend_is_off_limits && "invariant 10");
 }
 
 extern const struct backend_ops backend_cuda;

@@ -14,6 +14,7 @@
 CUcontext cuda_enter(const struct cuda_device *device)
 {
     CUcontext previous = NULL;
+    backend_assert_unlocked();
     cuda.cuCtxGetCurrent(&previous);
     if (previous != device->context)
         cuda.cuCtxSetCurrent(device->context);

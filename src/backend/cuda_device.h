@@ -24,7 +24,7 @@ struct cuda_device {
     CUmemGenericAllocationHandle *chunks; /* of mappable frames */
     size_t chunk_count;
     pthread_mutex_t marks_lock;
-    struct plain_mark *marks; /* only ever added to, at the front */
+    struct plain_stream *plain_streams; /* only ever added to, at the front */
 };
 
 static inline struct cuda_device *cuda_device_of(struct backend *backend)
@@ -66,8 +66,9 @@ void cuda_write_details(struct backend *backend, char *text, size_t size);
 CUmemAllocationProp cuda_frame_properties(const struct cuda_device *device, bool compressible);
 extern const struct mapper cuda_mapper;
 
-int cuda_mark_plain(struct backend *backend, void *stream);
-int cuda_poll_plain(struct backend *backend, bool *finished);
+int cuda_mark_plain(struct backend *backend, void *native, struct timeline **timeline,
+                    uint64_t *mark);
+int cuda_poll_plain(struct backend *backend, bool *any);
 /* The context must be current. */
 void cuda_destroy_plain_marks(struct cuda_device *device);
 

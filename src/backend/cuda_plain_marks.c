@@ -1,106 +1,138 @@
-/* Following plain work to its end, with one event for each stream. */
+/*
+ * Following plain work to its end. Each stream has two events, and every launch records the open
+ * one again, which needs no list. A poll closes the event that it asks about, and so sees progress
+ * even while launches keep coming.
+ */
 #include "backend/cuda_device.h"
 
 #include <stdlib.h>
 
-/* The latest plain work of one stream. Each new launch records the same event again. */
-struct plain_mark {
-    struct plain_mark *next;
-    CUevent event;
-    unsigned long long stream_id;
-    uint64_t recorded, passed; /* counts; when they are equal, any stream may take the mark */
+struct plain_stream {
+    struct timeline timeline;
+    struct plain_stream *next;
+    unsigned long long id;
+    CUevent events[2];
+    uint64_t marks[2]; /* the latest that each event stands for */
+    unsigned open;
     unsigned recording;
+    uint64_t marks_made; /* once all are passed, any stream may take this record over */
     bool foreign; /* in a context of the program's, which may be gone once the work has ended */
 };
 
-/* With marks_lock. */
-static struct plain_mark *find_mark(struct cuda_device *device, unsigned long long stream_id,
-                                    bool foreign)
+static struct plain_stream *add_stream(struct cuda_device *device, bool foreign)
 {
-    struct plain_mark *idle = NULL;
-    for (struct plain_mark *mark = device->marks; mark; mark = mark->next) {
-        if (mark->stream_id == stream_id)
-            return mark;
-        if (mark->passed == mark->recorded && !mark->recording && !mark->foreign && !foreign)
-            idle = mark;
+    struct plain_stream *stream = calloc(1, sizeof *stream);
+    if (!stream || cuda.cuEventCreate(&stream->events[0], CU_EVENT_DISABLE_TIMING) ||
+        cuda.cuEventCreate(&stream->events[1], CU_EVENT_DISABLE_TIMING)) {
+        if (stream && stream->events[0])
+            cuda.cuEventDestroy(stream->events[0]);
+        free(stream);
+        return NULL;
     }
-    if (!idle && (idle = calloc(1, sizeof *idle))) {
-        if (cuda.cuEventCreate(&idle->event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) {
-            free(idle);
-            return NULL;
-        }
-        idle->foreign = foreign;
-        idle->next = device->marks;
-        device->marks = idle;
+    stream->foreign = foreign;
+    stream->next = device->plain_streams;
+    return device->plain_streams = stream;
+}
+
+/* With marks_lock. */
+static struct plain_stream *find_stream(struct cuda_device *device, unsigned long long id,
+                                        bool foreign)
+{
+    struct plain_stream *idle = NULL;
+    for (struct plain_stream *stream = device->plain_streams; stream; stream = stream->next) {
+        if (stream->id == id)
+            return stream;
+        if (stream->timeline.marks_passed == stream->marks_made && !stream->recording &&
+            !stream->foreign && !foreign)
+            idle = stream;
     }
+    idle = idle ? idle : add_stream(device, foreign);
     if (idle)
-        idle->stream_id = stream_id;
+        idle->id = id;
     return idle;
 }
 
-int cuda_mark_plain(struct backend *backend, void *stream)
+int cuda_mark_plain(struct backend *backend, void *native, struct timeline **timeline,
+                    uint64_t *mark)
 {
     struct cuda_device *device = cuda_device_of(backend);
     /* In the caller's context, which decides what the default stream is. */
     CUcontext context = NULL;
+    backend_assert_unlocked();
     cuda.cuCtxGetCurrent(&context);
     if (!context)
         cuda_enter(device);
     /* By id, because a handle may be reused, or mean a different stream on each thread. */
     unsigned long long id;
-    CUresult result = cuda.cuStreamGetId(stream, &id);
+    CUresult result = cuda.cuStreamGetId(native, &id);
 
     pthread_mutex_lock(&device->marks_lock);
-    struct plain_mark *mark =
-        result ? NULL : find_mark(device, id, context && context != device->context);
-    if (mark) {
-        mark->recording++;
+    struct plain_stream *stream =
+        result ? NULL : find_stream(device, id, context && context != device->context);
+    if (stream) {
+        const unsigned open = stream->open;
+        stream->recording++;
         pthread_mutex_unlock(&device->marks_lock);
-        result = cuda.cuEventRecord(mark->event, stream);
+        result = cuda.cuEventRecord(stream->events[open], native);
         pthread_mutex_lock(&device->marks_lock);
-        mark->recording--;
-        mark->recorded++;
+        stream->recording--;
+        if (!result) {
+            *mark = stream->marks[open] = ++stream->marks_made;
+            *timeline = &stream->timeline;
+        }
     }
     pthread_mutex_unlock(&device->marks_lock);
 
     /* Waiting does a mark's job too. */
-    if (!mark || result)
-        result = cuda.cuStreamSynchronize(stream);
+    if (!stream || result)
+        result = cuda.cuStreamSynchronize(native);
     return cuda_check(result, "follow a plain launch");
 }
 
-int cuda_poll_plain(struct backend *backend, bool *finished)
+/* With marks_lock, which it drops meanwhile. Asks about the older event that is not passed yet. */
+static CUresult poll_event(struct cuda_device *device, struct plain_stream *stream)
+{
+    const bool closed_is_passed = stream->marks[!stream->open] <= stream->timeline.marks_passed;
+    const unsigned index = closed_is_passed ? stream->open : !stream->open;
+    const uint64_t mark = stream->marks[index];
+    /* Two threads' marks might be counted out of order if they were on different events. */
+    if (closed_is_passed && !stream->recording)
+        stream->open = !stream->open;
+    pthread_mutex_unlock(&device->marks_lock);
+    CUcontext previous = cuda_enter(device);
+    const CUresult result = cuda.cuEventQuery(stream->events[index]);
+    cuda_leave(device, previous);
+    pthread_mutex_lock(&device->marks_lock);
+    if (result != CUDA_ERROR_NOT_READY && mark > stream->timeline.marks_passed)
+        stream->timeline.marks_passed = mark;
+    return result;
+}
+
+int cuda_poll_plain(struct backend *backend, bool *any)
 {
     struct cuda_device *device = cuda_device_of(backend);
     CUresult failure = CUDA_SUCCESS;
-    CUcontext previous = cuda_enter(device);
-    *finished = true;
     pthread_mutex_lock(&device->marks_lock);
-    for (struct plain_mark *mark = device->marks; mark && *finished; mark = mark->next) {
-        const uint64_t recorded = mark->recorded;
-        if (mark->passed == recorded)
-            continue;
-        pthread_mutex_unlock(&device->marks_lock);
-        const CUresult result = cuda.cuEventQuery(mark->event);
-        pthread_mutex_lock(&device->marks_lock);
-        *finished = result != CUDA_ERROR_NOT_READY;
-        if (*finished) {
-            mark->passed = MAX(mark->passed, recorded);
+    for (struct plain_stream *stream = device->plain_streams; stream; stream = stream->next) {
+        for (int turn = 0; turn < 2 && stream->timeline.marks_passed < stream->marks_made; turn++) {
+            const CUresult result = poll_event(device, stream);
+            if (result == CUDA_ERROR_NOT_READY)
+                break;
+            *any = true;
             failure = result ? result : failure;
         }
     }
     pthread_mutex_unlock(&device->marks_lock);
-    cuda_leave(device, previous);
     return cuda_check(failure, "finish a plain launch");
 }
 
 void cuda_destroy_plain_marks(struct cuda_device *device)
 {
-    while (device->marks) {
-        struct plain_mark *mark = device->marks;
-        device->marks = mark->next;
-        if (!mark->foreign)
-            cuda.cuEventDestroy(mark->event);
-        free(mark);
+    while (device->plain_streams) {
+        struct plain_stream *stream = device->plain_streams;
+        device->plain_streams = stream->next;
+        for (size_t index = 0; !stream->foreign && index < LENGTH(stream->events); index++)
+            cuda.cuEventDestroy(stream->events[index]);
+        free(stream);
     }
 }

@@ -151,6 +151,7 @@ static void *run_queue(void *argument)
 
 static int submit(struct queue *queue, const struct task *header, const void *payload, size_t size)
 {
+    backend_assert_unlocked();
     struct task *task = aligned_alloc(64, round_up(sizeof *task + size, 64));
     if (!task)
         return error_no_memory();
@@ -224,6 +225,7 @@ static int launch(struct queue *queue, const ferry_kernel *kernel, size_t max_th
 /* Without the lock, which the queue would need while a signal handler waited for it. */
 static int wait_for_queue(struct queue *queue)
 {
+    backend_assert_unlocked();
     const uint32_t submitted = queue->submitted;
     queue->waiters++;
     for (uint32_t finished; (int32_t)(submitted - (finished = queue->finished)) > 0;)
@@ -257,20 +259,12 @@ static int map_host(struct backend *backend, void *address, size_t size)
     return 0;
 }
 
-static int need_nothing(struct backend *backend, void *ignored)
+static int unmap_host(struct backend *backend, void *address)
 {
-    return map_host(backend, ignored, 0);
+    return map_host(backend, address, 0);
 }
 
-static int poll_plain(struct backend *backend, bool *finished)
-{
-    (void)backend;
-    *finished = true;
-    return 0;
-}
-
-static const struct mapper mapper = {
-    .map_host = map_host, .unmap_host = need_nothing, .mark = need_nothing, .poll = poll_plain};
+static const struct mapper mapper = {.map_host = map_host, .unmap_host = unmap_host};
 
 /* ---- The device. It answers to any ordinal. ---- */
 

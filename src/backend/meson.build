@@ -1,4 +1,4 @@
-sources += files('emulated.c', 'features.c', 'notice.c', 'probe.c')
+sources += files('backend.c', 'emulated.c', 'features.c', 'notice.c', 'probe.c')
 
 if have_cuda
   builtin_fatbin = custom_target(input: '../kernels/builtin.c', output: 'builtin.fatbin',

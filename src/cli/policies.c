@@ -32,7 +32,8 @@ static void print_preset(const struct preset *preset)
 
 int policies_main(int count, char **arguments)
 {
-    static const char *const variables[] = {"FERRY_EVICT", "FERRY_PREFETCH", "FERRY_PLACE"};
+    static const char *const variables[] = {"FERRY_EVICT", "FERRY_PREFETCH", "FERRY_PLACE",
+                                            "FERRY_PLAIN"};
     if (count == 2 && (strcmp(arguments[1], "--help") == 0 || strcmp(arguments[1], "-h") == 0))
         return puts(usage) == EOF;
     if (count > 1)

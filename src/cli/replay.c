@@ -104,7 +104,7 @@ static int take_option(struct request *request, int option, const char *text)
 
 static int print_counts(struct source *source, const struct request *request)
 {
-    struct simulator_counts counts;
+    struct device_counts counts;
     if (replay_run(source, request->frames, &request->evict, &request->prefetch, &counts))
         return fail_with_last_error();
     progress_clear();
@@ -119,7 +119,7 @@ static int print_counts(struct source *source, const struct request *request)
 static int print_row(struct source *source, const struct request *request, const char *name,
                      const struct policy_choice *evict, uint64_t *optimum)
 {
-    struct simulator_counts counts;
+    struct device_counts counts;
     if (replay_run(source, request->frames, evict, &request->prefetch, &counts))
         return fail_with_last_error();
     progress_clear();

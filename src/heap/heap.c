@@ -237,7 +237,7 @@ bool heap_resize(struct heap *heap, const struct allocation *allocation, size_t 
     return !is_small(heap, size) && run_resize(heap, run, size);
 }
 
-int heap_free(struct heap *heap, const struct allocation *allocation, const struct moment *after)
+int heap_free(struct heap *heap, const struct allocation *allocation, uint64_t after)
 {
     struct run *run = run_at(heap, allocation->offset);
     if (!run->slab) {
@@ -250,22 +250,20 @@ int heap_free(struct heap *heap, const struct allocation *allocation, const stru
             free(delayed);
             return error_no_memory();
         }
-        *delayed = (struct delayed_free){NULL, allocation->offset, *after};
+        *delayed = (struct delayed_free){NULL, allocation->offset, after};
         *(heap->delayed ? &heap->last_delayed->next : &heap->delayed) = delayed;
         heap->last_delayed = delayed;
-        heap->delayed_bytes += run->size;
     }
     if (run_is_cached(run))
         cache_set_state(&heap->caches.view, allocation->offset, STATE_NONE);
     return 0;
 }
 
-void heap_reap(struct heap *heap, struct moment finished)
+void heap_reap(struct heap *heap, uint64_t finished)
 {
-    while (heap->delayed && moment_has_come(heap->delayed->after, finished)) {
+    while (heap->delayed && heap->delayed->after <= finished) {
         struct delayed_free *delayed = heap->delayed;
         heap->delayed = delayed->next;
-        heap->delayed_bytes -= run_at(heap, delayed->offset)->size;
         give_back_object(heap, delayed->offset);
         free(delayed);
     }

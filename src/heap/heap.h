@@ -8,7 +8,7 @@
 
 #include "heap/cache.h"
 #include "heap/gaps.h"
-#include "scheduler/scheduler.h"
+#include "space/space.h"
 
 #define HEAP_SIZE_CLASSES 26
 
@@ -32,31 +32,18 @@ struct run {
 
 /* How the heap tells the rest of the runtime about blocks. */
 struct heap_port {
-    void (*adopt)(void *context, ferry_block first, ferry_block end, enum sharing sharing,
-                  bool zeroed);
-    /* Adds blocks to the allocation that ends at `first`. */
-    void (*extend)(void *context, ferry_block first, ferry_block end);
+    void (*adopt)(void *context, struct adoption adoption);
     void (*retire)(void *context, struct retirement *retirement);
     /* The retirement is done, and the contents may go. */
     void (*release)(void *context, ferry_block first, ferry_block end);
     void *context;
 };
 
-/* A point in the device's work: so many checked launches, and so many episodes of plain ones. */
-struct moment {
-    uint64_t launches, episodes;
-};
-
-static inline bool moment_has_come(struct moment moment, struct moment finished)
-{
-    return moment.launches <= finished.launches && moment.episodes <= finished.episodes;
-}
-
 /* A small object that was freed while launches that may use it were in flight. */
 struct delayed_free {
     struct delayed_free *next;
     size_t offset;
-    struct moment after;
+    uint64_t after; /* the number of the last work that may use it */
 };
 
 struct heap {
@@ -74,7 +61,6 @@ struct heap {
     struct caches caches;
     struct run *freed, *last_freed;
     struct delayed_free *delayed, *last_delayed;
-    size_t delayed_bytes;
     size_t bookkeeping_bytes; /* of runs, slabs, states and caches */
 };
 
@@ -97,10 +83,9 @@ int heap_allocate(struct heap *heap, size_t size, size_t alignment, unsigned fla
 bool heap_find(struct heap *heap, size_t offset, struct allocation *allocation);
 /* Changes the size if that needs no move. */
 bool heap_resize(struct heap *heap, const struct allocation *allocation, size_t size);
-/* A small object is not reused before `after`, if there is one. The scheduler sees to large ones.
- */
-int heap_free(struct heap *heap, const struct allocation *allocation, const struct moment *after);
+/* A small object is not reused before the work numbered `after` has ended. 0 stands for none. */
+int heap_free(struct heap *heap, const struct allocation *allocation, uint64_t after);
 /* Takes back the freed memory that nothing can be using any more. */
-void heap_reap(struct heap *heap, struct moment finished);
+void heap_reap(struct heap *heap, uint64_t finished);
 
 #endif

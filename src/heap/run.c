@@ -99,7 +99,10 @@ struct run *run_create(struct heap *heap, size_t size, size_t alignment, struct 
         run->has_flags = true;
         sharing = SHARING_FLAGS;
     }
-    heap->port.adopt(heap->port.context, run->first, run->end, sharing, run->zeroed);
+    heap->port.adopt(heap->port.context, (struct adoption){.first = run->first,
+                                                           .end = run->end,
+                                                           .sharing = sharing,
+                                                           .zeroed = run->zeroed});
     return run;
 }
 
@@ -115,7 +118,8 @@ static bool grow(struct heap *heap, struct run *run, size_t count)
     run->limit = MAX(run->limit, run->end);
     set_owner(heap, old_end, run->end, run);
     update_top(heap);
-    heap->port.extend(heap->port.context, old_end, run->end);
+    heap->port.adopt(heap->port.context,
+                     (struct adoption){.first = old_end, .end = run->end, .extends = true});
     return true;
 }
 

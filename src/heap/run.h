@@ -32,7 +32,7 @@ struct run *run_create(struct heap *heap, size_t size, size_t alignment, struct 
                        unsigned flags);
 /* For a large allocation. Returns false, and changes nothing, if it would have to move. */
 bool run_resize(struct heap *heap, struct run *run, size_t size);
-/* Queues it in heap->freed, until the scheduler is done with its blocks. */
+/* Queues it in heap->freed, until the pager is done with its blocks. */
 void run_retire(struct heap *heap, struct run *run);
 void run_destroy(struct heap *heap, struct run *run);
 

@@ -1,5 +1,6 @@
 #include "host/fault.h"
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "host/chain.h"
 #include "host/signals.h"
@@ -36,6 +37,22 @@ static _Atomic uint64_t posted;
 static struct fault_config config;
 static _Atomic size_t arena_size; /* 0 while there is no arena */
 static bool orphaned;
+
+/* ---- Open launches ---- */
+
+static _Thread_local int outer_cancel_state __attribute__((tls_model("initial-exec")));
+
+void fault_open_launch(void)
+{
+    if (fault_open_launches++ == 0)
+        outer_cancel_state = cancel_disable();
+}
+
+void fault_close_launch(void)
+{
+    if (--fault_open_launches == 0)
+        cancel_restore(&outer_cancel_state);
+}
 
 /* ---- Faults in the arena ---- */
 

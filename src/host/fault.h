@@ -33,6 +33,10 @@ struct fault {
 /* Launches that this thread has begun and not ended. Its faults may be waiting for those. */
 extern _Thread_local unsigned fault_open_launches __attribute__((tls_model("initial-exec")));
 
+/* A thread that ended inside a launch would leave it open for ever, so its cancellation waits. */
+void fault_open_launch(void);
+void fault_close_launch(void);
+
 /* A thread that makes plain launches is not the one that runs host functions. */
 extern _Thread_local bool fault_has_launched __attribute__((tls_model("initial-exec")));
 

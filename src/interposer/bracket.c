@@ -1,37 +1,45 @@
 #include "interposer/bracket.h"
 
-#include "interposer/host_functions.h"
+#include "api/private.h"
 #include "interposer/serving.h"
 
-bool bracket_is_needed(CUstream stream)
-{
-    return serving_has_memory() && !serving_is_elsewhere() && !stream_is_capturing(stream);
-}
-
-static void leave(struct bracket *bracket)
-{
-    (void)driver()->cuThreadExchangeStreamCaptureMode(&bracket->capture_mode);
-    if (bracket->holds_off_host_functions)
-        host_functions_allow();
-}
-
-CUresult bracket_open(struct bracket *bracket, CUstream stream, const void *args, size_t size,
-                      unsigned flags)
+static CUresult enter(struct bracket *bracket, CUstream stream)
 {
     /* The GPU would fault on that memory, or the driver would start to manage it. */
     if (serving_is_emulated())
         return report(CUDA_ERROR_NOT_SUPPORTED,
                       "refused work for the GPU: Ferry's memory is on the emulated device");
-    const bool holds_off = !(flags & FERRY_PLAIN_ON_HOST) && host_functions_hold_off();
-    if (!holds_off)
-        flags |= FERRY_PLAIN_ON_HOST;
     /* Another stream may be capturing, and Ferry's own driver calls must not spoil that. */
-    *bracket = (struct bracket){stream, CU_STREAM_CAPTURE_MODE_RELAXED, holds_off};
+    *bracket = (struct bracket){stream, CU_STREAM_CAPTURE_MODE_RELAXED};
     (void)driver()->cuThreadExchangeStreamCaptureMode(&bracket->capture_mode);
-    const int error = ferry_plain_begin(args, size, flags);
+    return CUDA_SUCCESS;
+}
+
+static void leave(struct bracket *bracket)
+{
+    (void)driver()->cuThreadExchangeStreamCaptureMode(&bracket->capture_mode);
+}
+
+static CUresult check_begun(struct bracket *bracket, int error)
+{
     if (error)
         leave(bracket);
     return report_ferry(error);
+}
+
+CUresult bracket_open(struct bracket *bracket, CUstream stream, const void *args, size_t size,
+                      unsigned flags)
+{
+    const CUresult result = enter(bracket, stream);
+    return result ? result : check_begun(bracket, ferry_plain_begin(args, size, flags));
+}
+
+CUresult bracket_open_for_copy(struct bracket *bracket, CUstream stream, CUdeviceptr to,
+                               CUdeviceptr from)
+{
+    const CUresult result = enter(bracket, stream);
+    return result ? result
+                  : check_begun(bracket, ferry_private_copy_begin((void *)to, (void *)from));
 }
 
 CUresult bracket_close(struct bracket *bracket, CUresult submitted)

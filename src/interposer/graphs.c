@@ -2,6 +2,8 @@
 #include "interposer/bracket.h"
 #include "interposer/devices.h"
 #include "interposer/executables.h"
+#include "interposer/host_functions.h"
+#include "interposer/serving.h"
 #include "interposer/transfer.h"
 
 /* ---- Instantiation and launch ---- */
@@ -54,12 +56,16 @@ WRAP_TWO(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (execu
 {
     CUstream actual = stream_or(stream, default_stream);
     const enum route route = devices_route(actual);
-    if (route == ROUTE_UNSEEN)
+    /* Even with no sign of it yet, a host node may use memory from ferry_malloc. */
+    if (route == ROUTE_UNSEEN && (!serving_may_have_direct_memory() || stream_is_capturing(actual)))
         return real(executable, stream);
     unsigned flags;
     CUresult result = executables_admit(executable, route == ROUTE_ELSEWHERE, &flags);
-    if (result || route == ROUTE_ELSEWHERE)
-        return result ? result : real(executable, stream);
+    if (result)
+        return result;
+    if (route != ROUTE_BRACKETED)
+        return flags & FERRY_PLAIN_ON_HOST ? host_functions_launch_graph(real, executable, actual)
+                                           : real(executable, stream);
     struct bracket bracket;
     result = bracket_open(&bracket, actual, NULL, 0, flags);
     return result ? result : bracket_close(&bracket, real(executable, stream));

@@ -42,6 +42,17 @@ static const void *_Atomic direct_address;
 
 /* ---- Starting ---- */
 
+/* The thread that had them does not come along. Ferry then says whether the child can go on. */
+static void free_locks_in_child(void)
+{
+    start_lock = served_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, free_locks_in_child);
+}
+
 static const char *setting(const char *variable)
 {
     const char *value = getenv(variable);

@@ -91,7 +91,8 @@ static CUresult launch(enum operation operation, struct transfer work, CUstream 
     struct bracket bracket;
     serving_note_arguments(&work, sizeof work);
     const bool runs_now = !stream_is_capturing(stream);
-    if (runs_now && (result = bracket_open(&bracket, stream, &work, sizeof work, 0)))
+    if (runs_now &&
+        (result = bracket_open_for_copy(&bracket, stream, work.to.start, work.from.start)))
         return result;
     result = driver()->cuLaunchKernel((CUfunction)kernel, (unsigned)blocks, 1, 1, THREADS_PER_BLOCK,
                                       1, 1, 0, stream, (void *[]){&work}, NULL);

@@ -79,11 +79,11 @@ FERRY_KERNEL(builtin_copy, struct copy_args, view, args)
 
 /* ---- Upkeep of the table ---- */
 
-/* Marks a dirty block clean, unless it has another holder, who may be about to lease it to write.
+/* Marks a dirty block clean, unless it has another occupant, who may be about to lease it to write.
  */
 FERRY_FUNCTION void forget_writes(const ferry_view *view, uint32_t block, uint32_t tag)
 {
-    const uint64_t alone = (uint64_t)tag << FERRY_STATE_TAG_SHIFT | FERRY_STATE_HOLDER;
+    const uint64_t alone = (uint64_t)tag << FERRY_STATE_TAG_SHIFT | FERRY_STATE_OCCUPANT;
     const uint64_t cleaned = alone ^ (uint64_t)FERRY_PARITY << FERRY_STATE_TAG_SHIFT;
     /* The report goes first, so that it cannot overwrite the next writer's. */
     ferry_report(view, block, tag ^ FERRY_PARITY);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "evict/all.h"
 #include "place/all.h"
+#include "plain/all.h"
 #include "policy/names.h"
 #include "policy/plugin.h"
 #include "prefetch/all.h"
@@ -16,13 +17,13 @@
 const ferry_policy *const *policy_list(ferry_policy_kind kind)
 {
     static const ferry_policy *const *const lists[] = {policies_evict, policies_prefetch,
-                                                       policies_place};
+                                                       policies_place, policies_plain};
     return lists[kind];
 }
 
 const char *policy_kind_name(ferry_policy_kind kind)
 {
-    static const char *const names[] = {"eviction", "prefetch", "placement"};
+    static const char *const names[] = {"eviction", "prefetch", "placement", "plain placement"};
     return names[kind];
 }
 

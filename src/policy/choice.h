@@ -4,7 +4,7 @@
 
 #include <ferry/policy.h>
 
-#define POLICY_KINDS 3
+#define POLICY_KINDS 4
 
 struct policy_choice {
     const ferry_policy *policy;
@@ -13,7 +13,7 @@ struct policy_choice {
 
 /* The built-in policies of one kind, ending with NULL. */
 const ferry_policy *const *policy_list(ferry_policy_kind kind);
-/* "eviction", "prefetch" or "placement". */
+/* "eviction", "prefetch", "placement" or "plain placement". */
 const char *policy_kind_name(ferry_policy_kind kind);
 size_t policy_parameter_count(const ferry_policy *policy);
 /* Reads NAME or PATH, and then perhaps ":key=value,key=value". The caller serialises calls. */

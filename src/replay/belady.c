@@ -1,5 +1,5 @@
 /*
- * A block's fates are its accesses, and the writes and frees that take it from the device. All of
+ * A block's fates are its accesses, and the writes and allocations that start it afresh. All of
  * them are numbered in order, and each points to the same block's next, in a temporary file.
  */
 #include "replay/belady.h"
@@ -51,7 +51,7 @@ static void *create(const ferry_pager *pager, const double *parameters)
 /* The end of the blocks, from step->block on, that meet a fate in this step. */
 static ferry_block fated_end(const struct replay_step *step)
 {
-    if (step->kind == STEP_ALLOCATE || step->kind == STEP_FREE)
+    if (step->kind == STEP_ALLOCATE)
         return step->end;
     return step->block + (step->kind == STEP_ACCESS || step->kind == STEP_CPU_TAKE ||
                           (step->kind == STEP_CPU_FAULT && step->usage.written));

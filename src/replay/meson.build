@@ -1,9 +1,9 @@
-simulator_sources = files('frames.c', 'simulator.c')
+device_source = files('device.c')
 # For tests of policies.
-simulator = declare_dependency(dependencies: ferry_internal,
-  link_with: static_library('simulator', simulator_sources, dependencies: ferry_internal))
+replay_device = declare_dependency(dependencies: ferry_internal,
+  link_with: static_library('replay-device', device_source, dependencies: ferry_internal))
 
-replay_sources = simulator_sources + files(
+replay_sources = device_source + files(
   'belady.c',
   'input.c',
   'layout.c',

@@ -1,6 +1,7 @@
 #include "replay/source.h"
 
 #include "base/error.h"
+#include "replay/progress.h"
 #include "trace/reader.h"
 
 #include <errno.h>
@@ -8,14 +9,45 @@
 /* A text has no times, but policies may expect the clock to move. */
 #define TEXT_ACCESS_NS MICROSECOND
 
+static void drop_decoded(struct source *source)
+{
+    if (source->decoded)
+        (void)fclose(source->decoded);
+    source->decoded = NULL;
+}
+
+/* Parsing is much of a replay's time, so it is done only once if the numbers can be kept. */
+static void keep_decoded(struct source *source, uint64_t number)
+{
+    if (source->decoded && !fwrite_unlocked(&number, sizeof number, 1, source->decoded))
+        drop_decoded(source);
+}
+
+static int read_again(struct source *source, struct numbers *numbers, uint64_t done,
+                      uint64_t *number)
+{
+    if (!source->decoded)
+        return numbers_read(numbers, number);
+    progress_show(source->input.task, done, source->accesses);
+    return fread_unlocked(number, sizeof *number, 1, source->decoded)
+               ? 1
+               : error_set(EIO, "cannot read back a temporary file");
+}
+
 static int survey_text(struct source *source)
 {
     struct numbers numbers = {.input = &source->input};
     uint64_t number;
     int result;
+    if (input_temporary(&source->decoded))
+        source->decoded = NULL;
     while ((result = numbers_read(&numbers, &number)) > 0 &&
-           !(result = layout_add(&source->layout, number)))
+           !(result = layout_add(&source->layout, number))) {
+        keep_decoded(source, number);
         source->accesses++;
+    }
+    if (source->decoded && fflush(source->decoded))
+        drop_decoded(source);
     if (result || (result = layout_finish(&source->layout)))
         return result;
     source->header = numbers.header;
@@ -33,13 +65,13 @@ static int walk_text(struct source *source, struct visitor visitor)
         layout_next_allocation(&source->layout, &at, &step.block, &step.end);
         visitor.visit(visitor.context, &step);
     }
-    visitor.visit(visitor.context, &(struct replay_step){.kind = STEP_LAUNCH, .launch = 1});
+    visitor.visit(visitor.context, &(struct replay_step){.kind = STEP_LAUNCH});
 
-    step = (struct replay_step){
-        .kind = STEP_ACCESS, .usage = {.accesses = 1, .touched = UINT32_MAX}, .launch = 1};
+    step =
+        (struct replay_step){.kind = STEP_ACCESS, .usage = {.accesses = 1, .touched = UINT32_MAX}};
     struct numbers numbers = {.input = &source->input};
-    for (uint64_t left = source->accesses, number; left; left--) {
-        const int result = numbers_read(&numbers, &number);
+    for (uint64_t done = 0, number; done < source->accesses; done++) {
+        const int result = read_again(source, &numbers, done, &number);
         if (result < 0)
             return result;
         if (!result || (step.block = layout_block(&source->layout, number)) == FERRY_NO_BLOCK)
@@ -85,6 +117,7 @@ int source_open(struct source *source, const char *path, size_t text_block_size,
 
 void source_close(struct source *source)
 {
+    drop_decoded(source);
     input_close(&source->input);
     layout_destroy(&source->layout);
 }
@@ -92,6 +125,8 @@ void source_close(struct source *source)
 int source_walk(struct source *source, const char *task, struct visitor visitor)
 {
     source->input.task = task;
+    if (source->decoded)
+        rewind(source->decoded);
     const int error = input_rewind(&source->input);
     if (error)
         return error;

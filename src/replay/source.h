@@ -1,4 +1,4 @@
-/* A trace or a text, as the steps that the simulator takes. */
+/* A trace or a text, as the steps that a replay takes. */
 #ifndef REPLAY_SOURCE_H
 #define REPLAY_SOURCE_H
 
@@ -9,7 +9,7 @@ enum step_kind {
     STEP_ALLOCATE,
     STEP_FREE,
     STEP_LAUNCH,
-    STEP_IDLE,
+    STEP_LAUNCH_END,
     STEP_ACCESS,
     STEP_WRITTEN, /* hits do not say whether they write, but a copy back shows it */
     STEP_CPU_FAULT,
@@ -22,7 +22,7 @@ struct replay_step {
     bool resizes;           /* the blocks join or leave the allocation before them */
     ferry_usage usage;
     uint64_t time;
-    uint32_t launch;
+    uint32_t later_launches;       /* submitted after the one that accesses, or ends */
     const ferry_launch_info *info; /* NULL for a launch that was not announced */
 };
 
@@ -44,6 +44,7 @@ struct source {
     /* Of a text. */
     struct layout layout;
     struct header header;
+    FILE *decoded; /* its numbers, in a temporary file; NULL if there was no room */
 };
 
 /* Reads the whole file once, to check and measure it. Close it even after a failure. */

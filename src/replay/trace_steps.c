@@ -7,13 +7,12 @@
 #include <stdlib.h>
 
 #define MOST_ARGUMENTS 1024
+#define MOST_UNHEARD_LAUNCHES 64
 
 struct recorded_block {
     uint32_t arriving_in; /* the launch whose miss or first use has been counted, or 0 */
     bool remote;
-    bool cut_off;      /* a shrink freed the blocks from here to `end` */
-    ferry_block end;   /* of the allocation that starts here, or 0 */
-    uint32_t freed_in; /* the last launch that may use that, once it is freed; or 0 */
+    bool starts_allocation;
 };
 
 struct walk {
@@ -28,9 +27,6 @@ struct walk {
     uint32_t launch;
     ferry_launch_info info;
     ferry_block arguments[MOST_ARGUMENTS];
-
-    ferry_block *freed; /* a ring of `limit` entries */
-    uint64_t freed_start, freed_end;
 };
 
 static void emit(const struct walk *walk, struct replay_step step)
@@ -42,31 +38,28 @@ static void emit(const struct walk *walk, struct replay_step step)
 static void launch(struct walk *walk, uint32_t number, const ferry_launch_info *info)
 {
     if (!info || !info->plain) {
+        /* Ferry's own kernels take numbers too, and may leave no record. */
+        const uint32_t unheard = number > walk->submitted ? number - walk->submitted - 1 : 0;
+        for (uint32_t left = MIN(unheard, MOST_UNHEARD_LAUNCHES); left; left--)
+            emit(walk, (struct replay_step){.kind = STEP_LAUNCH});
         walk->submitted = MAX(walk->submitted, number);
         walk->running = true;
     }
-    emit(walk, (struct replay_step){.kind = STEP_LAUNCH, .launch = walk->submitted, .info = info});
+    emit(walk, (struct replay_step){.kind = STEP_LAUNCH, .info = info});
+}
+
+static uint32_t launches_after(const struct walk *walk, uint32_t number)
+{
+    return walk->submitted - MIN(number, walk->submitted);
 }
 
 /* A kernel's last messages may follow its end, so this waits for the host's next move. */
 static void catch_up(struct walk *walk)
 {
-    if (walk->running && walk->ended >= walk->submitted) {
-        walk->running = false;
-        emit(walk, (struct replay_step){.kind = STEP_IDLE});
-    }
-    for (; walk->freed_start < walk->freed_end; walk->freed_start++) {
-        const ferry_block first = walk->freed[walk->freed_start % walk->limit];
-        struct recorded_block *block = &walk->blocks[first];
-        if (walk->running && block->freed_in > walk->ended)
-            return;
-        if (block->freed_in)
-            emit(walk, (struct replay_step){.kind = STEP_FREE,
-                                            .block = first,
-                                            .end = block->end,
-                                            .resizes = block->cut_off});
-        block->freed_in = 0;
-    }
+    const uint32_t left = launches_after(walk, walk->ended);
+    if (walk->running)
+        emit(walk, (struct replay_step){.kind = STEP_LAUNCH_END, .later_launches = left});
+    walk->running &= left > 0;
 }
 
 /*
@@ -92,37 +85,26 @@ static void use(struct walk *walk, const struct trace_record *record)
     emit(walk, (struct replay_step){.kind = STEP_ACCESS,
                                     .block = record->block,
                                     .usage = {1, touched ? touched : UINT32_MAX, written},
-                                    .launch = record->launch});
+                                    .later_launches = launches_after(walk, record->launch)});
 }
 
 static void allocate(struct walk *walk, ferry_block first, ferry_block end, bool resizes)
 {
     for (ferry_block id = first; id < end; id++)
-        walk->blocks[id] = (struct recorded_block){.end = id == first && !resizes ? end : 0};
+        walk->blocks[id] = (struct recorded_block){.starts_allocation = id == first && !resizes};
     emit(walk, (struct replay_step){
                    .kind = STEP_ALLOCATE, .block = first, .end = end, .resizes = resizes});
 }
 
-static void free_after_launches(struct walk *walk, ferry_block first, ferry_block end, bool resizes)
-{
-    struct recorded_block *block = &walk->blocks[first];
-    if ((!block->end && !resizes) || walk->freed_end - walk->freed_start == walk->limit)
-        return;
-    block->end = end;
-    block->cut_off = resizes;
-    block->freed_in = MAX(walk->submitted, 1);
-    walk->freed[walk->freed_end++ % walk->limit] = first;
-}
-
 static void host_acts(struct walk *walk, const struct trace_record *record)
 {
-    const ferry_block end = MIN(record->block + record->count, walk->limit);
     const bool resizes = record->flags & TRACE_RESIZE;
     catch_up(walk);
     if (record->kind == TRACE_ALLOCATE && record->count) {
-        allocate(walk, record->block, end, resizes);
+        allocate(walk, record->block, MIN(record->block + record->count, walk->limit), resizes);
     } else if (record->kind == TRACE_FREE) {
-        free_after_launches(walk, record->block, end, resizes);
+        emit(walk,
+             (struct replay_step){.kind = STEP_FREE, .block = record->block, .resizes = resizes});
     } else if (record->kind == TRACE_CPU_FAULT) {
         emit(walk, (struct replay_step){.kind = STEP_CPU_FAULT,
                                         .block = record->block,
@@ -132,8 +114,8 @@ static void host_acts(struct walk *walk, const struct trace_record *record)
     } else if (record->kind == TRACE_LAUNCH) {
         walk->announcing = true;
         walk->launch = MAX(record->launch, 1);
-        walk->info =
-            (ferry_launch_info){record->value, walk->arguments, 0, record->flags & TRACE_PLAIN};
+        walk->info = (ferry_launch_info){record->value, walk->arguments, 0,
+                                         record->flags & TRACE_PLAIN, false};
     }
 }
 
@@ -153,7 +135,7 @@ static void take_record(struct walk *walk, const struct trace_record *record)
         use(walk, record);
         break;
     case TRACE_ARGUMENT:
-        if (block->end && walk->info.allocation_count < MOST_ARGUMENTS)
+        if (block->starts_allocation && walk->info.allocation_count < MOST_ARGUMENTS)
             walk->arguments[walk->info.allocation_count++] = record->block;
         break;
     case TRACE_LAUNCH_END:
@@ -196,8 +178,7 @@ int source_walk_trace(struct source *source, struct visitor visitor)
 
     struct walk walk = {.visitor = visitor, .limit = MIN(source->blocks, reader.header.blocks)};
     walk.blocks = calloc(walk.limit, sizeof *walk.blocks);
-    walk.freed = calloc(walk.limit, sizeof *walk.freed);
-    if (walk.blocks && walk.freed) {
+    if (walk.blocks) {
         for (struct trace_record record; (result = trace_read(&reader, &record)) > 0;) {
             take_record(&walk, &record);
             progress_show(input->task, reader.offset, input->size);
@@ -206,7 +187,6 @@ int source_walk_trace(struct source *source, struct visitor visitor)
         result = error_no_memory();
     }
     free(walk.blocks);
-    free(walk.freed);
     source->truncated = reader.truncated;
     return result;
 }

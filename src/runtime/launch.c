@@ -4,11 +4,8 @@
 #include "runtime/observation.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
-/* Launches without a miss after which an oversubscribed program counts as settled. */
-#define CALM_LAUNCHES 2
 /* A launch stops waiting for the blocks fetched for it if none moves for this long. */
 #define PREPARATION_STALL_NS SECOND
 
@@ -17,14 +14,14 @@ int launch_lock(ferry_stream *stream, sigset_t *signals)
     if (pthread_mutex_lock(&stream->submit_lock) != 0)
         return error_set(EDEADLK, "the stream is between ferry_launch_begin and ferry_launch_end");
     runtime_block_signals(signals);
-    fault_open_launches++;
+    fault_open_launch();
     return 0;
 }
 
 void launch_unlock(ferry_stream *stream, const sigset_t *signals)
 {
-    fault_open_launches--;
     pthread_mutex_unlock(&stream->submit_lock);
+    fault_close_launch();
     pthread_sigmask(SIG_SETMASK, signals, NULL);
 }
 
@@ -32,83 +29,98 @@ void launch_unlock(ferry_stream *stream, const sigset_t *signals)
 static void find_named_blocks(const struct runtime *runtime, const void *args, size_t args_size,
                               struct renewal *renewal)
 {
-    const struct block *block;
-    for (size_t at = 0; renewal->count < LEASE_RANGES &&
-                        (block = runtime_next_named(runtime, args, args_size, &at));)
-        if (!block->sharing)
-            renewal->ranges[renewal->count++] = (struct block_range){
-                block->allocation_first,
-                directory_allocation_end(&runtime->scheduler.directory, block->allocation_first)};
+    const struct space *space = &runtime->space;
+    ferry_block first;
+    for (size_t at = 0;
+         renewal->count < LEASE_RANGES &&
+         (first = runtime_next_named(runtime, args, args_size, &at)) != FERRY_NO_BLOCK;)
+        if (!space->blocks[first].sharing)
+            renewal->ranges[renewal->count++] =
+                (struct block_range){first, space_allocation_end(space, first)};
 }
 
 /* Fills in the view's leases, and returns whether they need stream->renewed applied first. */
 static bool plan_leases(struct runtime *runtime, ferry_stream *stream, const void *args,
                         size_t args_size, ferry_view *view)
 {
-    struct scheduler *s = &runtime->scheduler;
     view->leases = runtime->table.no_leases;
     if (stream->lease_table == NO_LEASE_TABLE)
         return false;
-    const bool fits = !scheduler_is_oversubscribed(s);
+    const struct lease_terms terms =
+        pager_lease_terms(runtime->pager, stream->lease_table, view->blocks >= runtime->heap.top);
     view->leases = table_leases(&runtime->table, stream->lease_table);
-    view->lease_flags = FERRY_ORDER_KEPT | (fits ? FERRY_ORDER_LEASABLE : 0);
+    view->lease_flags = terms.flags;
 
-    /* A renewed lease hides its hits, which the eviction policy needs while frames are scarce. */
     struct renewal renewal = {0};
-    const bool renew = fits || s->launches_finished >= s->launch_missed + CALM_LAUNCHES;
-    if (renew)
+    if (terms.may_renew)
         find_named_blocks(runtime, args, args_size, &renewal);
-
-    struct lessee *lessee = &s->lessees[stream->lease_table];
-    const bool unchanged = renewal.count && !lessee->stale &&
-                           view->lease_flags == stream->renewed_flags &&
+    const bool unchanged = renewal.count && !terms.is_stale &&
+                           terms.flags == stream->renewed_flags &&
                            memcmp(&renewal, &stream->renewed, sizeof renewal) == 0;
-    /* Blocks allocated since the view was made are beyond this renewal. */
-    lessee->stale = view->blocks < runtime->heap.top;
     stream->renewed = renewal;
-    stream->renewed_flags = view->lease_flags;
+    stream->renewed_flags = terms.flags;
     return !unchanged;
 }
 
-/* Called and returns with the runtime's lock. */
-static void let_policies_prepare(struct runtime *runtime, const struct announcement *launch,
+/* ---- These three are called, and return, with the runtime's lock. ---- */
+
+static void let_policies_prepare(struct runtime *runtime, const struct launch *launch,
                                  sigset_t *signals)
 {
-    struct scheduler *s = &runtime->scheduler;
     stream_advance_all(runtime);
-    if (!scheduler_announce(s, launch))
+    if (!pager_announce(runtime->pager, launch))
         return;
     struct patience patience = {.length = PREPARATION_STALL_NS};
-    while (scheduler_is_idle(s) && scheduler_is_uploading(s) &&
+    while (!ledger_has(&runtime->ledger, WORK_CHECKED) && pager_is_uploading(runtime->pager) &&
            runtime_wait_for_copies(runtime, &patience, signals))
         continue;
 }
 
-/* With the runtime's lock. */
-static int enter_launch(struct runtime *runtime, ferry_stream *stream,
-                        const struct announcement *launch, ferry_view *view)
+/* Faults may change more entries while some are on their way, so it goes on until none is left. */
+static int update_table(struct runtime *runtime, sigset_t *signals)
 {
-    struct scheduler *s = &runtime->scheduler;
-    stream_advance_all(runtime);
-    if (scheduler_is_idle(s)) {
-        scheduler_prepare_table(s);
-        const int error = transfers_send_rewritten(&runtime->transfers, s);
+    struct transfers *transfers = &runtime->transfers;
+    for (;;) {
+        while (transfers->rewriting || pager_is_unmapping_host(runtime->pager))
+            runtime_wait(runtime, signals);
+        stream_advance_all(runtime);
+        size_t count = pager_take_rewritten(runtime->pager, transfers->rewritten, REWRITE_ENTRIES);
+        if (!count)
+            return 0;
+        transfers->rewriting = true;
+        runtime_unlock_quietly(runtime);
+        const int error = transfers_send_rewritten(transfers, count);
+        runtime_lock_quietly(runtime);
+        transfers->rewriting = false;
+        runtime_note_progress(runtime);
+        while (error && count)
+            pager_give_back_rewritten(runtime->pager, transfers->rewritten[--count].block);
         if (error)
             return error;
     }
-    struct work *work = malloc(sizeof *work);
+}
+
+static int enter_launch(struct runtime *runtime, ferry_stream *stream, const struct launch *launch,
+                        ferry_view *view, sigset_t *signals)
+{
+    const int error = update_table(runtime, signals);
+    struct work *work = error ? NULL : work_create(WORK_CHECKED, NULL, 0);
     if (!work)
-        return error_no_memory();
-    *work = (struct work){.kind = WORK_LAUNCH, .launch = scheduler_launch(s, launch)};
+        return error ? error : -ENOMEM;
+    ledger_begin(&runtime->ledger, work);
+    ledger_submit(&runtime->ledger, work, &stream->timeline, stream->marks_made + 1);
+    ledger_collect(&runtime->ledger);
+    pager_launch(runtime->pager, launch);
     view->launch = (uint32_t)work->launch;
-    stream_add_work(runtime, stream, work);
-    if (s->tier.blocks) {
-        view->window = s->tier.window;
+    if (runtime->space.tier.blocks) {
+        view->window = runtime->space.tier.window;
         service_wake_standby();
     }
-    view->has_extras = view->usage || view->window.slots || s->config.trace;
+    view->has_extras = view->usage || view->window.slots || runtime->space.journal.trace;
     return 0;
 }
+
+/* ---- Launching ---- */
 
 static int begin(struct runtime *runtime, ferry_stream *stream, const char *name, const void *args,
                  size_t args_size, ferry_view *view)
@@ -121,15 +133,15 @@ static int begin(struct runtime *runtime, ferry_stream *stream, const char *name
         return error;
 
     sigset_t signals;
-    struct announcement launch;
+    struct launch launch;
     runtime_lock(runtime, &signals);
-    const bool followed = scheduler_follows_launches(&runtime->scheduler);
+    const bool followed = pager_follows_launches(runtime->pager);
     if (followed) {
         observation_describe_launch(runtime, name, args, args_size, &launch);
         launch.stream = stream->number;
         let_policies_prepare(runtime, &launch, &signals);
     }
-    error = enter_launch(runtime, stream, followed ? &launch : NULL, view);
+    error = enter_launch(runtime, stream, followed ? &launch : NULL, view, &signals);
     const bool renew = !error && plan_leases(runtime, stream, args, args_size, view);
     runtime_unlock(runtime, &signals);
     if (!renew || view->blocks == 0)

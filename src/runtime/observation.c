@@ -39,7 +39,7 @@ static pid_t traced_process; /* a raw clone or _Fork makes a child without calli
 static void disown_in_child(void)
 {
     if (traced)
-        trace_disown(traced->trace);
+        trace_disown(traced->space.journal.trace);
     traced = NULL;
 }
 
@@ -56,23 +56,24 @@ __attribute__((destructor)) static void finish_at_exit(void)
         return;
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    trace_finish(runtime->trace);
+    trace_finish(runtime->space.journal.trace);
     runtime_unlock(runtime, &signals);
 }
 
-static int start_trace(struct runtime *runtime, const struct scheduler_config *config)
+static int start_trace(struct runtime *runtime, const struct pager_config *config)
 {
     const struct trace_device device = {runtime->backend->ops->name, runtime->backend->device_name,
-                                        config->block_size, config->frames, config->blocks};
+                                        runtime->space.block_size, config->frames,
+                                        runtime->space.capacity};
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
-    const int error = trace_open(runtime->settings.trace, &device, &runtime->trace);
+    const int error = trace_open(runtime->settings.trace, &device, &runtime->space.journal.trace);
     const char *variable;
     const char *value;
     for (size_t index = 0; !error && settings_describe(index, &variable, &value); index++) {
         char text[256];
         if (value && snprintf(text, sizeof text, "%s=%s", variable, value) > 0)
-            trace_write(runtime->trace,
+            trace_write(runtime->space.journal.trace,
                         &(struct trace_record){.time = os_now(), .kind = TRACE_SETTING}, text);
     }
     traced_process = getpid();
@@ -82,13 +83,12 @@ static int start_trace(struct runtime *runtime, const struct scheduler_config *c
 
 /* ---- Starting and stopping ---- */
 
-int observation_start(struct runtime *runtime, struct scheduler_config *config)
+int observation_start(struct runtime *runtime, struct pager_config *config)
 {
     int error = needs_counts(&runtime->settings) ? start_counting(runtime) : 0;
     if (!error && runtime->settings.trace)
         error = start_trace(runtime, config);
     config->usage = runtime->table.view.usage_copies;
-    config->trace = runtime->trace;
     return error;
 }
 
@@ -97,7 +97,7 @@ void observation_stop(struct runtime *runtime)
     struct backend *backend = runtime->backend;
     const ferry_view *view = &runtime->table.view;
     traced = NULL;
-    trace_close(runtime->trace);
+    trace_close(runtime->space.journal.trace);
     if (!view->usage)
         return;
     backend->ops->free_mapped(backend, view->usage_copies, usage_bytes(runtime));
@@ -113,23 +113,24 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 }
 
 void observation_describe_launch(const struct runtime *runtime, const char *name, const void *args,
-                                 size_t args_size, struct announcement *launch)
+                                 size_t args_size, struct launch *launch)
 {
     uint64_t identity = UINT64_C(0xcbf29ce484222325);
     size_t count = 0;
-    const struct block *block;
+    ferry_block first;
     for (const char *letter = name; letter && *letter; letter++)
         identity = mix(identity, (uint8_t)*letter);
-    for (size_t at = 0;
-         count < MAX_NAMED && (block = runtime_next_named(runtime, args, args_size, &at));) {
+    for (size_t at = 0; count < MAX_NAMED && (first = runtime_next_named(runtime, args, args_size,
+                                                                         &at)) != FERRY_NO_BLOCK;) {
         size_t index = 0;
-        while (index < count && launch->allocations[index] != block->allocation_first)
+        while (index < count && launch->allocations[index] != first)
             index++;
-        launch->allocations[index] = block->allocation_first;
+        launch->allocations[index] = first;
         count += index == count;
-        identity = mix(identity, block->allocation_first);
+        identity = mix(identity, first);
     }
     launch->name = name;
     launch->stream = 0;
-    launch->info = (ferry_launch_info){identity, launch->allocations, count, false};
+    launch->info = (ferry_launch_info){
+        .identity = identity, .allocations = launch->allocations, .allocation_count = count};
 }

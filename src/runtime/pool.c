@@ -34,16 +34,16 @@ static int pin_up_to(struct runtime *runtime, size_t wanted)
 
 static void grow(struct runtime *runtime, size_t blocks)
 {
-    struct scheduler *s = &runtime->scheduler;
+    struct space *space = &runtime->space;
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    const size_t slots = MIN(s->tier.slots, s->tier.pooled_blocks + blocks);
+    const size_t slots = MIN(space->tier.slots, space->tier.pooled_blocks + blocks);
     runtime_unlock(runtime, &signals);
 
     /* If no more can be pinned, the pool makes do with what it has. */
     const int error = pin_up_to(runtime, slots * block_size(runtime));
     runtime_lock(runtime, &signals);
-    tier_grow(s, (uint32_t)(runtime->pool.pinned / block_size(runtime)), error != 0);
+    tier_grow(space, (uint32_t)(runtime->pool.pinned / block_size(runtime)), error != 0);
     runtime_unlock(runtime, &signals);
 }
 
@@ -88,6 +88,21 @@ bool pool_admit(struct runtime *runtime, ferry_block first, ferry_block end,
         pool_add_file(runtime, file, first, end);
     grow(runtime, end - first);
     return true;
+}
+
+ferry_block pool_floor(struct runtime *runtime)
+{
+    const struct pool *pool = &runtime->pool;
+    const struct ledger *ledger = &runtime->ledger;
+    sigset_t signals;
+    runtime_lock(runtime, &signals);
+    /* A kernel that is older than the pool would take a file for ordinary memory. */
+    ferry_block floor = ledger->launches_finished < pool->launches_before ? pool->blocks_before : 0;
+    /* A mapping that a freed allocation has left cannot be undone while plain work runs. */
+    if (ledger_has(ledger, WORK_PLAIN))
+        floor = MAX(floor, pager_host_mappings_end(runtime->pager));
+    runtime_unlock(runtime, &signals);
+    return floor;
 }
 
 /* ---- Opening and closing ---- */
@@ -145,12 +160,12 @@ static int start_tier(struct runtime *runtime)
     struct pool *pool = &runtime->pool;
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    const int error = tier_init(&runtime->scheduler, (uint32_t)(pool->size / block_size(runtime)),
+    const int error = tier_init(&runtime->space, (uint32_t)(pool->size / block_size(runtime)),
                                 pool->window, pool_port(runtime));
     runtime->transfers.pool = pool;
     pool->open = !error;
-    pool->launches_before = runtime->scheduler.stats.launches;
-    pool->blocks_before = runtime->scheduler.directory.end;
+    pool->launches_before = runtime->ledger.launches;
+    pool->blocks_before = runtime->space.end;
     runtime_unlock(runtime, &signals);
     return error;
 }
@@ -193,7 +208,7 @@ void pool_stop(struct runtime *runtime)
         return;
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    while (runtime->scheduler.tier.moving)
+    while (runtime->space.tier.moving)
         runtime_wait(runtime, &signals);
     runtime_unlock(runtime, &signals);
     store_close(pool->store);

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_POOL_H
 #define RUNTIME_POOL_H
 
-#include "scheduler/tier.h"
+#include "space/tier.h"
 #include "store/store.h"
 
 #include <stdatomic.h>
@@ -42,13 +42,16 @@ struct pool {
 int pool_start(struct runtime *runtime);
 /* With the heap's lock. Does nothing if it is open. */
 int pool_open(struct runtime *runtime);
-/* Before the scheduler goes: ends the store's threads. */
+/* Before the space goes: ends the store's threads. */
 void pool_stop(struct runtime *runtime);
 void pool_close(struct runtime *runtime);
 
 /* With the heap's lock. Returns whether new blocks are pooled, and if so pins slots for them. */
 bool pool_admit(struct runtime *runtime, ferry_block first, ferry_block end,
                 struct pooling *pooling);
+
+/* With the heap's lock: the first block at which a file can be mapped just now. */
+ferry_block pool_floor(struct runtime *runtime);
 
 /* Makes the host frames of a range reachable by the device, apart from the pooled ones. */
 int pool_pin_others(struct runtime *runtime, size_t start, size_t end);

@@ -75,16 +75,16 @@ static void forget_block(void *context, ferry_block id)
 void pool_finish_moves(void *context, struct store_request *requests)
 {
     struct runtime *runtime = context;
-    struct scheduler *s = &runtime->scheduler;
     runtime_lock_quietly(runtime);
     for (struct store_request *request = requests, *next; request; request = next) {
         /* Finishing a move may start another with the same request. */
         const struct store_request done = *request;
         next = done.next;
-        tier_finish_move(s, done.block, done.error ? done.message : NULL, done.file_bytes);
+        tier_finish_move(&runtime->space, done.block, done.error ? done.message : NULL,
+                         done.file_bytes);
     }
     if (!runtime->service.stopping)
-        tier_plan(s);
+        pager_plan_host(runtime->pager);
     const bool faults_wait = runtime->service.unanswered;
     runtime_unlock_quietly(runtime);
     service_wake();

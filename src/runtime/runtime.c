@@ -14,21 +14,39 @@
 void runtime_lock_quietly(struct runtime *runtime)
 {
     pthread_mutex_lock(&runtime->lock);
-    runtime->scheduler.now = os_now();
+    backend_is_off_limits = true;
+    runtime->space.journal.now = os_now();
+    if (runtime->admission.gate_is_open)
+        runtime->admission.gate_is_open = false;
+    ledger_collect(&runtime->ledger);
 }
 
 void runtime_unlock_quietly(struct runtime *runtime)
 {
-    struct scheduler *s = &runtime->scheduler;
-    scheduler_apply_protections(s);
-    runtime->launches_submitted = s->stats.launches;
-    runtime->launches_finished = s->launches_finished;
-    runtime->has_advice = s->advice.count > 0;
-    runtime->plain.episodes_ended = s->plain.episodes_ended;
-    runtime->plain.episodes_begun = s->plain.episodes_ended + s->plain.running;
-    runtime->plain.running = s->plain.running;
-    runtime->plain.warm = plain_is_warm(s) && !runtime->plain.syncs;
+    protection_apply(&runtime->space);
+    atomic_store_explicit(&runtime->has_advice, runtime->space.advice.count > 0,
+                          memory_order_relaxed);
+    if (pager_is_warm(runtime->pager) && !runtime->admission.preparing &&
+        !ledger_has(&runtime->ledger, WORK_HOST_FUNCTION))
+        runtime->admission.gate_is_open = true;
+    backend_is_off_limits = false;
     pthread_mutex_unlock(&runtime->lock);
+}
+
+void runtime_unlock_and_wake(struct runtime *runtime)
+{
+    const bool has_work = pager_has_work(runtime->pager) || pager_is_retiring(runtime->pager) ||
+                          stream_any_has_work(runtime) || runtime->service.unanswered;
+    runtime_unlock_quietly(runtime);
+    if (has_work)
+        service_wake();
+}
+
+void runtime_note_progress(struct runtime *runtime)
+{
+    runtime->progress++;
+    if (runtime->waiters)
+        os_wake(&runtime->progress);
 }
 
 void runtime_block_signals(sigset_t *signals)
@@ -58,12 +76,7 @@ void runtime_lock(struct runtime *runtime, sigset_t *signals)
 
 void runtime_unlock(struct runtime *runtime, const sigset_t *signals)
 {
-    const struct scheduler *s = &runtime->scheduler;
-    const bool has_work = scheduler_has_work(s) || s->retiring || stream_any_has_work(runtime) ||
-                          runtime->service.unanswered;
-    runtime_unlock_quietly(runtime);
-    if (has_work)
-        service_wake();
+    runtime_unlock_and_wake(runtime);
     pthread_sigmask(SIG_SETMASK, signals, NULL);
 }
 
@@ -79,10 +92,11 @@ void runtime_wait(struct runtime *runtime, sigset_t *signals)
 
 bool runtime_wait_for_copies(struct runtime *runtime, struct patience *patience, sigset_t *signals)
 {
-    const struct scheduler *s = &runtime->scheduler;
-    if (!patience->since || s->stats.copies != patience->copies)
-        *patience = (struct patience){patience->length, s->now, s->stats.copies};
-    if (s->now - patience->since > patience->length)
+    const uint64_t now = runtime_now(runtime);
+    const uint64_t copies = runtime->space.journal.stats.copies;
+    if (!patience->since || copies != patience->copies)
+        *patience = (struct patience){patience->length, now, copies};
+    if (now - patience->since > patience->length)
         return false;
     runtime_wait(runtime, signals);
     return true;
@@ -104,36 +118,34 @@ int runtime_take_failure(struct runtime *runtime)
     return error ? error_set(-error, "%s", runtime->failure_message) : 0;
 }
 
-const struct block *runtime_next_named(const struct runtime *runtime, const void *args,
-                                       size_t args_size, size_t *at)
+ferry_block runtime_next_named(const struct runtime *runtime, const void *args, size_t args_size,
+                               size_t *at)
 {
-    const struct directory *directory = &runtime->scheduler.directory;
+    const struct space *space = &runtime->space;
     for (uintptr_t word; args && *at + sizeof word <= args_size;) {
         memcpy(&word, (const char *)args + *at, sizeof word);
         *at += sizeof word;
         const size_t id =
             (word - (uintptr_t)runtime->arena.base) >> runtime->table.view.block_shift;
-        if (id < directory->end && directory->blocks[id].allocated)
-            return &directory->blocks[id];
+        if (id < space->end && space->blocks[id].life == LIFE_LIVE)
+            return space->blocks[id].allocation_first;
     }
-    return NULL;
+    return FERRY_NO_BLOCK;
 }
 
 void runtime_read_stats(struct runtime *runtime, ferry_stats *stats)
 {
-    const struct scheduler *s = &runtime->scheduler;
-    const size_t block_size = runtime->settings.block_size;
+    const struct space *space = &runtime->space;
     sigset_t signals;
     pthread_mutex_lock(&runtime->heap_lock);
     runtime_lock(runtime, &signals);
-    *stats = s->stats;
-    stats->launches += runtime->plain.launches;
-    stats->allocated_bytes = s->directory.allocated * block_size;
-    stats->device_bytes = (s->config.frames - directory_free_frames(&s->directory)) * block_size;
-    stats->bookkeeping_bytes = table_bytes(&runtime->table, s->directory.end, s->lease_tables) +
-                               transfers_bytes() + runtime->heap.bookkeeping_bytes +
-                               s->config.frames * (2 * sizeof(uint32_t)) +
-                               s->directory.end * (sizeof(struct block) + sizeof(struct run *));
+    *stats = space->journal.stats;
+    stats->launches = runtime->ledger.launches + runtime->admission.launches;
+    stats->allocated_bytes = space->allocated * space->block_size;
+    stats->device_bytes = pager_frames_in_use(runtime->pager) * space->block_size;
+    stats->bookkeeping_bytes = table_bytes(&runtime->table, space->end) + transfers_bytes() +
+                               runtime->heap.bookkeeping_bytes + space->end * sizeof(struct run *) +
+                               pager_bookkeeping_bytes(runtime->pager);
     runtime_unlock(runtime, &signals);
     pthread_mutex_unlock(&runtime->heap_lock);
 }
@@ -152,55 +164,41 @@ static int protect_blocks(void *context, ferry_block first, uint32_t count, unsi
 
 bool runtime_close_ahead(struct runtime *runtime)
 {
-    struct scheduler *s = &runtime->scheduler;
-    if (!scheduler_begin_closing(s))
+    if (!pager_begin_closing(runtime->pager))
         return false;
-    const size_t start = s->closing_first * runtime->settings.block_size;
-    const size_t end = s->closing_end * runtime->settings.block_size;
+    const size_t start = runtime->space.protection.closing_first * runtime->settings.block_size;
+    const size_t end = runtime->space.protection.closing_end * runtime->settings.block_size;
     pthread_mutex_lock(&runtime->protect_lock);
     runtime_unlock_quietly(runtime);
     const int error = start < end ? arena_protect(&runtime->arena, start, end, 0) : 0;
     pthread_mutex_unlock(&runtime->protect_lock);
     runtime_lock_quietly(runtime);
-    scheduler_end_closing(s, !error);
+    protection_end_closing(&runtime->space, !error);
     return true;
 }
 
-static void adopt_blocks(void *context, ferry_block first, ferry_block end, enum sharing sharing,
-                         bool zeroed)
+static void adopt_blocks(void *context, struct adoption adoption)
 {
     struct runtime *runtime = context;
     const size_t size = runtime->settings.block_size;
     sigset_t signals;
     struct pooling pooling;
-    const bool pooled = pool_admit(runtime, first, end, &pooling);
-    if (zeroed && !pooled)
-        arena_zero(&runtime->arena, first * size, end * size);
+    if (pool_admit(runtime, adoption.first, adoption.end, &pooling))
+        adoption.pooling = &pooling;
+    else if (adoption.zeroed)
+        arena_zero(&runtime->arena, adoption.first * size, adoption.end * size);
     runtime_lock(runtime, &signals);
-    scheduler_adopt(&runtime->scheduler, first, end, sharing, zeroed, pooled ? &pooling : NULL);
-    runtime_unlock(runtime, &signals);
-}
-
-static void extend_blocks(void *context, ferry_block first, ferry_block end)
-{
-    struct runtime *runtime = context;
-    sigset_t signals;
-    struct pooling pooling;
-    const bool pooled = pool_admit(runtime, first, end, &pooling);
-    runtime_lock(runtime, &signals);
-    scheduler_extend(&runtime->scheduler, first, end, pooled ? &pooling : NULL);
+    pager_adopt(runtime->pager, &adoption);
     runtime_unlock(runtime, &signals);
 }
 
 static void retire_blocks(void *context, struct retirement *retirement)
 {
     struct runtime *runtime = context;
-    const size_t size = runtime->settings.block_size;
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    scheduler_advise(&runtime->scheduler, retirement->first * size, retirement->end * size,
-                     ADVICE_FIELDS, 0);
-    scheduler_retire(&runtime->scheduler, retirement);
+    stream_advance_all(runtime);
+    pager_retire(runtime->pager, retirement);
     runtime_unlock(runtime, &signals);
 }
 
@@ -232,13 +230,13 @@ static int open_backend(struct runtime *runtime)
     return backend_emulated.open(&runtime->backend, &options);
 }
 
-static int start_scheduler(struct runtime *runtime)
+static int start_pager(struct runtime *runtime)
 {
     const struct settings *settings = &runtime->settings;
-    struct scheduler_config config = {
-        .block_size = settings->block_size,
-        .blocks = runtime->table.blocks,
+    struct pager_config config = {
         .frames = (uint32_t)(settings->budget / settings->block_size),
+        .reserve_bytes = USUAL_RESERVE_BYTES,
+        .spare_ns = USUAL_SPARE_NS,
         .starvation_ns = runtime->backend->patience_ns / 32,
         .early_upload = settings->early_upload,
         .read_ahead = settings->read_ahead,
@@ -246,20 +244,21 @@ static int start_scheduler(struct runtime *runtime)
         .maps_frames = runtime->table.maps_frames,
         .reports = runtime->table.view.reports,
         .traffic = runtime->table.view.traffic_copies,
-        .protect = protect_blocks,
-        .context = runtime,
     };
     for (int kind = 0; kind < POLICY_KINDS; kind++)
         config.policies[kind] = settings->policies[kind];
-    const int error = observation_start(runtime, &config);
-    return error ? error : scheduler_init(&runtime->scheduler, &config);
+    int error = space_init(&runtime->space, settings->block_size, runtime->table.blocks,
+                           (struct protection_port){protect_blocks, runtime});
+    error = error ? error : ledger_init(&runtime->ledger, runtime->table.blocks);
+    error = error ? error : observation_start(runtime, &config);
+    return error ? error
+                 : pager_create(&runtime->space, &runtime->ledger, &config, &runtime->pager);
 }
 
 static int start_parts(struct runtime *runtime)
 {
     struct settings *settings = &runtime->settings;
-    const struct heap_port port = {adopt_blocks, extend_blocks, retire_blocks, release_blocks,
-                                   runtime};
+    const struct heap_port port = {adopt_blocks, retire_blocks, release_blocks, runtime};
     descriptors_fill_standard();
     int error = settings_read(settings);
     if (!error)
@@ -271,7 +270,7 @@ static int start_parts(struct runtime *runtime)
     if (!error)
         error = table_init(&runtime->table, &runtime->arena, settings);
     if (!error)
-        error = start_scheduler(runtime);
+        error = start_pager(runtime);
     if (!error)
         error = heap_init(&runtime->heap, (uintptr_t)runtime->arena.base, settings->block_size,
                           runtime->table.blocks, port);
@@ -281,6 +280,8 @@ static int start_parts(struct runtime *runtime)
         error = pool_start(runtime);
     if (!error)
         error = stream_create(runtime, QUEUE_KIND_WRAPPED, NULL, &runtime->default_stream);
+    if (!error)
+        error = map_lane_start(runtime);
     return error ? error : service_start(runtime);
 }
 
@@ -289,7 +290,6 @@ int runtime_create(struct runtime **created)
     struct runtime *runtime = calloc(1, sizeof *runtime);
     if (!runtime)
         return error_no_memory();
-    pthread_mutex_init(&runtime->plain.preparing, NULL);
     pthread_mutex_init(&runtime->heap_lock, NULL);
     pthread_mutex_init(&runtime->streams_lock, NULL);
     /* Their holders are brief, and going to sleep costs more than serving a fault. */
@@ -311,9 +311,11 @@ void runtime_destroy(struct runtime *runtime)
     while (runtime->streams)
         stream_destroy(runtime, runtime->streams);
     transfers_destroy(&runtime->transfers);
-    plain_launches_unmap_all(runtime);
+    map_lane_stop(runtime);
     heap_destroy(&runtime->heap);
-    scheduler_destroy(&runtime->scheduler);
+    pager_destroy(runtime->pager);
+    ledger_destroy(&runtime->ledger);
+    space_destroy(&runtime->space);
     pool_close(runtime);
     observation_stop(runtime);
     table_destroy(&runtime->table);

@@ -4,13 +4,13 @@
  * Locks are taken in this order:
  *
  *   a stream's submit_lock   keeps a launch and its mark together
- *   plain.preparing          one thread at a time gets blocks ready for a plain launch
  *   heap_lock                the heap; the service threads never take it
  *   streams_lock             keeps streams alive while they are polled
- *   lock                     the scheduler, and the fields marked below
+ *   lock                     the space, the ledger, the pager, and the fields marked below
  *   protect_lock             keeps changes of protection in the order that they were decided
  *
  * Serving a fault needs the last three, so their holders block signals and touch no managed memory.
+ * A driver call may wait for a kernel, so none is made with `lock` (invariant 10).
  */
 #ifndef RUNTIME_RUNTIME_H
 #define RUNTIME_RUNTIME_H
@@ -19,7 +19,9 @@
 #include "heap/heap.h"
 #include "host/arena.h"
 #include "kernels/builtin.h"
-#include "runtime/plain.h"
+#include "pager/pager.h"
+#include "runtime/admission.h"
+#include "runtime/map_lane.h"
 #include "runtime/pool.h"
 #include "runtime/service.h"
 #include "runtime/settings.h"
@@ -35,9 +37,9 @@ struct runtime {
     struct table table;
     struct transfers transfers;
     struct service service;
-    struct plain_launches plain;
+    struct map_lane map_lane;
+    struct admission admission;
     struct pool pool;
-    struct trace_writer *trace;
     ferry_stream *default_stream;
     _Atomic uint32_t stream_count;
 
@@ -50,16 +52,16 @@ struct runtime {
     pthread_mutex_t protect_lock;
 
     pthread_mutex_t lock;
-    struct scheduler scheduler;
+    struct space space;
+    struct ledger ledger;
+    struct pager *pager;
     uint32_t streams_made;
     int failure; /* of asynchronous work, until a sync reports it */
     char failure_message[ERROR_MESSAGE_SIZE];
 
-    /* Copies of the scheduler's state for readers without the lock, made on each unlock. */
-    _Atomic uint64_t launches_submitted, launches_finished;
-    atomic_bool has_advice;
+    atomic_bool has_advice; /* for readers without the lock; set on each unlock */
 
-    /* Counts the service thread's steps, for threads that wait for it. */
+    /* Counts the changes that a waiting thread may be waiting for. */
     _Atomic uint32_t progress;
     _Atomic uint32_t waiters;
 };
@@ -77,7 +79,7 @@ void runtime_destroy(struct runtime *runtime);
 void runtime_lock(struct runtime *runtime, sigset_t *signals);
 /* Wakes the service thread if there is now work for it. */
 void runtime_unlock(struct runtime *runtime, const sigset_t *signals);
-/* Drops the lock until the service thread has taken a step, or a short while has passed. */
+/* Drops the lock until there is progress, or a short while has passed. */
 void runtime_wait(struct runtime *runtime, sigset_t *signals);
 /* The same, but returns false instead of waiting once patience has run out. */
 bool runtime_wait_for_copies(struct runtime *runtime, struct patience *patience, sigset_t *signals);
@@ -91,6 +93,9 @@ void runtime_pause(uint64_t start, sigset_t *signals);
 /* For threads whose signals are blocked already. */
 void runtime_lock_quietly(struct runtime *runtime);
 void runtime_unlock_quietly(struct runtime *runtime);
+void runtime_unlock_and_wake(struct runtime *runtime);
+/* Ends every runtime_wait. */
+void runtime_note_progress(struct runtime *runtime);
 
 /* With the lock, which it drops meanwhile: closes one run of blocks ahead of the uploads. */
 bool runtime_close_ahead(struct runtime *runtime);
@@ -99,22 +104,17 @@ bool runtime_close_ahead(struct runtime *runtime);
 void runtime_note_failure(struct runtime *runtime, int error);
 int runtime_take_failure(struct runtime *runtime);
 
-/* With the lock: the next allocated block that a word of `args` points into, from byte *at on. */
-const struct block *runtime_next_named(const struct runtime *runtime, const void *args,
-                                       size_t args_size, size_t *at);
+/* With the lock: the next live allocation that a word of `args` points into, from byte *at on. */
+ferry_block runtime_next_named(const struct runtime *runtime, const void *args, size_t args_size,
+                               size_t *at);
 
 /* Takes the heap's lock, then the runtime's. */
 void runtime_read_stats(struct runtime *runtime, ferry_stats *stats);
 
-/* The work that has been submitted, and that has ended. They need no lock. */
-static inline struct moment runtime_submitted(const struct runtime *runtime)
+/* With the lock: when it was taken. */
+static inline uint64_t runtime_now(const struct runtime *runtime)
 {
-    return (struct moment){runtime->launches_submitted, runtime->plain.episodes_begun};
-}
-
-static inline struct moment runtime_finished(const struct runtime *runtime)
-{
-    return (struct moment){runtime->launches_finished, runtime->plain.episodes_ended};
+    return runtime->space.journal.now;
 }
 
 static inline struct block_range runtime_blocks_around(const struct runtime *runtime, size_t offset,

@@ -43,9 +43,9 @@ static unsigned lowest_slot(uint64_t slots)
 
 bool service_is_deadlocked(const struct runtime *runtime, const struct waiter *waiter)
 {
-    const struct scheduler *s = &runtime->scheduler;
-    const bool may_be_host_function = s->plain.may_wait_for_cpu && !waiter->has_launched;
-    return s->now >= waiter->since + DEADLOCK_NS && (waiter->inside_launch || may_be_host_function);
+    const bool may_be_host_function = runtime->admission.may_wait_for_cpu && !waiter->has_launched;
+    return runtime_now(runtime) >= waiter->since + DEADLOCK_NS &&
+           (waiter->inside_launch || may_be_host_function);
 }
 
 /* Says why, if it does. */
@@ -68,24 +68,23 @@ static void serve_cpu_faults(struct runtime *runtime, uint64_t fresh)
                                                 [CPU_NOT_ALLOCATED] = FAULT_FOREIGN,
                                                 [CPU_READ_ONLY] = FAULT_FOREIGN,
                                                 [CPU_UNREACHABLE] = FAULT_UNSERVED};
-    struct scheduler *s = &runtime->scheduler;
     uint64_t *unanswered = &runtime->service.unanswered;
     *unanswered |= fresh;
     for (; fresh; fresh &= fresh - 1) {
         struct fault *fault = fault_at(lowest_slot(fresh));
-        fault->access = scheduler_cpu_fault(s, fault->offset, fault->access);
+        fault->access = pager_cpu_fault(runtime->pager, fault->offset, fault->access);
     }
-    tier_plan(s);
+    pager_plan_host(runtime->pager);
 
     for (uint64_t slots = *unanswered; slots; slots &= slots - 1) {
         const unsigned slot = lowest_slot(slots);
         const struct fault *fault = fault_at(slot);
         const enum cpu_answer answer =
-            scheduler_cpu_request(s, block_of(runtime, fault), fault->access);
+            pager_cpu_request(runtime->pager, block_of(runtime, fault), fault->access);
         if (answer == CPU_PENDING && !gives_up(runtime, fault))
             continue;
-        if (answer == CPU_UNREACHABLE && *s->tier.failure)
-            error_print(s->tier.failure);
+        if (answer == CPU_UNREACHABLE && *runtime->space.tier.failure)
+            error_print(runtime->space.tier.failure);
         else if (answer == CPU_UNREACHABLE && runtime->failure)
             error_print(runtime->failure_message);
         *unanswered &= ~(UINT64_C(1) << slot);
@@ -96,16 +95,17 @@ static void serve_cpu_faults(struct runtime *runtime, uint64_t fresh)
 static void *run_standby(void *argument)
 {
     struct runtime *runtime = argument;
-    const struct scheduler *s = &runtime->scheduler;
     for (uint32_t rings = standby_bell.rings; !runtime->service.stopping;
          rings = standby_bell.rings) {
         runtime_lock_quietly(runtime);
-        if (s->tier.blocks)
+        if (runtime->space.tier.blocks)
             stream_hear_kernels(runtime);
         serve_cpu_faults(runtime, fault_take(FAULT_ALL_SLOTS));
         while (runtime_close_ahead(runtime))
             continue;
-        const bool watches = s->tier.blocks && (!scheduler_is_idle(s) || tier_has_work(s));
+        const bool watches =
+            runtime->space.tier.blocks &&
+            (ledger_has(&runtime->ledger, WORK_CHECKED) || tier_has_work(&runtime->space));
         runtime_unlock_quietly(runtime);
         service_wake();
         doorbell_wait(&standby_bell, rings, watches ? LONGEST_NAP_NS : FOREVER);
@@ -127,10 +127,10 @@ static void finish_batches(struct runtime *runtime)
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
         for (const struct transfer *transfer;
              (transfer = transfers_take_completed(&runtime->transfers, lane));) {
-            runtime->scheduler.stats.copies += transfer->data_copies;
+            runtime->space.journal.stats.copies += transfer->data_copies;
             if (transfer->batch.failed)
-                *runtime->scheduler.tier.failure = '\0';
-            scheduler_finish_batch(&runtime->scheduler, &transfer->batch);
+                *runtime->space.tier.failure = '\0';
+            pager_finish_batch(runtime->pager, &transfer->batch);
         }
     }
 }
@@ -141,7 +141,7 @@ static bool start_batches(struct runtime *runtime)
     bool started = false;
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
         struct batch *batch = transfers_vacancy(&runtime->transfers, lane);
-        if (!batch || !scheduler_next_batch(&runtime->scheduler, lane, batch))
+        if (!batch || !pager_next_batch(runtime->pager, lane, batch))
             continue;
         if (batch->failed)
             runtime_note_failure(runtime, error_set(ENOMEM, "cannot protect managed memory"));
@@ -156,52 +156,50 @@ static bool start_batches(struct runtime *runtime)
 
 /* What the service thread learnt without the lock. */
 struct findings {
-    uint64_t faults;
-    struct plain_sighting plain;
+    uint64_t faults; /* posted, but left for the standby thread in case a poll gets stuck */
     int error;
 };
 
 static enum outlook step(struct runtime *runtime, const struct findings *findings, bool *started)
 {
-    struct scheduler *s = &runtime->scheduler;
     runtime_lock_quietly(runtime);
     runtime_note_failure(runtime, findings->error);
-    plain_launches_note(runtime, &findings->plain);
     stream_advance_all(runtime);
     finish_batches(runtime);
-    serve_cpu_faults(runtime, findings->faults);
+    serve_cpu_faults(runtime, fault_take(findings->faults));
     stream_run_prefetches(runtime);
-    scheduler_plan(s);
+    pager_plan(runtime->pager);
     *started = start_batches(runtime);
 
-    enum outlook outlook = stream_any_has_work(runtime) ? OUTLOOK_KERNELS : OUTLOOK_NOTHING;
-    if (scheduler_has_work(s) || (scheduler_is_idle(s) && (outlook || runtime->service.unanswered)))
+    const bool awaits_work = stream_any_has_work(runtime) || pager_is_retiring(runtime->pager);
+    enum outlook outlook = awaits_work ? OUTLOOK_KERNELS : OUTLOOK_NOTHING;
+    if (pager_has_work(runtime->pager) ||
+        (!ledger_has(&runtime->ledger, WORK_CHECKED) && (outlook || runtime->service.unanswered)))
         outlook = OUTLOOK_MOVES;
-    const bool has_sweeps = scheduler_has_sweeps(s);
-    runtime->progress++;
+    const bool has_sweeps = pager_has_sweeps(runtime->pager);
+    const bool may_remap = runtime->admission.preparing;
     runtime_unlock_quietly(runtime);
     if (has_sweeps)
         doorbell_ring(&standby_bell);
-    if (runtime->waiters)
-        os_wake(&runtime->progress);
+    if (may_remap)
+        map_lane_wake(runtime);
+    runtime_note_progress(runtime);
     return outlook;
 }
 
 /* ---- The loop ---- */
 
-/* Launches last: what the scheduler knows of them must be newer than the faults and batches. */
+/* Launches last: what the pager knows of them must be newer than the faults and batches. */
 static bool look_around(struct runtime *runtime, bool has_business, struct findings *findings)
 {
-    findings->faults = fault_take(FAULT_ALL_SLOTS);
+    findings->faults = fault_posted();
     bool news = findings->faults || table_has_messages(&runtime->table);
     const int transfer_error = transfers_poll(&runtime->transfers, &news);
     const int stream_error = stream_poll_all(runtime, &news);
-    /* Ending an episode that is in nobody's way would only slow the next plain launch. */
-    findings->plain.finished = false;
-    const int plain_error =
-        news || has_business ? plain_launches_poll(runtime, &findings->plain) : 0;
+    /* Asking about plain work that is in nobody's way would only slow the next launch. */
+    const int plain_error = news || has_business ? admission_poll(runtime, &news) : 0;
     findings->error = plain_error ? plain_error : stream_error ? stream_error : transfer_error;
-    return news || findings->plain.finished;
+    return news;
 }
 
 /* How long to sleep after `quiet` nanoseconds without news: 0 to keep polling. */

@@ -1,5 +1,5 @@
 /*
- * The threads that serve faults. The service thread drives the scheduler and makes the copies. It
+ * The threads that serve faults. The service thread drives the pager and makes the copies. It
  * can be stuck in a CUDA call for as long as a kernel runs, so a standby thread, which makes none,
  * answers the CPU faults that need no copy. It also closes CPU access ahead of the uploads,
  * and hears the kernels that are waiting for a pooled host frame.

@@ -161,6 +161,11 @@ static int parse_place(const char *text, struct settings *settings)
     return policy_choose(FERRY_POLICY_PLACE, text, &settings->policies[FERRY_POLICY_PLACE]);
 }
 
+static int parse_plain(const char *text, struct settings *settings)
+{
+    return policy_choose(FERRY_POLICY_PLAIN, text, &settings->policies[FERRY_POLICY_PLAIN]);
+}
+
 /* ---- The table ---- */
 
 static struct setting {
@@ -187,6 +192,7 @@ static struct setting {
     {"evict", "FERRY_EVICT", "default", parse_evict, NULL},
     {"prefetch", "FERRY_PREFETCH", "default", parse_prefetch, NULL},
     {"place", "FERRY_PLACE", "default", parse_place, NULL},
+    {"plain", "FERRY_PLAIN", "default", parse_plain, NULL},
     {"trace", "FERRY_TRACE", NULL, parse_trace, NULL},
     {"trace_usage", "FERRY_TRACE_USAGE", "off", parse_trace_usage, NULL},
     {"stats", "FERRY_STATS", NULL, NULL, NULL},

@@ -3,7 +3,7 @@
 #define RUNTIME_SETTINGS_H
 
 #include "backend/backend.h"
-#include "scheduler/scheduler.h"
+#include "pager/pager.h"
 
 #include <limits.h>
 

@@ -7,33 +7,21 @@
 /* A sync lets the moves that its work set off finish, but does not chase other threads' faults. */
 #define SETTLE_NS (200 * MILLISECOND)
 
-static void push(struct work_list *list, struct work *work)
+static void push(struct hint_list *list, struct hint *hint)
 {
-    work->next = NULL;
-    *(list->head ? &list->tail->next : &list->head) = work;
-    list->tail = work;
+    hint->next = NULL;
+    *(list->head ? &list->tail->next : &list->head) = hint;
+    list->tail = hint;
 }
 
-static struct work *pop(struct work_list *list)
+static struct hint *pop(struct hint_list *list)
 {
-    struct work *work = list->head;
-    list->head = work->next;
-    return work;
+    struct hint *hint = list->head;
+    list->head = hint->next;
+    return hint;
 }
 
 /* ---- Creating and destroying ---- */
-
-/* With streams_lock. A stream without a lease table works all the same, but counts its holds. */
-static uint32_t unused_lease_table(const struct runtime *runtime)
-{
-    unsigned used = 0;
-    for (const ferry_stream *stream = runtime->streams; stream; stream = stream->next)
-        if (stream->lease_table != NO_LEASE_TABLE)
-            used |= 1U << stream->lease_table;
-    const uint32_t index = (uint32_t)__builtin_ctz(~used);
-    return index < FERRY_LEASE_TABLES && table_leases(&runtime->table, index) ? index
-                                                                              : NO_LEASE_TABLE;
-}
 
 int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
                   ferry_stream **created)
@@ -56,12 +44,9 @@ int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
     runtime_block_signals(&signals);
     pthread_mutex_lock(&runtime->streams_lock);
     runtime_lock_quietly(runtime);
-    struct scheduler *s = &runtime->scheduler;
-    stream->lease_table = unused_lease_table(runtime);
-    if (stream->lease_table != NO_LEASE_TABLE) {
-        s->lease_tables = MAX(s->lease_tables, stream->lease_table + 1);
-        s->lessees[stream->lease_table].stale = true;
-    }
+    /* A stream without a lease table works all the same, only more slowly. */
+    stream->lease_table =
+        pager_add_lessee(runtime->pager, &stream->timeline, table_lease_count(&runtime->table));
     stream->number = runtime->streams_made++;
     stream->next = runtime->streams;
     runtime->streams = stream;
@@ -82,8 +67,10 @@ static void unlink_stream(struct runtime *runtime, ferry_stream *stream)
         while (*link != stream)
             link = &(*link)->next;
         unlinked = stream->users == 0;
-        if (unlinked)
+        if (unlinked) {
             *link = stream->next;
+            pager_remove_lessee(runtime->pager, stream->lease_table);
+        }
         pthread_mutex_unlock(&runtime->streams_lock);
         if (!unlinked)
             runtime_wait(runtime, &signals);
@@ -96,8 +83,8 @@ void stream_destroy(struct runtime *runtime, ferry_stream *stream)
     unlink_stream(runtime, stream);
     runtime->stream_count--;
     runtime->backend->ops->destroy_queue(stream->queue);
-    while (stream->pending.head)
-        free(pop(&stream->pending));
+    while (stream->hints.head)
+        free(pop(&stream->hints));
     while (stream->prefetches.head)
         free(pop(&stream->prefetches));
     free(stream);
@@ -116,20 +103,10 @@ bool stream_exists(struct runtime *runtime, const ferry_stream *stream)
 
 /* ---- Following the work ---- */
 
-static uint64_t oldest_launch(const ferry_stream *stream)
+void stream_add_hint(ferry_stream *stream, struct hint *hint)
 {
-    const struct work *work = stream->pending.head;
-    while (work && work->kind != WORK_LAUNCH)
-        work = work->next;
-    return work ? work->launch : 0;
-}
-
-void stream_add_work(struct runtime *runtime, ferry_stream *stream, struct work *work)
-{
-    work->mark = stream->marks_made + 1;
-    push(&stream->pending, work);
-    if (stream->lease_table != NO_LEASE_TABLE)
-        runtime->scheduler.lessees[stream->lease_table].running = oldest_launch(stream);
+    hint->mark = stream->marks_made + 1;
+    push(&stream->hints, hint);
 }
 
 int stream_mark(struct runtime *runtime, ferry_stream *stream)
@@ -142,12 +119,13 @@ int stream_mark(struct runtime *runtime, ferry_stream *stream)
 
 static int poll_stream(const struct runtime *runtime, ferry_stream *stream, bool *any)
 {
-    uint64_t known = stream->marks_passed;
+    uint64_t known = stream->timeline.marks_passed;
     uint64_t passed = known;
     const int error =
         known < stream->marks_made ? runtime->backend->ops->poll(stream->queue, &passed) : 0;
     *any |= passed > known;
-    while (passed > known && !atomic_compare_exchange_weak(&stream->marks_passed, &known, passed))
+    while (passed > known &&
+           !atomic_compare_exchange_weak(&stream->timeline.marks_passed, &known, passed))
         continue;
     return error;
 }
@@ -164,65 +142,63 @@ int stream_poll_all(struct runtime *runtime, bool *any)
     return failure;
 }
 
-static void advance(struct scheduler *s, ferry_stream *stream)
+static void act_on_hints(struct pager *pager, ferry_stream *stream)
 {
-    while (stream->pending.head && stream->pending.head->mark <= stream->marks_passed) {
-        struct work *work = pop(&stream->pending);
-        if (work->kind == WORK_PREFETCH) {
-            push(&stream->prefetches, work);
+    while (stream->hints.head && stream->hints.head->mark <= stream->timeline.marks_passed) {
+        struct hint *hint = pop(&stream->hints);
+        if (!hint->is_discard) {
+            push(&stream->prefetches, hint);
             continue;
         }
-        if (work->kind == WORK_LAUNCH)
-            scheduler_trace(
-                s,
-                (struct trace_record){.kind = TRACE_LAUNCH_END, .launch = (uint32_t)work->launch},
-                NULL);
-        if (work->kind == WORK_DISCARD)
-            scheduler_discard(s, work->discard.blocks.first, work->discard.blocks.end,
-                              work->discard.ticket);
-        free(work);
+        pager_discard(pager, hint->discard.blocks.first, hint->discard.blocks.end,
+                      hint->discard.ticket);
+        free(hint);
     }
 }
 
 void stream_hear_kernels(struct runtime *runtime)
 {
-    struct scheduler *s = &runtime->scheduler;
     struct message messages[BATCH_STEPS];
     /* One lap at most, or kernels that never stop talking would keep the lock for ever. */
-    for (size_t heard = 0, count = 1; count && heard < FERRY_RING_SLOTS; heard += count) {
-        count = table_take_messages(&runtime->table, s->stats.launches, messages, LENGTH(messages));
-        scheduler_hear(s, messages, count);
+    for (size_t heard = 0, count = 1; count && heard < FERRY_RING_LENGTH; heard += count) {
+        count = table_take_messages(&runtime->table, runtime->ledger.launches, messages,
+                                    LENGTH(messages));
+        const ferry_block misused = pager_hear(runtime->pager, messages, count);
+        if (misused != FERRY_NO_BLOCK)
+            __atomic_store_n(&runtime->table.view.mailbox->bad_address,
+                             (uintptr_t)runtime->arena.base +
+                                 misused * runtime->settings.block_size,
+                             __ATOMIC_RELEASE);
     }
 }
 
 void stream_advance_all(struct runtime *runtime)
 {
-    struct scheduler *s = &runtime->scheduler;
-    uint64_t finished = s->stats.launches;
-    for (ferry_stream *stream = runtime->streams; stream; stream = stream->next) {
-        advance(s, stream);
-        const uint64_t running = oldest_launch(stream);
-        if (running)
-            finished = MIN(finished, running - 1);
-        if (stream->lease_table != NO_LEASE_TABLE)
-            s->lessees[stream->lease_table].running = running;
+    bool any = false;
+    for (struct work *work; (work = ledger_take_ended(&runtime->ledger)); any = true) {
+        pager_note_end(runtime->pager, work);
+        free(work);
     }
-    s->launches_finished = finished;
+    runtime->admission.may_wait_for_cpu &= ledger_has(&runtime->ledger, WORK_PLAIN);
+    for (ferry_stream *stream = runtime->streams; stream; stream = stream->next)
+        act_on_hints(runtime->pager, stream);
     stream_hear_kernels(runtime);
+    if (any)
+        runtime_note_progress(runtime);
 }
 
 void stream_run_prefetches(struct runtime *runtime)
 {
     for (ferry_stream *stream = runtime->streams; stream; stream = stream->next)
         while (stream->prefetches.head &&
-               scheduler_prefetch(&runtime->scheduler, &stream->prefetches.head->prefetch))
+               pager_prefetch(runtime->pager, &stream->prefetches.head->prefetch))
             free(pop(&stream->prefetches));
 }
 
 bool stream_any_has_work(const struct runtime *runtime)
 {
     for (const ferry_stream *stream = runtime->streams; stream; stream = stream->next)
-        if (stream->pending.head || stream->prefetches.head)
+        if (stream->timeline.oldest || stream->hints.head || stream->prefetches.head)
             return true;
     return false;
 }
@@ -230,8 +206,7 @@ bool stream_any_has_work(const struct runtime *runtime)
 bool stream_any_has_prefetch(const struct runtime *runtime)
 {
     for (const ferry_stream *stream = runtime->streams; stream; stream = stream->next)
-        if (stream->prefetches.head ||
-            (stream->pending.head && stream->pending.head->kind == WORK_PREFETCH))
+        if (stream->prefetches.head || (stream->hints.head && !stream->hints.head->is_discard))
             return true;
     return false;
 }
@@ -240,7 +215,8 @@ bool stream_any_has_prefetch(const struct runtime *runtime)
 
 static bool has_work_up_to(const ferry_stream *stream, uint64_t mark)
 {
-    return (stream->pending.head && stream->pending.head->mark <= mark) ||
+    return (stream->timeline.oldest && stream->timeline.oldest->mark <= mark) ||
+           (stream->hints.head && stream->hints.head->mark <= mark) ||
            (stream->prefetches.head && stream->prefetches.head->mark <= mark);
 }
 
@@ -279,43 +255,54 @@ static void wait_for_one(struct runtime *runtime, ferry_stream *stream, sigset_t
 
 void stream_wait(struct runtime *runtime, ferry_stream *only)
 {
-    struct scheduler *s = &runtime->scheduler;
     sigset_t signals;
     if (!only)
-        plain_launches_wait(runtime);
+        admission_wait(runtime, WORK_PLAIN);
     runtime_lock(runtime, &signals);
     for (ferry_stream *stream = runtime->streams; stream; stream = stream->next)
         if (!only || stream == only)
             wait_for_one(runtime, stream, &signals);
 
-    scheduler_plan(s);
-    for (const uint64_t start = s->now;
-         !only && scheduler_is_idle(s) && scheduler_has_work(s) && s->now - start < SETTLE_NS;)
+    pager_plan(runtime->pager);
+    for (const uint64_t start = runtime_now(runtime);
+         !only && !ledger_has(&runtime->ledger, WORK_CHECKED) && pager_has_work(runtime->pager) &&
+         runtime_now(runtime) - start < SETTLE_NS;)
         runtime_wait(runtime, &signals);
     runtime_unlock(runtime, &signals);
 
     pthread_mutex_lock(&runtime->heap_lock);
-    heap_reap(&runtime->heap, runtime_finished(runtime));
+    heap_reap(&runtime->heap, runtime->ledger.finished);
     pthread_mutex_unlock(&runtime->heap_lock);
+}
+
+void stream_wait_for_all_work(struct runtime *runtime)
+{
+    admission_wait(runtime, WORK_HOST_FUNCTION);
+    stream_wait(runtime, NULL);
 }
 
 int stream_take_failure(struct runtime *runtime)
 {
-    const uint64_t address =
-        __atomic_exchange_n(&runtime->table.view.mailbox->bad_address, 0, __ATOMIC_ACQ_REL);
-    if (address)
-        return error_set(
-            EFAULT, "a kernel used 0x%" PRIx64 ", which was not allocated at its launch", address);
-
+    struct ferry_mailbox *mailbox = runtime->table.view.mailbox;
+    char *cause = runtime->space.tier.kernel_failure;
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    char *cause = runtime->scheduler.tier.kernel_failure;
+    const uint64_t bad = __atomic_exchange_n(&mailbox->bad_address, 0, __ATOMIC_ACQ_REL);
+    /* A kernel also loses a pooled block that has been freed, but for no cause of the tier's. */
     const uint64_t lost =
-        __atomic_exchange_n(&runtime->table.view.mailbox->lost_address, 0, __ATOMIC_ACQ_REL);
-    const int error = lost ? error_set(EIO, "a kernel could not reach 0x%" PRIx64 ": %s", lost,
-                                       *cause ? cause : "its block did not come in time")
-                           : runtime_take_failure(runtime);
-    if (scheduler_is_idle(&runtime->scheduler))
+        bad && *cause ? 0 : __atomic_exchange_n(&mailbox->lost_address, 0, __ATOMIC_ACQ_REL);
+    int error;
+    if (bad)
+        error = error_set(EFAULT,
+                          "a kernel used memory at 0x%" PRIx64 ", which was not allocated at its "
+                          "launch",
+                          bad);
+    else if (lost)
+        error = error_set(EIO, "a kernel could not reach 0x%" PRIx64 ": %s", lost,
+                          *cause ? cause : "its block did not come in time");
+    else
+        error = runtime_take_failure(runtime);
+    if (!bad && !ledger_has(&runtime->ledger, WORK_CHECKED))
         *cause = '\0';
     runtime_unlock(runtime, &signals);
     return error;

@@ -1,24 +1,15 @@
-/* Streams, and the host's record of the work in each. */
+/* Ferry's own streams, and the hints that wait in them. */
 #ifndef RUNTIME_STREAM_H
 #define RUNTIME_STREAM_H
 
 #include "runtime/runtime.h"
 
-#define NO_LEASE_TABLE UINT32_MAX
-
-enum work_kind {
-    WORK_LAUNCH,
-    WORK_PREFETCH,
-    WORK_DISCARD,
-};
-
-/* The host acts on it when the stream passes its mark. */
-struct work {
-    struct work *next;
-    enum work_kind kind;
+/* A prefetch or a discard. The host acts on it when the stream passes its mark. */
+struct hint {
+    struct hint *next;
     uint64_t mark;
+    bool is_discard;
     union {
-        uint64_t launch;
         struct prefetch prefetch;
         struct {
             struct block_range blocks;
@@ -27,8 +18,8 @@ struct work {
     };
 };
 
-struct work_list {
-    struct work *head, *tail;
+struct hint_list {
+    struct hint *head, *tail;
 };
 
 struct ferry_stream {
@@ -36,15 +27,16 @@ struct ferry_stream {
     struct queue *queue;
     uint32_t number; /* in order of creation, for the trace */
     uint32_t lease_table;
-    _Atomic uint64_t marks_made, marks_passed;
+    _Atomic uint64_t marks_made;
+    struct timeline timeline;
 
     pthread_mutex_t submit_lock;
     struct renewal renewed; /* what the lease table was last renewed for */
     uint32_t renewed_flags;
 
     /* Guarded by the runtime's lock. */
-    struct work_list pending;
-    struct work_list prefetches; /* reached, and under way; later work does not wait for them */
+    struct hint_list hints;
+    struct hint_list prefetches; /* reached, and under way; later work does not wait for them */
     unsigned users;              /* threads inside ferry_sync, which destruction waits for */
 };
 
@@ -54,22 +46,25 @@ int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
 void stream_destroy(struct runtime *runtime, ferry_stream *stream);
 bool stream_exists(struct runtime *runtime, const ferry_stream *stream);
 
-/* With submit_lock and the runtime's lock: takes over the work. stream_mark must follow. */
-void stream_add_work(struct runtime *runtime, ferry_stream *stream, struct work *work);
+/* With submit_lock and the runtime's lock: takes over the hint. stream_mark must follow. */
+void stream_add_hint(ferry_stream *stream, struct hint *hint);
 /* With submit_lock only. */
 int stream_mark(struct runtime *runtime, ferry_stream *stream);
 
 /* Without locks: asks the device how far each stream has got. Sets *any if one has moved. */
 int stream_poll_all(struct runtime *runtime, bool *any);
-/* With the runtime's lock: acts on the marks that have been passed, and on kernels' messages. */
+/* With the runtime's lock: acts on all the work that has ended, and on kernels' messages. */
 void stream_advance_all(struct runtime *runtime);
 void stream_hear_kernels(struct runtime *runtime);
 void stream_run_prefetches(struct runtime *runtime);
+/* Checked launches and hints count, and plain work does not. */
 bool stream_any_has_work(const struct runtime *runtime);
 bool stream_any_has_prefetch(const struct runtime *runtime);
 
 /* Waits for one stream, or for all if it is NULL. Failures stay for stream_take_failure. */
 void stream_wait(struct runtime *runtime, ferry_stream *only);
+/* Waits for all streams, and for host functions too. */
+void stream_wait_for_all_work(struct runtime *runtime);
 int stream_take_failure(struct runtime *runtime);
 
 #endif

@@ -28,11 +28,12 @@ static size_t mapped_bytes(const struct table *table)
     return sizeof(struct ferry_mailbox) + table->blocks * (sizeof(uint32_t) + sizeof(uint8_t));
 }
 
-size_t table_bytes(const struct table *table, uint32_t used, uint32_t lease_tables)
+size_t table_bytes(const struct table *table, uint32_t used)
 {
     /* A device that pins nothing pays only for the entries that it touches. */
     const struct table paid = {.blocks = table->backend->ops->pin ? table->blocks : used};
-    return device_bytes(&paid) + mapped_bytes(&paid) + lease_tables * lease_bytes(&paid);
+    return device_bytes(&paid) + mapped_bytes(&paid) +
+           table_lease_count(table) * lease_bytes(&paid);
 }
 
 /* ---- Device memory ---- */
@@ -168,6 +169,14 @@ int table_provide_leases(struct table *table, uint32_t count)
     return error == -ENOMEM ? error_set(0, "%s", "") : error;
 }
 
+uint32_t table_lease_count(const struct table *table)
+{
+    uint32_t count = 0;
+    while (count < FERRY_LEASE_TABLES && table_leases(table, count))
+        count++;
+    return count;
+}
+
 uint32_t *table_leases(const struct table *table, uint32_t index)
 {
     return __atomic_load_n(&table->view.mailbox->lease_tables[index], __ATOMIC_ACQUIRE);
@@ -176,16 +185,16 @@ uint32_t *table_leases(const struct table *table, uint32_t index)
 /* ---- The ring ---- */
 
 /*
- * Whether a ticket's slot holds anything but the message of the lap before. After an overflow it
- * holds a later ticket, and the reader skips to that.
+ * Whether a ticket's place in the ring has anything but the message of the lap before. After an
+ * overflow it holds a later ticket, and the reader skips to that.
  */
 static bool peek(const struct table *table, uint64_t *ticket, uint64_t *word)
 {
     *word =
-        __atomic_load_n(&table->view.mailbox->ring[*ticket % FERRY_RING_SLOTS], __ATOMIC_ACQUIRE);
+        __atomic_load_n(&table->view.mailbox->ring[*ticket % FERRY_RING_LENGTH], __ATOMIC_ACQUIRE);
     const uint64_t lead = ((*word >> FERRY_MESSAGE_TICKET_SHIFT) - *ticket) & TICKET_MASK;
     *ticket += lead;
-    return *word != 0 && lead != TICKET_MASK + 1 - FERRY_RING_SLOTS;
+    return *word != 0 && lead != TICKET_MASK + 1 - FERRY_RING_LENGTH;
 }
 
 bool table_has_messages(const struct table *table)

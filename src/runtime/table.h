@@ -21,10 +21,11 @@ struct table {
 int table_init(struct table *table, const struct arena *arena, struct settings *settings);
 void table_destroy(struct table *table);
 /* What it costs, with the first `used` blocks in use. */
-size_t table_bytes(const struct table *table, uint32_t used, uint32_t lease_tables);
+size_t table_bytes(const struct table *table, uint32_t used);
 
 /* Makes lease tables until there are `count`, or no more fit. They last as long as the table. */
 int table_provide_leases(struct table *table, uint32_t count);
+uint32_t table_lease_count(const struct table *table);
 uint32_t *table_leases(const struct table *table, uint32_t index);
 
 /* Needs no lock. */

@@ -1,7 +1,5 @@
 #include "runtime/transfer.h"
 
-#define REWRITE_ENTRIES 8192
-
 /* The host ends of one batch's table copies, indexed by step. */
 struct staging {
     uint64_t states[BATCH_STEPS];
@@ -253,9 +251,7 @@ const struct transfer *transfers_take_completed(struct transfers *transfers, enu
 
 /* ---- Entries rewritten while idle ---- */
 
-/* Sends as many entries as the staging area holds, from *next on. */
-static int send_some_rewritten(struct transfers *transfers, const struct scheduler *s,
-                               ferry_block *next)
+int transfers_send_rewritten(struct transfers *transfers, size_t count)
 {
     struct mapped_memory *mapped = transfers->mapped;
     const ferry_view *view = &transfers->table->view;
@@ -264,31 +260,18 @@ static int send_some_rewritten(struct transfers *transfers, const struct schedul
     open_list(&states, transfers, transfers->rewrite_queue);
     open_list(&orders, transfers, transfers->rewrite_queue);
 
-    for (size_t index = 0; index < REWRITE_ENTRIES && *next < s->config.blocks; index++) {
-        const uint32_t order = s->directory.blocks[*next].order;
+    for (size_t index = 0; index < count; index++) {
+        const ferry_block id = transfers->rewritten[index].block;
+        const uint32_t order = transfers->rewritten[index].order;
         mapped->rewritten_orders[index] = order;
         mapped->rewritten_states[index] = (uint64_t)(order & (FERRY_PLACE_MASK | FERRY_PARITY))
                                           << FERRY_STATE_TAG_SHIFT;
-        add(&states, &view->states[*next], &mapped->rewritten_states[index], sizeof(uint64_t),
-            true);
-        add(&orders, &view->orders[*next], &mapped->rewritten_orders[index], sizeof(uint32_t),
-            true);
-        *next = bitset_next(&s->rewritten, *next + 1);
+        add(&states, &view->states[id], &mapped->rewritten_states[index], sizeof(uint64_t), true);
+        add(&orders, &view->orders[id], &mapped->rewritten_orders[index], sizeof(uint32_t), true);
     }
     send(&states, COPY_DATA);
     send(&orders, COPY_DATA);
     const int error = states.error ? states.error : orders.error;
     const int wait_error = ops_of(transfers)->wait(transfers->rewrite_queue);
     return error ? error : wait_error;
-}
-
-int transfers_send_rewritten(struct transfers *transfers, struct scheduler *s)
-{
-    for (ferry_block next = bitset_next(&s->rewritten, 0); next < s->config.blocks;) {
-        const int error = send_some_rewritten(transfers, s, &next);
-        if (error)
-            return error;
-    }
-    bitset_clear(&s->rewritten);
-    return 0;
 }

@@ -1,4 +1,4 @@
-/* Carries out the scheduler's batches as copies on the backend's queues. */
+/* Carries out the pager's batches as copies on the backend's queues. */
 #ifndef RUNTIME_TRANSFER_H
 #define RUNTIME_TRANSFER_H
 
@@ -7,6 +7,7 @@
 
 /* Batches in flight on one lane: one running, and the next ready behind it. */
 #define LANE_DEPTH 3
+#define REWRITE_ENTRIES 8192
 
 struct transfer {
     struct batch batch;
@@ -29,7 +30,11 @@ struct transfers {
     const struct pool *pool; /* set before any step names a slot */
     struct transfer_lane lanes[LANE_COUNT];
     struct mapped_memory *mapped;
-    struct queue *rewrite_queue; /* used with the runtime's lock */
+
+    /* For the thread that has set `rewriting`, which the runtime's lock guards. */
+    bool rewriting;
+    struct queue *rewrite_queue;
+    struct rewritten_entry rewritten[REWRITE_ENTRIES];
 };
 
 /* On failure, transfers_destroy is still due. */
@@ -37,7 +42,7 @@ int transfers_init(struct transfers *transfers, struct table *table, struct aren
 void transfers_destroy(struct transfers *transfers);
 size_t transfers_bytes(void);
 
-/* The batch for the scheduler to fill next, or NULL if the lane is full. */
+/* The batch for the pager to fill next, or NULL if the lane is full. */
 struct batch *transfers_vacancy(struct transfers *transfers, enum lane name);
 /* Starts that batch. One that fails is marked so, and still completes. */
 int transfers_start(struct transfers *transfers, enum lane name);
@@ -46,7 +51,7 @@ int transfers_poll(struct transfers *transfers, bool *any);
 /* The oldest completed batch, with its snapshots filled in, or NULL. Each is returned once. */
 const struct transfer *transfers_take_completed(struct transfers *transfers, enum lane name);
 
-/* While idle: sends the entries that the scheduler has rewritten, and waits for them to land. */
-int transfers_send_rewritten(struct transfers *transfers, struct scheduler *s);
+/* While idle: sends the first `count` rewritten entries, and waits for them to land. */
+int transfers_send_rewritten(struct transfers *transfers, size_t count);
 
 #endif

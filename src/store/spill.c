@@ -2,8 +2,8 @@
 
 #include "base/os.h"
 #include "store/codec.h"
+#include "store/extents.h"
 #include "store/file.h"
-#include "store/space.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -38,7 +38,7 @@ struct spill {
     pthread_mutex_t length_lock;
 
     pthread_mutex_t lock; /* guards the rest, and is never held over I/O */
-    struct space space;
+    struct extents extents;
     uint32_t length;            /* of the file, in units; changed under both locks */
     unsigned pause, pause_left; /* in compression, after a block that did not shrink */
     size_t spare_count;
@@ -124,12 +124,12 @@ static void place(struct spill *spill, struct store_request *request)
     const uint32_t had = units_for(spill, record->size);
     const uint32_t units = units_for(spill, request->progress.size);
     if (had && had != units)
-        space_give_back(&spill->space, record->first_unit, had);
+        extents_give_back(&spill->extents, record->first_unit, had);
     if (units && had != units)
-        record->first_unit = space_take(&spill->space, units);
+        record->first_unit = extents_take(&spill->extents, units);
 
     record->size = request->progress.size;
-    if (units && record->first_unit == SPACE_NONE) {
+    if (units && record->first_unit == EXTENTS_NONE) {
         *record = (struct record){0};
         request_fail(request, error_set(EFBIG, "%s is as large as it can be", spill->file->name));
     }
@@ -153,8 +153,8 @@ void spill_plan_writes(struct spill *spill, struct store_request *requests)
     pthread_mutex_lock(&spill->lock);
     for (struct store_request *request = requests; request; request = request->next)
         place(spill, request);
-    const bool grows = spill->space.end > spill->length;
-    spill->length = MAX(spill->length, spill->space.end);
+    const bool grows = spill->extents.end > spill->length;
+    spill->length = MAX(spill->length, spill->extents.end);
     pthread_mutex_unlock(&spill->lock);
     /* ext4 runs O_DIRECT writes past the end one at a time. */
     if (grows)
@@ -213,7 +213,7 @@ void spill_forget(struct spill *spill, uint32_t block)
     struct record *record = &spill->records[block];
     if (record->size) {
         pthread_mutex_lock(&spill->lock);
-        space_give_back(&spill->space, record->first_unit, units_for(spill, record->size));
+        extents_give_back(&spill->extents, record->first_unit, units_for(spill, record->size));
         pthread_mutex_unlock(&spill->lock);
     }
     /* Writing to a record that was never used would give it a page. */
@@ -224,7 +224,7 @@ void spill_forget(struct spill *spill, uint32_t block)
 bool spill_has_slack(struct spill *spill)
 {
     pthread_mutex_lock(&spill->lock);
-    const uint32_t slack = spill->length - spill->space.end;
+    const uint32_t slack = spill->length - spill->extents.end;
     const bool much =
         slack >= MAX(spill->length / 4, MIN_SLACK_BLOCKS * units_for(spill, spill->block_size));
     pthread_mutex_unlock(&spill->lock);
@@ -235,7 +235,7 @@ void spill_trim(struct spill *spill)
 {
     pthread_mutex_lock(&spill->length_lock);
     pthread_mutex_lock(&spill->lock);
-    spill->length = spill->space.end;
+    spill->length = spill->extents.end;
     pthread_mutex_unlock(&spill->lock);
     set_length(spill, spill->length);
     pthread_mutex_unlock(&spill->length_lock);
@@ -255,7 +255,7 @@ static int prepare(struct spill *spill, const struct store_config *config, size_
         for (size_t index = 0; index < buffers; index++)
             return_buffer(spill, spill->buffers + index * config->block_size);
     }
-    const int error = space_init(&spill->space, config->blocks);
+    const int error = extents_init(&spill->extents, config->blocks);
     return error ? error : file_create_spill(config->directory, config->disabled, &spill->file);
 }
 
@@ -268,7 +268,7 @@ int spill_open(const struct store_config *config, size_t buffers, struct spill *
     if (!spill)
         return error_no_memory();
     spill->block_size = config->block_size;
-    spill->unit = MAX(config->block_size / SPACE_MAX_UNITS, os_page_size());
+    spill->unit = MAX(config->block_size / EXTENTS_MAX_UNITS, os_page_size());
     spill->compress = config->compress;
     pthread_mutex_init(&spill->length_lock, NULL);
     pthread_mutex_init(&spill->lock, NULL);
@@ -289,7 +289,7 @@ void spill_close(struct spill *spill)
     if (spill->file)
         set_length(spill, 0);
     store_detach(spill->file);
-    space_destroy(&spill->space);
+    extents_destroy(&spill->extents);
     os_unreserve(spill->buffers, spill->buffers_size);
     os_unreserve(spill->records, spill->records_size);
     free(spill);

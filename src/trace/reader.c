@@ -109,7 +109,7 @@ static bool is_known(const struct trace_record *record)
         return (cause >= FERRY_SET_READ_MOSTLY && cause <= FERRY_UNSET_ACCESSED_BY) ||
                (cause >= TRACE_HINT_PREFETCH && cause <= TRACE_HINT_ATTACH);
     if (record->kind == TRACE_PREDICT)
-        return cause <= FERRY_POLICY_PLACE;
+        return cause <= FERRY_POLICY_PLAIN;
     return record->kind <= TRACE_RECALL;
 }
 

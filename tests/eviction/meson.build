@@ -1,9 +1,11 @@
-eviction_support = declare_dependency(include_directories: '..',
-  dependencies: [test_support, simulator],
-  link_with: static_library('simulation', 'simulation.c', include_directories: '..',
-    dependencies: [test_support, simulator]))
+policy_subject = declare_dependency(include_directories: '..',
+  dependencies: [test_support, replay_device],
+  link_with: static_library('subject', 'subject.c', include_directories: '..',
+    dependencies: [test_support, replay_device]))
+eviction_support = declare_dependency(dependencies: policy_subject,
+  link_with: static_library('traces', 'traces.c', dependencies: policy_subject))
 
-foreach name : ['cache_policies', 'default', 'every_policy', 'gpu_policies', 'models', 'simulator']
+foreach name : ['cache_policies', 'default', 'device', 'every_policy', 'gpu_policies', 'models']
   test('eviction_' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: eviction_support),
     suite: 'unit', timeout: 300)
@@ -21,4 +23,4 @@ test('replay', executable('test_replay', 'test_replay.c', '../trace/recording.c'
 test('replay_command', find_program('replay.sh'), suite: 'unit', timeout: 300,
   args: [ferry_command, files('../trace/version-1.trace')])
 
-executable('time_decisions', 'time_decisions.c', dependencies: simulator)
+executable('time_decisions', 'time_decisions.c', dependencies: replay_device)

@@ -73,6 +73,7 @@ expect 1 'cannot open absent' --frames 3 absent
 expect 1 'cannot open \?\[2J' --frames 3 $'\e[2J'
 expect 1 'cannot read \.: Is a directory' --frames 3 .
 TMPDIR=absent expect 1 'temporary file in absent' --evict belady --frames 3 plain
+TMPDIR=absent reads plain
 
 expect 2 'needs --frames' plain
 expect 2 "--frames is '0'" --frames 0 plain
@@ -99,6 +100,9 @@ expect 0 '^misses=6 accesses=32 prefetched=26 ' --prefetch tree --frames 99 - \
 expect 0 '^misses=32 accesses=32 prefetched=0 ' --prefetch tree --frames 99 - \
     < <(seq "$far" 1000 $((far + 31000)))
 expect 0 '^misses=32 accesses=32 prefetched=0 ' --frames 99 - < <(seq 0 31)
+
+# Each row of a table reads the text's numbers back from the start.
+expect 0 'belady +3001 .*lru +5000 ' --compare --frames 1999 - < <(seq 2500 && seq 2500)
 
 expect 0 '^misses=[1-9]' "$trace"
 expect 0 'cut short.*misses=[1-9]' --evict belady - < <(head -c -40 "$trace")

@@ -1,5 +1,5 @@
 /* The policies that come from caches in general, on traces whose answers are known. */
-#include "simulation.h"
+#include "traces.h"
 
 static void assert_misses_on_beladys_trace(const char *policy, unsigned at_3, unsigned at_4)
 {
@@ -53,11 +53,11 @@ static bool survives_a_scan_after_returning(const char *policy, bool taken_by_cp
     start(policy, 20);
     misses_on(0);
     if (taken_by_cpu)
-        simulator_cpu_access(&sim, 0, true);
+        device_cpu_fault(device, 0, true);
     misses_in_pass(1, 25);
     assert_int_equal(misses_on(0), 1);
     misses_in_pass(100, 100);
-    return sim.blocks[0].resident;
+    return is_resident(0);
 }
 
 CASE(s3fifo_trusts_a_ghost_but_not_a_block_that_the_cpu_took)

@@ -1,6 +1,6 @@
 /* Exact miss counts for the default policy and LRU, on loops. */
 #include "evict/all.h"
-#include "simulation.h"
+#include "traces.h"
 
 #define FRAMES 32
 
@@ -14,13 +14,13 @@ CASE(lru_misses_all_of_an_oversized_loop)
 CASE(the_default_keeps_a_fixed_part_of_an_oversized_loop)
 {
     start("default", FRAMES);
-    const unsigned kept = FRAMES - sim.pager.transit_frames;
+    const unsigned kept = FRAMES - pager->transit_frames;
     assert_int_equal(misses_in_pass(0, 48), 48);
     for (int pass = 0; pass < 8; pass++) {
         assert_int_equal(misses_in_pass(0, 48), 48 - kept);
         for (ferry_block block = 0; block < kept; block++)
-            assert_true(sim.blocks[block].resident &&
-                        policy_evict_default.will_keep(sim.states[FERRY_POLICY_EVICT], block));
+            assert_true(is_resident(block) &&
+                        policy_evict_default.will_keep(subject.evict_state, block));
     }
 }
 
@@ -42,7 +42,7 @@ CASE(the_default_follows_the_program_to_other_data)
 
     for (int pass = 0; pass < 2; pass++)
         misses_in_pass(200, 48);
-    assert_int_equal(misses_in_pass(200, 48), 48 - (FRAMES - sim.pager.transit_frames));
+    assert_int_equal(misses_in_pass(200, 48), 48 - (FRAMES - pager->transit_frames));
 }
 
 CASE(the_default_is_not_flushed_by_one_long_scan)

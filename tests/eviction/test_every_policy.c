@@ -1,6 +1,6 @@
 /* What must hold for every eviction policy that ships. */
 #include "evict/all.h"
-#include "simulation.h"
+#include "traces.h"
 
 #define ALLOCATIONS 6
 #define ALLOCATION_BLOCKS 70
@@ -10,12 +10,25 @@ static void start_with_allocations(const ferry_policy *policy, uint32_t frames)
 {
     start_empty(policy->name, frames);
     for (ferry_block first = 0; first < USED_BLOCKS; first += ALLOCATION_BLOCKS)
-        simulator_allocate(&sim, first, first + ALLOCATION_BLOCKS);
+        device_allocate(device, first, first + ALLOCATION_BLOCKS);
 }
 
 static void launch_on(ferry_block first, bool plain)
 {
-    simulator_launch(&sim, &(ferry_launch_info){first, &first, 1, plain});
+    next_launch(&(ferry_launch_info){first, &first, 1, plain, false});
+}
+
+/* What a policy hears of an eviction that finds kernels using the block, and is undone. */
+static void fail_eviction(ferry_block block)
+{
+    const bool was_busy = subject.busy[block];
+    ferry_event event = {FERRY_EVENT_REMOVE, FERRY_CAUSE_EVICTION, block, .launch = subject.launch};
+    subject.busy[block] = true;
+    subject.evict.policy->observe(subject.evict_state, &event);
+    subject.busy[block] = was_busy;
+    event.kind = FERRY_EVENT_ADMIT;
+    event.cause = FERRY_CAUSE_IN_USE;
+    subject.evict.policy->observe(subject.evict_state, &event);
 }
 
 static void do_anything(void)
@@ -24,28 +37,28 @@ static void do_anything(void)
     const ferry_block first = block / ALLOCATION_BLOCKS * ALLOCATION_BLOCKS;
     const uint32_t dice = draw(1000);
     if (dice < 2) {
-        simulator_free(&sim, block);
-        simulator_allocate(&sim, first, first + 1 + draw(ALLOCATION_BLOCKS));
+        device_free(device, block);
+        device_allocate(device, first, first + 1 + draw(ALLOCATION_BLOCKS));
     } else if (dice < 20) {
         launch_on(first, dice < 5);
     } else if (dice < 25) {
-        simulator_idle(&sim);
+        go_idle();
     } else if (dice < 75) {
-        simulator_cpu_access(&sim, block, dice % 2);
+        device_cpu_fault(device, block, dice % 2);
     } else if (dice < 125) {
-        simulator_request(&sim, block);
-    } else if (dice < 200 && sim.blocks[block].resident) {
-        simulator_fail_eviction(&sim, block);
+        device_prefetch(device, block, true);
+    } else if (dice < 200 && is_resident(block)) {
+        fail_eviction(block);
     } else if (dice < 300) {
-        sim.blocks[block].busy = dice % 4 == 0;
+        subject.busy[block] = dice % 4 == 0;
     } else {
-        simulator_access(&sim, block);
+        read_block(block);
     }
 }
 
 static ferry_block ask_for_victim(const ferry_policy *policy)
 {
-    return policy->choose_victim(sim.states[FERRY_POLICY_EVICT]);
+    return policy->choose_victim(subject.evict_state);
 }
 
 /* These two keep part of the frames for good, and would rather wait than give those up. */
@@ -64,10 +77,10 @@ CASE(each_names_a_victim_that_can_leave_whatever_has_happened)
             for (int step = 0; step < 40000; step++) {
                 do_anything();
                 const ferry_block victim = step % 64 ? FERRY_NO_BLOCK : ask_for_victim(*policy);
-                assert_true(victim == FERRY_NO_BLOCK || sim.pager.can_evict(&sim.pager, victim));
+                assert_true(victim == FERRY_NO_BLOCK || pager->can_evict(pager, victim));
             }
-            assert_true(sim.counts.evictions > 100);
-            if (sim.counts.fallbacks && !may_wait(*policy))
+            assert_true(device_counts(device).evictions > 100);
+            if (subject.fallbacks && !may_wait(*policy))
                 fail_msg("%s failed to name a victim at %u frames", (*policy)->name, sizes[size]);
         }
     }
@@ -79,9 +92,9 @@ CASE(each_passes_over_busy_blocks_and_has_no_answer_if_all_are)
         start((*policy)->name, 8);
         misses_on(0, 1, 2, 3, 4, 5, 6, 7, 0, 3, 3, 3, 7);
         for (ferry_block block = 0; block < 8; block++)
-            sim.blocks[block].busy = true;
+            subject.busy[block] = true;
         assert_int_equal(ask_for_victim(*policy), FERRY_NO_BLOCK);
-        sim.blocks[3].busy = false;
+        subject.busy[3] = false;
         if (*policy != &policy_evict_default)
             assert_int_equal(ask_for_victim(*policy), 3);
     }
@@ -94,9 +107,9 @@ static void run_mixed_workload(void)
         const ferry_block first = launch % ALLOCATIONS * ALLOCATION_BLOCKS;
         launch_on(first, false);
         for (ferry_block block = first; block < first + ALLOCATION_BLOCKS; block++) {
-            simulator_access(&sim, block);
+            read_block(block);
             if (launch >= 60)
-                simulator_access(&sim, draw(draw(USED_BLOCKS) + 1));
+                read_block(draw(draw(USED_BLOCKS) + 1));
         }
     }
 }
@@ -107,8 +120,8 @@ CASE(none_is_an_alias_of_another)
     for (size_t index = 0; policies_evict[index]; index++) {
         start_with_allocations(policies_evict[index], 256);
         run_mixed_workload();
-        assert_int_equal(sim.counts.fallbacks, 0);
-        misses[index] = sim.counts.misses;
+        assert_int_equal(subject.fallbacks, 0);
+        misses[index] = device_counts(device).misses;
         for (size_t other = 0; other < index; other++)
             if (misses[other] == misses[index])
                 fail_msg("%s misses as often as %s", policies_evict[index]->name,
@@ -125,7 +138,7 @@ CASE(a_first_use_is_no_reuse)
         start(names[index], 4);
         misses_on(0);
         for (ferry_block block = 1; block <= 4; block++)
-            simulator_request(&sim, block);
+            device_prefetch(device, block, true);
         assert_int_equal(residents(0), 0x1e);
     }
 }

@@ -1,5 +1,7 @@
 /* The policies that were made for GPU memory, on traces whose answers are known. */
-#include "simulation.h"
+#include "traces.h"
+
+#include <string.h>
 
 /* ---- Chunks ---- */
 
@@ -19,9 +21,9 @@ CASE(migrated_is_refreshed_by_a_migration_and_not_by_a_hit)
 CASE(migrated_evicts_whole_chunks_of_an_allocation_and_passes_over_busy_ones)
 {
     start_empty("migrated", 3 * CHUNK);
-    simulator_allocate(&sim, 5, BLOCKS);
+    device_allocate(device, 5, BLOCKS);
     misses_in_pass(5, 3 * CHUNK);
-    sim.blocks[9].busy = true;
+    subject.busy[9] = true;
     misses_on(1000);
     assert_int_equal(residents(5), UINT32_MAX);
     assert_int_equal(residents(5 + CHUNK), 0);
@@ -47,8 +49,8 @@ CASE(a_reserve_is_freed_ahead_of_need)
 static void start_tree(uint32_t resident)
 {
     start_empty("tree", (uint32_t)__builtin_popcount(resident));
-    simulator_allocate(&sim, 0, 8);
-    simulator_allocate(&sim, 100, 200);
+    device_allocate(device, 0, 8);
+    device_allocate(device, 100, 200);
     for (ferry_block leaf = 0; leaf < 8; leaf++)
         if (resident >> leaf & 1)
             misses_on(leaf);
@@ -94,9 +96,9 @@ static ferry_block first_victim_of_hpe(uint32_t touched, int uses)
     start("hpe", FRAMES);
     for (ferry_block block = 0; block <= FRAMES; block++)
         for (int use = 0; use < uses; use++)
-            simulator_batch(&sim, &(struct simulated_access){block, {1, touched, false}}, 1);
+            use_block(block, (ferry_usage){1, touched, false});
     ferry_block victim = 0;
-    while (sim.blocks[victim].resident)
+    while (is_resident(victim))
         victim++;
     return victim;
 }
@@ -122,8 +124,7 @@ static unsigned misses_in_ten_irregular_passes(const char *policy)
     start(policy, FRAMES);
     unsigned misses = 0;
     for (uint32_t step = 0; step < 10 * (FRAMES + 32); step++)
-        misses += simulator_batch(
-            &sim, &(struct simulated_access){step % (FRAMES + 32), {1, 0x3f, false}}, 1);
+        misses += use_block(step % (FRAMES + 32), (ferry_usage){1, 0x3f, false});
     return misses;
 }
 
@@ -167,16 +168,20 @@ static void submit(const char *launches)
 {
     for (const char *name = launches; *name; name++) {
         const ferry_block block = (ferry_block)(*name - 'A');
-        simulator_launch(&sim, &(ferry_launch_info){block, &block, *name != '.', false});
+        device_launch(device, &(ferry_launch_info){block, &block, *name != '.', false, false});
     }
 }
 
-static void use(const char *launches)
+/* The launches are the oldest in flight, and `later` more have been submitted. */
+static void use(const char *launches, uint32_t later)
 {
     for (const char *name = launches; *name; name++) {
-        sim.launch_heard++;
+        const uint32_t in_flight = later + (uint32_t)strlen(name);
+        const struct device_access access = {(ferry_block)(*name - 'A'),
+                                             .later_launches = in_flight - 1};
+        device_end_launches(device, in_flight);
         if (*name != '.')
-            misses_on((ferry_block)(*name - 'A'));
+            device_access(device, &access, 1);
     }
 }
 
@@ -184,15 +189,15 @@ static uint32_t residents_after(const char *launches, bool all_submitted_first)
 {
     start_empty("reuse-distance", 2);
     for (ferry_block block = 0; block < 4; block++)
-        simulator_allocate(&sim, block, block + 1);
+        device_allocate(device, block, block + 1);
     for (const char *name = launches; *name && !all_submitted_first; name++) {
         submit((char[]){*name, '\0'});
-        use((char[]){*name, '\0'});
+        use((char[]){*name, '\0'}, 0);
     }
     if (all_submitted_first) {
         submit(launches);
         submit("BBAB");
-        use(launches);
+        use(launches, 4);
     }
     return residents(0);
 }

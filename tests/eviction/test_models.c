@@ -1,6 +1,6 @@
 /* The policies whose speed needs a tree or a heap agree, miss for miss, with the plain algorithm.
  */
-#include "simulation.h"
+#include "traces.h"
 
 #include <string.h>
 
@@ -17,7 +17,7 @@ static void assert_agrees(const char *policy, void (*reset)(void), bool (*misses
             const ferry_block phases[] = {draw(draw(6 * frames) + 1), step % (frames + 1),
                                           draw(2 * frames)};
             const ferry_block block = phases[step / 2000 % LENGTH(phases)];
-            assert_int_equal(simulator_access(&sim, block), misses(block));
+            assert_int_equal(read_block(block), misses(block));
         }
     }
 }
@@ -54,8 +54,8 @@ static bool rrip_misses(ferry_block block)
             return false;
         }
     }
-    const bool bimodal = sim.config.policies[FERRY_POLICY_EVICT].parameters[0] > 0;
-    const uint32_t slot = slots.count < sim.pager.frames ? slots.count++ : distant_slot();
+    const bool bimodal = subject.evict.parameters[0] > 0;
+    const uint32_t slot = slots.count < pager->frames ? slots.count++ : distant_slot();
     slots.blocks[slot] = block;
     slots.values[slot] = bimodal && ++slots.insertions % 32 ? 3 : 2;
     return true;
@@ -89,7 +89,7 @@ static void reset_ring(void)
 {
     memset(&ring, 0, sizeof ring);
     ring.counts[ABSENT] = BLOCKS;
-    ring.cold_target = sim.pager.frames;
+    ring.cold_target = pager->frames;
 }
 
 static void become(ferry_block block, enum kind kind)
@@ -107,7 +107,7 @@ static void unlink_ghost(ferry_block block, int change)
     ring.next[ring.previous[block]] = ring.next[block];
     ring.previous[ring.next[block]] = ring.previous[block];
     become(block, ABSENT);
-    ring.cold_target = (uint32_t)clamp(ring.cold_target + change, 1, sim.pager.frames);
+    ring.cold_target = (uint32_t)clamp(ring.cold_target + change, 1, pager->frames);
 }
 
 static void step(enum kind hand)
@@ -130,11 +130,11 @@ static bool clock_pro_misses(ferry_block block)
     }
     if (kind == GHOST)
         unlink_ghost(block, 1);
-    while (ring.counts[COLD] + ring.counts[HOT] == sim.pager.frames) {
+    while (ring.counts[COLD] + ring.counts[HOT] == pager->frames) {
         step(COLD);
-        while (ring.counts[GHOST] > sim.pager.frames)
+        while (ring.counts[GHOST] > pager->frames)
             step(GHOST);
-        while (ring.counts[HOT] > sim.pager.frames - ring.cold_target)
+        while (ring.counts[HOT] > pager->frames - ring.cold_target)
             step(HOT);
     }
     if (ring.counts[ABSENT] == BLOCKS)

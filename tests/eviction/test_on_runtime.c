@@ -1,5 +1,6 @@
 /* Each eviction policy inside the whole runtime, under kernels whose data does not fit. */
 #include "evict/all.h"
+#include "pager/internal.h"
 #include "runtime/runtime.h"
 #include "support/workload.h"
 
@@ -30,7 +31,7 @@ static void watch(const ferry_policy *policy)
     watcher = *(watched = policy);
     watcher.choose_victim = watch_choice;
     watcher.observe = watch_event;
-    runtime->scheduler.config.policies[FERRY_POLICY_EVICT].policy = &watcher;
+    runtime->pager->policies[FERRY_POLICY_EVICT]->calls = &watcher;
     named = FERRY_NO_BLOCK;
     heeded = 0;
     runtime_unlock(runtime, &signals);

@@ -11,19 +11,26 @@
 
 static struct trace_writer *writer;
 
-static struct simulator_counts replay(const char *policy, uint32_t frames)
+static struct device_counts replay_with(const char *policy, const char *prefetcher, uint32_t frames)
 {
+    struct policy_choice prefetch;
+    assert_ok(policy_choose(FERRY_POLICY_PREFETCH, prefetcher, &prefetch));
     struct policy_choice evict = {.policy = &belady_policy};
     if (policy)
         assert_ok(policy_choose(FERRY_POLICY_EVICT, policy, &evict));
     trace_close(writer);
     writer = NULL;
     struct source source;
-    struct simulator_counts counts;
+    struct device_counts counts;
     assert_ok(source_open(&source, PATH, BLOCK, false));
-    assert_ok(replay_run(&source, frames, &evict, &(struct policy_choice){0}, &counts));
+    assert_ok(replay_run(&source, frames, &evict, &prefetch, &counts));
     source_close(&source);
     return counts;
+}
+
+static struct device_counts replay(const char *policy, uint32_t frames)
+{
+    return replay_with(policy, "none", frames);
 }
 
 #define WRITE(...) trace_write(writer, &(struct trace_record){.kind = __VA_ARGS__}, NULL)
@@ -86,7 +93,7 @@ CASE(a_free_waits_for_earlier_launches)
     WRITE(TRACE_LAUNCH_END, .launch = 1);
     WRITE(TRACE_LAUNCH, .launch = 2);
     WRITE(TRACE_MISS, .block = 9, .launch = 2);
-    const struct simulator_counts counts = replay("lru", 1);
+    const struct device_counts counts = replay("lru", 1);
     assert_int_equal(counts.misses, 2);
     assert_int_equal(counts.evictions + counts.bytes_to_host, 0);
 }
@@ -102,10 +109,28 @@ CASE(a_shrink_frees_only_the_blocks_that_it_cuts_off)
     WRITE(TRACE_LAUNCH, .launch = 2);
     WRITE(TRACE_MISS, .block = 2, .launch = 2);
     WRITE(TRACE_HIT, .block = 1, .launch = 2);
-    const struct simulator_counts counts = replay("lru", 2);
+    const struct device_counts counts = replay("lru", 2);
     assert_int_equal(counts.accesses, 4);
     assert_int_equal(counts.misses, 3);
     assert_int_equal(counts.evictions, 0);
+}
+
+CASE(a_resize_moves_the_end_of_its_allocation)
+{
+    start_trace();
+    WRITE(TRACE_ALLOCATE, .block = 8, .count = 4, .flags = TRACE_RESIZE);
+    for (ferry_block block = 9; block < 12; block++)
+        WRITE(TRACE_MISS, .block = block, .launch = 1);
+    WRITE(TRACE_LAUNCH_END, .launch = 1);
+    WRITE(TRACE_FREE, .block = 10, .count = 2, .flags = TRACE_RESIZE);
+    WRITE(TRACE_LAUNCH, .launch = 2);
+    for (ferry_block block = 8; block < 12; block++)
+        WRITE(TRACE_HIT, .block = block, .launch = 2);
+    WRITE(TRACE_LAUNCH_END, .launch = 2);
+    WRITE(TRACE_FREE, .block = 0, .count = 10);
+    WRITE(TRACE_HIT, .block = 9, .launch = 3);
+    assert_int_equal(replay("lru", 8).accesses, 3 + 2);
+    assert_int_equal(replay("lru", 1).bytes_to_device, (3 + 2) * BLOCK);
 }
 
 CASE(belady_gives_up_a_block_that_the_cpu_is_about_to_take)
@@ -131,14 +156,16 @@ CASE(records_in_any_order_replay_and_nothing_beats_belady)
         const ferry_block block = scatter(~step) % 48;
         const uint8_t kind = dice % 4 ? TRACE_HIT : 1 + dice / 4 % TRACE_RECALL;
         WRITE(kind, .block = block, .count = 1 + (dice >> 8 & 15),
-              .launch = launch - (dice >> 12 & 1), .flags = dice >> 16 & 3,
+              .launch = launch - (dice >> 12 & 1), .flags = dice >> 16 & (3 | TRACE_RESIZE),
               .cause = dice >> 20 & 1 ? FERRY_CAUSE_HOST : 0,
               .value = kind == TRACE_LABEL || kind == TRACE_CPU_FAULT ? block * BLOCK : 0);
     }
-    const struct simulator_counts best = replay(NULL, 4);
+    const struct device_counts best = replay(NULL, 4);
     assert_true(best.evictions > 100);
     for (const ferry_policy *const *policy = policies_evict; *policy; policy++)
         assert_in_range(replay((*policy)->name, 4).misses, best.misses, best.accesses);
+    for (const ferry_policy *const *policy = policy_list(FERRY_POLICY_PREFETCH); *policy; policy++)
+        assert_int_equal(replay_with("default", (*policy)->name, 4).accesses, best.accesses);
 }
 
 CASE(a_recorded_loop_misses_as_it_should_at_other_budgets)
@@ -160,7 +187,7 @@ CASE(a_recorded_loop_misses_as_it_should_at_other_budgets)
     stop_recording();
 
     assert_int_equal(replay("lru", BLOCKS).misses, BLOCKS);
-    const struct simulator_counts counts = replay("lru", FRAMES / 2);
+    const struct device_counts counts = replay("lru", FRAMES / 2);
     /* A hit may go unheard when the runtime stops. */
     assert_in_range(counts.misses, (PASSES - 1) * BLOCKS, counts.accesses);
     assert_int_equal(counts.bytes_to_device, counts.misses * BLOCK);
@@ -176,6 +203,7 @@ int main(void)
         cmocka_unit_test(a_recorded_copy_back_shows_a_write_whenever_the_block_leaves),
         cmocka_unit_test(a_shrink_frees_only_the_blocks_that_it_cuts_off),
         cmocka_unit_test(a_free_waits_for_earlier_launches),
+        cmocka_unit_test(a_resize_moves_the_end_of_its_allocation),
         cmocka_unit_test(belady_gives_up_a_block_that_the_cpu_is_about_to_take),
         cmocka_unit_test(records_in_any_order_replay_and_nothing_beats_belady),
         RUNTIME_TEST(a_recorded_loop_misses_as_it_should_at_other_budgets),

@@ -1,7 +1,7 @@
 /* Prints what an access costs under each eviction policy, at a thousand frames and at a million. */
 #include "evict/all.h"
 #include "evict/scatter.h"
-#include "replay/simulator.h"
+#include "replay/device.h"
 
 #include <err.h>
 #include <stdio.h>
@@ -25,34 +25,37 @@ static double processor_ns(void)
     return (double)now.tv_sec * SECOND + (double)now.tv_nsec;
 }
 
-static void run(struct simulator *sim, enum pattern pattern, uint32_t first_step, uint32_t count)
+static void run(struct device *device, enum pattern pattern, uint32_t first_step, uint32_t count)
 {
-    const uint32_t blocks = sim->pager.blocks;
+    const uint32_t blocks = device_pager(device)->blocks;
     for (uint32_t step = first_step; step < first_step + count; step++) {
-        const ferry_block block = pattern == SKEWED
-                                      ? scatter(step) % (scatter(~step) % blocks + 1)
-                                      : step % (pattern == LOOP ? blocks : sim->pager.frames + 1);
-        const ferry_block allocation = sim->blocks[block].first;
-        if (step % LAUNCH_ACCESSES == 0)
-            simulator_launch(sim, &(ferry_launch_info){allocation, &allocation, 1, false});
-        simulator_access(sim, block);
+        const ferry_block block =
+            pattern == SKEWED
+                ? scatter(step) % (scatter(~step) % blocks + 1)
+                : step % (pattern == LOOP ? blocks : device_pager(device)->frames + 1);
+        const ferry_block allocation = block / ALLOCATION_BLOCKS * ALLOCATION_BLOCKS;
+        if (step % LAUNCH_ACCESSES == 0) {
+            device_launch(device, &(ferry_launch_info){allocation, &allocation, 1, false, false});
+            device_end_launches(device, 1);
+        }
+        device_access(device, &(struct device_access){block, .usage = {1, UINT32_MAX, false}}, 1);
     }
 }
 
 static double time_access(const char *policy, enum pattern pattern, uint32_t frames)
 {
-    struct simulator_config config = {.blocks = frames / 2 * 3, .frames = frames};
-    struct simulator sim;
+    struct device_config config = {64 * KIB, .blocks = frames / 2 * 3, .frames = frames};
+    struct device *device;
     if (policy_choose(FERRY_POLICY_EVICT, policy, &config.policies[FERRY_POLICY_EVICT]) ||
-        simulator_init(&sim, &config))
+        device_open(&config, &device))
         errx(1, "%s", ferry_last_error());
     for (ferry_block first = 0; first < config.blocks; first += ALLOCATION_BLOCKS)
-        simulator_allocate(&sim, first, first + ALLOCATION_BLOCKS);
-    run(&sim, LOOP, 0, frames);
+        device_allocate(device, first, first + ALLOCATION_BLOCKS);
+    run(device, LOOP, 0, frames);
     const double start = processor_ns();
-    run(&sim, pattern, frames, TIMED_ACCESSES);
+    run(device, pattern, frames, TIMED_ACCESSES);
     const double elapsed = processor_ns() - start;
-    simulator_destroy(&sim);
+    device_close(device);
     return elapsed / TIMED_ACCESSES;
 }
 

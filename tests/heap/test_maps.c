@@ -1,6 +1,6 @@
 /* The map of gaps and the map of advice, each against a plain array. */
-#include "directory/advice.h"
 #include "heap/gaps.h"
+#include "space/advice.h"
 #include "support/harness.h"
 
 #include <string.h>

@@ -28,7 +28,7 @@ static size_t populated_bytes(void)
 static size_t blocks_around(const void *ptr)
 {
     struct runtime *runtime = the_runtime();
-    const ferry_pager *pager = &runtime->scheduler.pager;
+    const ferry_pager *pager = pager_policy_view(runtime->pager, FERRY_POLICY_EVICT);
     const ferry_block id = (ferry_block)((size_t)((const char *)ptr - runtime->arena.base) / BLOCK);
     ferry_block first;
     ferry_block end;

@@ -50,9 +50,9 @@ libinterposer_support = static_library('interposer-support',
   include_directories: private_include,
   dependencies: [program_basics, cmocka])
 
-foreach name : ['allocation', 'cancellation', 'command', 'containment', 'copies', 'graphs', 'hints',
-                'host_functions', 'info', 'launches', 'policies', 'queries', 'races', 'refusals',
-                'residency', 'second_device', 'spill', 'stream_memory']
+foreach name : ['allocation', 'cancellation', 'command', 'containment', 'copies', 'frees', 'graphs',
+                'hints', 'host_functions', 'info', 'launches', 'policies', 'queries', 'races',
+                'refusals', 'residency', 'second_device', 'spill', 'spinning', 'stream_memory']
   test(name, executable('test_' + name, 'test_' + name + '.c', link_with: libinterposer_support,
       include_directories: public_include, dependencies: [on_test_driver, cmocka]),
     suite: 'interposer', depends: needed, timeout: 600)

@@ -118,6 +118,26 @@ static void in_a_write_by_a_stream(void)
     cancel_everywhere_in(write_word, allocate_once);
 }
 
+static void add_nothing(void)
+{
+    launch_add(words, SIZE, 0, NULL);
+}
+
+static void in_a_launch(void)
+{
+    cancel_everywhere_in(add_nothing, allocate_once);
+}
+
+static void queue_host_function(void)
+{
+    require_ok(cuLaunchHostFunc(NULL, do_nothing, NULL));
+}
+
+static void in_queueing_a_host_function(void)
+{
+    cancel_everywhere_in(queue_host_function, allocate_once);
+}
+
 static void load_and_unload(void)
 {
     CUmodule module;
@@ -133,8 +153,9 @@ static void in_an_unload(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {SCENARIO(in_the_first_allocation)}, {SCENARIO(in_a_reset)},   {SCENARIO(in_a_copy)},
-        {SCENARIO(in_a_write_by_a_stream)},  {SCENARIO(in_an_unload)},
+        {SCENARIO(in_the_first_allocation)},     {SCENARIO(in_a_reset)},   {SCENARIO(in_a_copy)},
+        {SCENARIO(in_a_write_by_a_stream)},      {SCENARIO(in_an_unload)}, {SCENARIO(in_a_launch)},
+        {SCENARIO(in_queueing_a_host_function)},
     };
     return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));
 }

@@ -14,10 +14,8 @@ foreach kind : ['evict', 'prefetch', 'place']
     include_directories: [public_include, '..'])
 endforeach
 
-policy_test_support = declare_dependency(dependencies: [test_support, simulator],
-  include_directories: '..',
-  link_with: static_library('policy-rig', 'rig.c', include_directories: '..',
-    dependencies: [test_support, simulator]))
+policy_test_support = declare_dependency(dependencies: policy_subject,
+  link_with: static_library('policy-rig', 'rig.c', dependencies: policy_subject))
 
 foreach name : ['batching', 'choice', 'distinct', 'launches', 'place', 'prefetch', 'staying']
   test('policy_' + name,

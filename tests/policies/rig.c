@@ -1,15 +1,12 @@
 #include "policies/rig.h"
 
-struct simulator sim;
-
-void open_all(const char *const names[POLICY_KINDS], uint32_t blocks, uint32_t frames)
+void open_all(const char *const names[FERRY_POLICY_PLAIN], uint32_t blocks, uint32_t frames)
 {
-    struct simulator_config config = {.blocks = blocks, .frames = frames};
-    for (ferry_policy_kind kind = 0; kind < POLICY_KINDS; kind++)
+    struct device_config config = {.blocks = blocks, .frames = frames};
+    for (ferry_policy_kind kind = 0; kind < FERRY_POLICY_PLAIN; kind++)
         assert_ok(policy_choose(kind, names[kind], &config.policies[kind]));
-    simulator_destroy(&sim);
-    assert_ok(simulator_init(&sim, &config));
-    simulator_allocate(&sim, 0, blocks);
+    open_device(config, 0);
+    device_allocate(device, 0, blocks);
 }
 
 void open_policies(const char *prefetch, const char *place, uint32_t blocks, uint32_t frames)
@@ -30,34 +27,39 @@ void open_place(const char *place, uint32_t blocks, uint32_t frames)
 uint64_t resident_set(void)
 {
     uint64_t set = 0;
-    for (ferry_block block = 0; block < MIN(64, sim.pager.blocks); block++)
-        set |= (uint64_t)sim.blocks[block].resident << block;
+    for (ferry_block block = 0; block < MIN(64, pager->blocks); block++)
+        set |= (uint64_t)is_resident(block) << block;
     return set;
+}
+
+uint32_t resident_count(void)
+{
+    return pager->frames - pager->free_frames(pager);
 }
 
 void make_resident(uint64_t set)
 {
     for (; set; set &= set - 1)
-        simulator_request(&sim, (ferry_block)__builtin_ctzll(set));
+        device_prefetch(device, (ferry_block)__builtin_ctzll(set), true);
 }
 
 uint64_t moved_by(ferry_block block)
 {
     const uint64_t before = resident_set();
-    simulator_access(&sim, block);
+    read_block(block);
     return resident_set() & ~before;
 }
 
 uint64_t evicted_by(ferry_block block)
 {
     const uint64_t before = resident_set();
-    simulator_access(&sim, block);
+    read_block(block);
     return before & ~resident_set();
 }
 
 bool is_remote(ferry_block block, ferry_usage usage)
 {
-    const uint64_t before = sim.counts.remote;
-    simulator_batch(&sim, &(struct simulated_access){block, usage}, 1);
-    return sim.counts.remote > before;
+    const uint64_t before = device_counts(device).remote;
+    use_block(block, usage);
+    return device_counts(device).remote > before;
 }

@@ -11,18 +11,18 @@
 
 struct behaviour {
     const char *name;
-    struct simulator_counts counts;
+    struct device_counts counts;
     uint64_t time;
 };
 
 static void run_kernel(uint64_t kernel, uint32_t stride, uint32_t span, uint32_t steps)
 {
-    simulator_launch(&sim, &(ferry_launch_info){.identity = kernel});
+    next_launch(&(ferry_launch_info){.identity = kernel});
     for (uint32_t step = 0; step < steps; step++) {
         const ferry_block block = (stride ? step * stride : pattern_word(1, step)) % span;
         is_remote(block, (ferry_usage){stride ? 100 : 1, stride ? UINT32_MAX : 1, kernel == 1});
     }
-    simulator_idle(&sim);
+    go_idle();
 }
 
 /* Small kernels between CPU writes, then loops that do not fit: in order, strided and random. */
@@ -30,7 +30,7 @@ static struct behaviour behaviour_of(const char *name)
 {
     for (int round = 0; round < 20; round++) {
         for (ferry_block block = 0; block < 3; block++)
-            simulator_cpu_access(&sim, block, true);
+            device_cpu_fault(device, block, true);
         run_kernel(1, 1, 8, 8);
     }
     for (int round = 0; round < 3; round++) {
@@ -38,7 +38,7 @@ static struct behaviour behaviour_of(const char *name)
         run_kernel(3, 4, BLOCKS, BLOCKS);
         run_kernel(4, 0, BLOCKS, 4 * BLOCKS);
     }
-    return (struct behaviour){name, sim.counts, sim.now};
+    return (struct behaviour){name, device_counts(device), device_now(device)};
 }
 
 static void assert_distinct(const struct behaviour *all, size_t count)

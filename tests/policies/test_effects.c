@@ -54,7 +54,7 @@ CASE(locality_fetches_what_follows)
     check_fetches("locality", ONLY(50), THROUGH(51, 54));
 }
 
-CASE(random_fetches_what_it_does_in_the_simulator)
+CASE(random_fetches_what_it_does_in_replay)
 {
     open_prefetch("random:budget=2", 64, 128);
     const uint64_t drawn = moved_by(50) & ~ONLY(50);
@@ -182,7 +182,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RUNTIME_TEST(sequential_fetches_from_the_bottom),
         RUNTIME_TEST(locality_fetches_what_follows),
-        RUNTIME_TEST(random_fetches_what_it_does_in_the_simulator),
+        RUNTIME_TEST(random_fetches_what_it_does_in_replay),
         RUNTIME_TEST(tree_fills_one_node),
         RUNTIME_TEST(tree_cascade_fills_its_parent_too),
         RUNTIME_TEST(cppe_fetches_the_group),

@@ -3,7 +3,7 @@
 
 static void launch(uint64_t kernel)
 {
-    simulator_launch(&sim, &(ferry_launch_info){.identity = kernel});
+    next_launch(&(ferry_launch_info){.identity = kernel, false});
 }
 
 /* Returns the number of misses. The list ends with FERRY_NO_BLOCK. */
@@ -12,8 +12,8 @@ static unsigned run_kernel(uint64_t kernel, const ferry_block *blocks)
     unsigned misses = 0;
     launch(kernel);
     for (; *blocks != FERRY_NO_BLOCK; blocks++)
-        misses += simulator_access(&sim, *blocks);
-    simulator_idle(&sim);
+        misses += read_block(*blocks);
+    go_idle();
     return misses;
 }
 
@@ -21,9 +21,9 @@ static unsigned run_kernel(uint64_t kernel, const ferry_block *blocks)
 
 static void take_all_back(void)
 {
-    simulator_idle(&sim);
-    for (ferry_block block = 0; block < sim.pager.blocks; block++)
-        simulator_cpu_access(&sim, block, true);
+    go_idle();
+    for (ferry_block block = 0; block < pager->blocks; block++)
+        device_cpu_fault(device, block, true);
 }
 
 /* ---- DeepUM ---- */
@@ -63,21 +63,21 @@ CASE(deepum_stays_ahead_of_a_scattered_loop_that_does_not_fit)
         if (step % 32 == 0)
             launch(step % 96);
         if (step == 2 * 96)
-            misses_in_two_rounds = sim.counts.misses;
-        simulator_access(&sim, step * 37 % 96);
+            misses_in_two_rounds = device_counts(device).misses;
+        read_block(step * 37 % 96);
     }
-    assert_int_equal(sim.counts.misses, misses_in_two_rounds);
+    assert_int_equal(device_counts(device).misses, misses_in_two_rounds);
 }
 
 CASE(deepum_fetches_the_next_plain_kernels_arguments)
 {
     open_prefetch("deepum", 64, 24);
     for (ferry_block first = 0; first < 64; first += 8)
-        simulator_allocate(&sim, first, first + 8);
+        device_allocate(device, first, first + 8);
     for (ferry_block step = 0; step < 24; step++) {
         const ferry_block first = step * 24 % 64;
         const ferry_block next = (first + 24) % 64;
-        simulator_launch(&sim, &(ferry_launch_info){first, &first, 1, true});
+        next_launch(&(ferry_launch_info){first, &first, 1, true, false});
         assert_int_equal(resident_set() >> first & 0xff, 0xff);
         assert_int_equal(resident_set() >> next & 0xff, step < 8 ? 0 : 0xff);
     }
@@ -100,7 +100,7 @@ CASE(what_does_not_fit_is_left_to_misses)
     open_prefetch("kepler", 16, 10);
     launch(1);
     assert_int_equal(resident_set(), THROUGH(0, 9));
-    assert_int_equal(sim.counts.evictions, 0);
+    assert_int_equal(device_counts(device).evictions, 0);
     assert_int_equal(moved_by(15), ONLY(15));
 }
 
@@ -111,27 +111,27 @@ CASE(batch_moves_everything_in_and_out)
         assert_int_equal(resident_set(), 0);
         launch(1);
         assert_int_equal(resident_set(), THROUGH(0, 15));
-        simulator_idle(&sim);
+        go_idle();
     }
 }
 
 CASE(lazy_uploads_only_the_allocations_that_the_cpu_wrote)
 {
     open_prefetch("lazy", 16, 64);
-    simulator_allocate(&sim, 0, 10);
-    simulator_allocate(&sim, 10, 16);
+    device_allocate(device, 0, 10);
+    device_allocate(device, 10, 16);
     assert_int_equal(RUN(1, 0, 15), 0);
-    simulator_cpu_access(&sim, 3, false);
-    simulator_cpu_access(&sim, 12, true);
+    device_cpu_fault(device, 3, false);
+    device_cpu_fault(device, 12, true);
     assert_int_equal(resident_set(), THROUGH(0, 9));
     assert_int_equal(RUN(1, 3, 12, 15), 0);
-    assert_int_equal(sim.counts.prefetches, 16 + 6);
+    assert_int_equal(device_counts(device).prefetches, 16 + 6);
 }
 
 static uint64_t uploaded_by_write(ferry_block block)
 {
     const uint64_t before = resident_set();
-    simulator_cpu_access(&sim, block, true);
+    device_cpu_fault(device, block, true);
     return resident_set() & ~before;
 }
 

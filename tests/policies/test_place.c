@@ -32,7 +32,7 @@ CASE(the_access_counter_migrates_after_its_threshold)
     assert_int_equal(remote_uses_before_migrating(0, one_read), 3);
 }
 
-/* ---- The default. A block of the simulator has 512 lines. ---- */
+/* ---- The default. A block here has 512 lines. ---- */
 
 static const ferry_usage whole_block = {.accesses = 512, .touched = UINT32_MAX};
 
@@ -57,7 +57,7 @@ CASE(the_default_migrates_sparse_blocks_that_a_launch_needs_once)
     open_place("default", 16, 1);
     for (int round = 0; round < 20; round++) {
         assert_int_equal(sweep(0, 16, one_read), 0);
-        simulator_idle(&sim);
+        go_idle();
     }
 }
 
@@ -66,7 +66,7 @@ static void thrash(void)
     open_place("default", 32, 1);
     assert_int_equal(sweep(0, 16, one_read), 0);
     assert_int_equal(sweep(0, 16, one_read), 9);
-    simulator_idle(&sim);
+    go_idle();
 }
 
 CASE(the_default_stops_thrashing_at_the_eighth_wasted_migration)
@@ -94,9 +94,9 @@ CASE(a_long_stay_with_little_use_does_not)
     thrash();
     for (ferry_block block = 20; block < 32; block++) {
         assert_int_equal(remote_uses_before_migrating(block, whole_block), 16);
-        simulator_idle(&sim);
-        simulator_access(&sim, block);
-        simulator_idle(&sim);
+        go_idle();
+        read_block(block);
+        go_idle();
     }
 }
 
@@ -111,12 +111,13 @@ enum outcome {
 /* The device reads block 0, and the CPU takes it back, each `gap` after the other. */
 static enum outcome pass_back_and_forth(uint64_t gap)
 {
-    const uint64_t missed_at = sim.now += gap;
+    device_pass_time(device, gap);
+    const uint64_t missed_at = device_now(device);
     const bool remote = is_remote(0, one_read);
-    const bool delayed = sim.now > missed_at;
-    simulator_idle(&sim);
-    sim.now += gap;
-    simulator_cpu_access(&sim, 0, true);
+    const bool delayed = device_now(device) > missed_at;
+    go_idle();
+    device_pass_time(device, gap);
+    device_cpu_fault(device, 0, true);
     return remote ? PINNED : delayed ? DELAYED : MIGRATED;
 }
 
@@ -154,7 +155,7 @@ CASE(slow_exchanges_evictions_and_requests_are_not_thrashing)
     open_place("thrashing", 4, 1);
     for (ferry_block step = 0; step < 100; step++)
         assert_int_equal(moved_by(step % 2), ONLY(step % 2));
-    assert_int_equal(sim.now, 0);
+    assert_int_equal(device_now(device), 0);
 
     open_place("thrashing", 4, 4);
     rounds_that_end(MIGRATED, 100 * MICROSECOND);
@@ -187,19 +188,19 @@ CASE(dynamap_leaves_sparse_blocks_remote_while_there_are_refaults)
 static void migrate(const ferry_block *blocks, size_t count)
 {
     for (size_t index = 0; index < count; index++)
-        simulator_access(&sim, blocks[index]);
-    simulator_idle(&sim);
+        read_block(blocks[index]);
+    go_idle();
     for (size_t index = 0; index < count; index++)
-        simulator_cpu_access(&sim, blocks[index], true);
+        device_cpu_fault(device, blocks[index], true);
 }
 
 /* After [0, 1, 2] and then `second`, four blocks of a full tree are evicted in turn. */
 static uint64_t left_after(const ferry_block *second, size_t count)
 {
     open_place("pattern:slack=0", 64, 8);
-    simulator_allocate(&sim, 0, 8);
-    simulator_allocate(&sim, 8, 16);
-    simulator_allocate(&sim, 16, 64);
+    device_allocate(device, 0, 8);
+    device_allocate(device, 8, 16);
+    device_allocate(device, 16, 64);
     migrate((const ferry_block[]){0, 1, 2}, 3);
     migrate(second, count);
     make_resident(THROUGH(8, 15));
@@ -225,7 +226,8 @@ CASE(a_mixed_pattern_also_delays_reads)
 {
     assert_int_equal(left_after((const ferry_block[]){5, 3}, 2), THROUGH(12, 15));
     assert_int_equal(remote_uses_before_migrating(30, one_read), 7);
-    simulator_free(&sim, 0);
+    go_idle();
+    device_free(device, 0);
     assert_false(is_remote(31, one_read) || is_remote(32, one_read) || is_remote(33, one_read));
 }
 
@@ -235,33 +237,33 @@ static void walk(uint32_t stride, uint32_t steps)
 {
     static ferry_block block;
     while (steps--)
-        simulator_access(&sim, block = (block + stride) % sim.pager.blocks);
+        read_block(block = (block + stride) % pager->blocks);
 }
 
 CASE(etc_evicts_early_for_a_regular_program)
 {
     open_place("etc", 1009, 600);
     walk(1, 2000);
-    assert_int_equal(sim.pager.frames - sim.residents.count, 2 * MIB / sim.pager.block_size);
-    assert_int_equal(sim.fault_limit, 0);
+    assert_int_equal(pager->frames - resident_count(), 2 * MIB / pager->block_size);
+    assert_int_equal(subject.fault_limit, 0);
 }
 
 CASE(etc_throttles_an_irregular_program_while_it_evicts)
 {
     open_place("etc", 1009, 120);
     walk(389, 200);
-    assert_int_equal(sim.keep_free, 0);
-    assert_int_equal(sim.fault_limit, sim.pager.transit_frames / 2);
-    for (uint32_t limit = sim.fault_limit; limit; limit--) {
-        sim.now += MILLISECOND;
+    assert_int_equal(subject.keep_free, 0);
+    assert_int_equal(subject.fault_limit, pager->transit_frames / 2);
+    for (uint32_t limit = subject.fault_limit; limit; limit--) {
+        device_pass_time(device, MILLISECOND);
         walk(389, 10);
-        assert_int_equal(sim.fault_limit, MAX(limit - 1, 1));
+        assert_int_equal(subject.fault_limit, MAX(limit - 1, 1));
     }
-    sim.now += 4 * MILLISECOND;
-    simulator_idle(&sim);
-    assert_int_equal(sim.fault_limit, 1 + 3);
+    device_pass_time(device, 4 * MILLISECOND);
+    go_idle();
+    assert_int_equal(subject.fault_limit, 1 + 3);
     walk(1, 1009);
-    assert_int_equal(sim.fault_limit, 0);
+    assert_int_equal(subject.fault_limit, 0);
 }
 
 /* An eviction that comes first doubles the time of a replacement. */
@@ -269,10 +271,10 @@ CASE(batch_aware_never_keeps_an_upload_waiting_for_an_eviction)
 {
     open_place("batch-aware", 64, 8);
     for (ferry_block block = 0; block < 64; block++) {
-        assert_in_range(sim.residents.count, MIN(block, 7), 7);
+        assert_in_range(resident_count(), MIN(block, 7), 7);
         assert_int_equal(moved_by(block), ONLY(block));
     }
-    assert_int_equal(sim.now, 64 * (100 * MICROSECOND));
+    assert_int_equal(device_now(device), 64 * (100 * MICROSECOND));
 }
 
 int main(void)

@@ -63,10 +63,10 @@ CASE(tree_obeys_its_parameters)
 
 CASE(tree_marks_all_the_misses_of_a_batch)
 {
-    struct simulated_access misses[] = {{.block = 0},  {.block = 1},  {.block = 2},
-                                        {.block = 32}, {.block = 33}, {.block = 35}};
+    struct device_access misses[] = {{.block = 0},  {.block = 1},  {.block = 2},
+                                     {.block = 32}, {.block = 33}, {.block = 35}};
     open_prefetch("tree", 64, 64);
-    simulator_batch(&sim, misses, LENGTH(misses));
+    device_access(device, misses, LENGTH(misses));
     assert_int_equal(resident_set(), THROUGH(0, 3) | THROUGH(32, 35));
 }
 
@@ -77,19 +77,19 @@ CASE(sequential_fetches_the_lowest_absent_blocks)
     open_prefetch("sequential:budget=4", 64, 64);
     assert_int_equal(moved_by(10), ONLY(10) | THROUGH(0, 2));
     assert_int_equal(moved_by(4), THROUGH(3, 6));
-    simulator_idle(&sim);
-    simulator_cpu_access(&sim, 1, true);
+    go_idle();
+    device_cpu_fault(device, 1, true);
     assert_int_equal(moved_by(40), ONLY(40) | ONLY(1) | THROUGH(7, 8));
 }
 
 CASE(sequential_passes_over_what_it_cannot_have)
 {
     open_prefetch("sequential:budget=4", 64, 64);
-    simulator_launch(&sim, NULL);
-    simulator_cpu_access(&sim, 1, true);
+    next_launch(NULL);
+    device_cpu_fault(device, 1, true);
     assert_int_equal(moved_by(10), ONLY(10) | ONLY(0) | THROUGH(2, 3));
-    simulator_free(&sim, 0);
-    simulator_allocate(&sim, 20, 23);
+    device_free(device, 0);
+    device_allocate(device, 20, 23);
     assert_int_equal(moved_by(21), THROUGH(20, 22));
 }
 
@@ -121,9 +121,9 @@ CASE(random_draws_uniformly_from_the_absent_blocks)
 static void use_and_evict(uint64_t used)
 {
     for (; used; used &= used - 1)
-        simulator_access(&sim, (ferry_block)__builtin_ctzll(used));
+        read_block((ferry_block)__builtin_ctzll(used));
     for (ferry_block block = 16; block < 32; block++)
-        simulator_access(&sim, block);
+        read_block(block);
     assert_int_equal(resident_set(), THROUGH(16, 31));
 }
 
@@ -150,10 +150,10 @@ CASE(the_default_stays_ahead_of_a_scan_to_its_end)
 {
     open_prefetch("default", 200, 256);
     for (ferry_block block = 0; block < 200; block++) {
-        simulator_access(&sim, block);
-        assert_in_range(sim.residents.count, block + 1, block + 1 + sim.pager.transit_frames);
+        read_block(block);
+        assert_in_range(resident_count(), block + 1, block + 1 + pager->transit_frames);
     }
-    assert_in_range(sim.counts.misses, 1, 4);
+    assert_in_range(device_counts(device).misses, 1, 4);
 }
 
 CASE(the_default_fetches_nothing_for_scattered_misses)

@@ -1,4 +1,5 @@
 /* What each preset does to a program. */
+#include "pager/internal.h"
 #include "policies/programs.h"
 
 #define FRAMES 64
@@ -124,7 +125,7 @@ static uint32_t upload_limit(void)
 {
     sigset_t signals;
     runtime_lock(the_runtime(), &signals);
-    const uint32_t limit = the_runtime()->scheduler.requests.upload_limit;
+    const uint32_t limit = the_runtime()->pager->requests.upload_limit;
     runtime_unlock(the_runtime(), &signals);
     return limit;
 }

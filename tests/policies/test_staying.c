@@ -18,18 +18,18 @@ static bool uses_remotely(ferry_block block, uint32_t times)
 /* One launch, which uses each block so many times. Returns how many it uploads. */
 static uint64_t pass(ferry_block first, ferry_block end, uint32_t times)
 {
-    const uint64_t before = sim.counts.bytes_to_device;
+    const uint64_t before = device_counts(device).bytes_to_device;
     for (ferry_block block = first; block < end; block++)
         uses_remotely(block, times);
-    simulator_idle(&sim);
-    return (sim.counts.bytes_to_device - before) / sim.pager.block_size;
+    go_idle();
+    return (device_counts(device).bytes_to_device - before) / pager->block_size;
 }
 
 static void settle_into_a_loop(const char *prefetch)
 {
     open_defaults("default", prefetch, "default");
     assert_in_range(pass(0, LOOP, 1), LOOP, LOOP + FRAMES);
-    assert_int_equal(sim.counts.remote, 0);
+    assert_int_equal(device_counts(device).remote, 0);
     pass(0, LOOP, 1);
 }
 
@@ -38,13 +38,13 @@ CASE(after_one_stay_each_a_lightly_used_loop_moves_no_more)
     static const char *const prefetchers[] = {"none", "default", "sequential"};
     for (size_t index = 0; index < LENGTH(prefetchers); index++) {
         settle_into_a_loop(prefetchers[index]);
-        const uint64_t remote = sim.counts.remote;
+        const uint64_t remote = device_counts(device).remote;
         for (int round = 0; round < 40; round++)
             assert_int_equal(pass(0, LOOP, 1), 0);
         /* The window may hold blocks that were fetched past the loop's end. */
         const int resident = __builtin_popcountll(resident_set());
-        assert_in_range(resident, FRAMES - sim.pager.transit_frames, FRAMES);
-        assert_int_equal(sim.counts.remote - remote, 40 * (LOOP - resident));
+        assert_in_range(resident, FRAMES - pager->transit_frames, FRAMES);
+        assert_int_equal(device_counts(device).remote - remote, 40 * (LOOP - resident));
     }
 }
 
@@ -52,7 +52,7 @@ static void assert_streams(uint32_t times)
 {
     for (int round = 0; round < 4; round++)
         assert_in_range(pass(0, LOOP, times), LOOP - FRAMES, LOOP);
-    assert_int_equal(sim.counts.remote, 0);
+    assert_int_equal(device_counts(device).remote, 0);
 }
 
 CASE(the_excess_streams_if_it_is_used_more_than_reuse_says)
@@ -120,8 +120,8 @@ CASE(each_phase_of_a_rotation_gets_the_frames_in_its_turn)
 
 static bool is_kept(ferry_block block)
 {
-    const ferry_policy *policy = sim.config.policies[FERRY_POLICY_EVICT].policy;
-    return sim.blocks[block].resident && policy->will_keep(sim.states[FERRY_POLICY_EVICT], block);
+    const ferry_policy *policy = subject.evict.policy;
+    return is_resident(block) && policy->will_keep(subject.evict_state, block);
 }
 
 CASE(a_block_that_turns_hot_is_kept_within_the_launch)
@@ -149,13 +149,13 @@ CASE(hot_blocks_at_the_head_of_the_loop_do_not_shield_the_others)
 CASE(a_vacancy_lets_in_one_block_of_a_batch)
 {
     settle_into_a_loop("none");
-    simulator_cpu_access(&sim, 0, true);
-    struct simulated_access batch[16];
+    device_cpu_fault(device, 0, true);
+    struct device_access batch[16];
     for (ferry_block index = 0; index < LENGTH(batch); index++)
-        batch[index] = (struct simulated_access){32 + index, {.accesses = BLOCK_LINES}};
-    const uint64_t remote = sim.counts.remote;
-    simulator_batch(&sim, batch, LENGTH(batch));
-    assert_int_equal(sim.counts.remote - remote, LENGTH(batch) - 1);
+        batch[index] = (struct device_access){32 + index, .usage = {.accesses = BLOCK_LINES}};
+    const uint64_t remote = device_counts(device).remote;
+    device_access(device, batch, LENGTH(batch));
+    assert_int_equal(device_counts(device).remote - remote, LENGTH(batch) - 1);
 }
 
 CASE(hot_blocks_do_not_displace_each_other)
@@ -165,7 +165,7 @@ CASE(hot_blocks_do_not_displace_each_other)
     for (int round = 0; round < 8; round++) {
         for (ferry_block step = 0; step < 2 * LOOP; step++)
             uses_remotely(step / 2, 8);
-        simulator_idle(&sim);
+        go_idle();
         for (ferry_block block = 0; round >= 6 && block < LOOP; block++)
             kept[round - 6] |= is_kept(block) ? ONLY(block) : 0;
     }

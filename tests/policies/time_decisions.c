@@ -1,6 +1,6 @@
 /*
  * Nanoseconds for each access under every prefetch and placement policy, at a small and at a large
- * number of blocks. The time includes the simulator's, so compare with `none` and `always`.
+ * number of blocks. The time includes the pager's, so compare with `none` and `always`.
  */
 #include "policies/rig.h"
 #include "support/kernels.h"
@@ -26,12 +26,12 @@ static double time_per_decision(const char *prefetch, const char *place, uint32_
     for (uint32_t step = 0; step < accesses; step++) {
         const uint32_t launch = step / LAUNCH_LENGTH;
         if (step % LAUNCH_LENGTH == 0)
-            simulator_launch(&sim, &(ferry_launch_info){.identity = launch % 2});
-        sim.now += MICROSECOND;
+            next_launch(&(ferry_launch_info){.identity = launch % 2});
+        device_pass_time(device, MICROSECOND);
         is_remote((launch % 2 ? pattern_word(1, step) : step) % blocks,
                   (ferry_usage){.accesses = 256, .touched = UINT32_MAX});
     }
-    return (processor_ns() - start) / (double)(accesses + sim.counts.prefetches);
+    return (processor_ns() - start) / (double)(accesses + device_counts(device).prefetches);
 }
 
 static void print_row(const char *prefetch, const char *place)

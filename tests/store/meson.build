@@ -12,7 +12,7 @@ store_wraps = {
 every_engine = {'-ring': [], '-ring-buffered': 'direct-io',
                 '-threads': 'io-uring', '-threads-buffered': 'io-uring,direct-io'}
 store_tests = {'faults': every_engine, 'files': every_engine, 'lifetime': every_engine,
-               'memory': {'': []}, 'space': {'': []}, 'spill': every_engine,
+               'memory': {'': []}, 'extents': {'': []}, 'spill': every_engine,
                'twins': {'': []}, 'workers': {'': []}}
 if liburing.found()
   store_tests += {'ring': {'': 'direct-io'}}

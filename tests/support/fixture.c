@@ -3,6 +3,7 @@
 #include "api/api.h"
 #include "backend/emulated.h"
 #include "heap/slab.h"
+#include "pager/internal.h"
 
 #include <dlfcn.h>
 #include <glob.h>
@@ -236,39 +237,38 @@ static const char *inspect(const char *(*check)(const struct runtime *runtime))
     return problem;
 }
 
-static const char *check_directory(const struct runtime *runtime)
+static const char *check_pager(const struct runtime *runtime)
 {
-    return directory_check(&runtime->scheduler.directory);
+    return pager_check(runtime->pager);
 }
 
 const char *broken_invariant(void)
 {
-    return inspect(check_directory);
+    return inspect(check_pager);
 }
 
 static const char *check_holds(const struct runtime *runtime)
 {
-    const struct directory *directory = &runtime->scheduler.directory;
-    for (ferry_block id = 0; id < directory->end; id++)
-        if (directory->blocks[id].holds)
+    const struct space *space = &runtime->space;
+    for (ferry_block id = 0; id < space->end; id++)
+        if (space->blocks[id].holds)
             return "a block is still held on the host";
     return NULL;
 }
 
-/* The heap may keep empty slabs. directory_check then accounts for every frame. */
+/* The heap may keep empty slabs. pager_check then accounts for every frame. */
 static const char *check_all_returned(const struct runtime *runtime)
 {
-    const struct scheduler *s = &runtime->scheduler;
-    for (ferry_block id = 0; id < s->directory.end; id++) {
+    for (ferry_block id = 0; id < runtime->space.end; id++) {
         const struct run *run = runtime->heap.owners[id];
-        if (run ? !run->slab || run->slab->taken : s->directory.blocks[id].allocated)
+        if (run ? !run->slab || run->slab->taken : space_is_allocated(&runtime->space, id))
             return "a block is still allocated";
     }
-    if (scheduler_has_work(s))
+    if (pager_has_work(runtime->pager))
         return "a block is still queued";
-    if (s->directory.queues[QUEUE_DEMAND].length || s->directory.queues[QUEUE_BACKGROUND].length)
+    if (pager_is_uploading(runtime->pager))
         return "a frame is still counted as wanted";
-    if (s->frames_leaving)
+    if (runtime->pager->frames.leaving)
         return "a frame is still counted as leaving";
     return runtime->stream_count == 1 ? NULL : "a stream still exists";
 }

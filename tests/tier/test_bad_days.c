@@ -193,7 +193,7 @@ static void refuse_to_unmap(const void *ptr)
     sigset_t signals;
     runtime_lock(runtime, &signals);
     stuck_block = (ferry_block)(((const char *)ptr - runtime->arena.base) / BLOCK);
-    runtime->scheduler.tier.port.map = map_unless_stuck;
+    runtime->space.tier.port.map = map_unless_stuck;
     runtime_unlock(runtime, &signals);
 }
 

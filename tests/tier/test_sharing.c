@@ -118,7 +118,7 @@ CASE(twins_go_with_their_blocks)
     size_t kept = 0;
     sigset_t signals;
     runtime_lock(runtime, &signals);
-    while (runtime->scheduler.tier.moving)
+    while (runtime->space.tier.moving)
         runtime_wait(runtime, &signals);
     for (size_t block = 0; block < FILE_BLOCKS; block++)
         kept += twins->kept[block];

@@ -173,7 +173,7 @@ static void *resume_disk(void *unused)
 CASE(a_plain_launch_keeps_a_slot_that_was_on_its_way_out)
 {
     start_spilling();
-    const struct tier *tier = &the_runtime()->scheduler.tier;
+    const struct tier *tier = &the_runtime()->space.tier;
     const struct array array = new_array(SLOTS / 2);
     cpu_fill(array, 1);
     assert_ok(ferry_plain_begin(NULL, 0, FERRY_PLAIN_ON_HOST));

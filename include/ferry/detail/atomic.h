@@ -1,4 +1,5 @@
-/* The ferry_atomic_* functions. All holders of a block use one copy, so its atomics stay atomic. */
+/* The ferry_atomic_* functions. All occupants of a block use one copy, so its atomics stay atomic.
+ */
 #ifndef FERRY_DETAIL_ATOMIC_H
 #define FERRY_DETAIL_ATOMIC_H
 

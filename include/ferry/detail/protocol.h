@@ -1,5 +1,5 @@
 /*
- * The kernel's half of the residency protocol; src/scheduler/recall.c is the host's.
+ * The kernel's half of the residency protocol; src/pager/recall.c is the host's.
  *
  * An access waits a bounded time for a good moment (ferry_await), then enters the block wherever it
  * is (ferry_enter). Entering never waits for the host, so a kernel finishes even if the host stops.
@@ -11,13 +11,13 @@
  *  1. Either the host's snapshot shows a visitor, or the visitor sees the host's order. Each side
  *     writes one word and then reads another. Acquiring allows both to read the old value; only a
  *     fence.sc on both sides forbids that. So ferry_enter has one between its visit and its read.
- *  2. A holder sees the data that was copied before its order, because it acquires the order. Its
- *     peers do too, because a warp barrier follows, and causality passes through barriers.
- *  3. A snapshot without holders follows all their accesses. A release is a fence and a later write
- *     by one thread, and only the leader writes the state. So its fence comes after the barrier,
+ *  2. An occupant sees the data that was copied before its order, because it acquires the order.
+ * Its peers do too, because a warp barrier follows, and causality passes through barriers.
+ *  3. A snapshot without occupants follows all their accesses. A release is a fence and a later
+ * write by one thread, and only the leader writes the state. So its fence comes after the barrier,
  * where it covers its peers too. After writes to host memory, that fence has the system's scope.
  *  4. Whoever reads a lease sees the data as in 2, because a fence precedes the lease's write. The
- *     host finds the lease, because another precedes the holder's leaving.
+ *     host finds the lease, because another precedes the occupant's leaving.
  *
  * One step rests on the hardware: an element's access reads the lease without acquiring it. Its
  * address depends on that word, and it goes past the L1 cache, so it cannot find an older value.
@@ -28,7 +28,7 @@
 #include <ferry/detail/platform.h>
 
 /* A grant says where a thread may use a block: a frame or slot, shifted left, and these. */
-#define FERRY_GRANT_COUNTED 1U /* the thread is a holder, and must leave */
+#define FERRY_GRANT_COUNTED 1U /* the thread is an occupant, and must leave */
 #define FERRY_GRANT_REMOTE 2U
 #define FERRY_GRANT_SCRATCH 4U /* the block cannot be had, and the launch has failed */
 #define FERRY_GRANT_WRITES_HOST 8U
@@ -37,11 +37,11 @@
 /* What an access without a lease costs, however small it is, in the bytes that take as long. */
 #define FERRY_LEAST_TRAFFIC (FERRY_LANES * FERRY_TRAFFIC_UNIT)
 
-/* What a holder found on entering. */
+/* What an occupant found on entering. */
 struct ferry_entry {
     uint64_t state;
     uint32_t order;
-    bool switched; /* it was this holder that carried out the order */
+    bool switched; /* it was this occupant that carried out the order */
 };
 
 /* ---- Telling the host ---- */
@@ -58,7 +58,7 @@ FERRY_INLINE uint32_t ferry_take_ticket(const ferry_view *view)
 FERRY_INLINE void ferry_post(const ferry_view *view, uint32_t ticket, uint32_t subject, bool miss)
 {
     const uint64_t launch = view->launch & FERRY_MESSAGE_LAUNCH_MASK;
-    FERRY_POKE(&view->mailbox->ring[ticket % FERRY_RING_SLOTS],
+    FERRY_POKE(&view->mailbox->ring[ticket % FERRY_RING_LENGTH],
                (uint64_t)ticket << FERRY_MESSAGE_TICKET_SHIFT |
                    launch << FERRY_MESSAGE_LAUNCH_SHIFT |
                    (miss ? (uint64_t)FERRY_MESSAGE_MISS : 0) | subject);
@@ -120,7 +120,7 @@ FERRY_INLINE bool ferry_await(const ferry_view *view, uint32_t block, uint32_t m
         const uint32_t place = ferry_state_place(state);
         const uint32_t next = ferry_state_is_clean(state, order) ? order & FERRY_PLACE_MASK : place;
         const bool miss = next == FERRY_PLACE_HOST;
-        const bool draining = next != place && (state & FERRY_STATE_HOLDERS) != 0;
+        const bool draining = next != place && (state & FERRY_STATE_OCCUPANTS) != 0;
         const bool needs_host =
             (order & FERRY_ORDER_PAUSE) || (miss && !(order & FERRY_ORDER_REMOTE));
         /* Whichever warp takes up an offer reports that. */
@@ -138,7 +138,7 @@ FERRY_INLINE bool ferry_await(const ferry_view *view, uint32_t block, uint32_t m
         if (!news && (stamp & FERRY_STAMP_GAVE_UP))
             return false;
 
-        /* The holders that we wait for may be waiting for us, so give up on them sooner. */
+        /* The occupants that we wait for may be waiting for us, so give up on them sooner. */
         if (waited >= (needs_host ? view->patience : view->patience / 128)) {
             FERRY_POKE(&view->stamps[block],
                        ferry_stamp(view, order, miss, start + waited) | FERRY_STAMP_GAVE_UP);
@@ -163,10 +163,10 @@ FERRY_INLINE uint32_t ferry_await_lease(const ferry_view *view, uint32_t block, 
 
 /* ---- Entering and leaving ---- */
 
-/* Adds `lanes` holders, after carrying out the host's order if it can still be carried out. */
+/* Adds `lanes` occupants, after carrying out the host's order if it can still be carried out. */
 FERRY_INLINE struct ferry_entry ferry_enter(const ferry_view *view, uint32_t block, unsigned lanes)
 {
-    const uint64_t become_holder = lanes * FERRY_STATE_HOLDER - FERRY_STATE_VISITOR;
+    const uint64_t become_occupant = lanes * FERRY_STATE_OCCUPANT - FERRY_STATE_VISITOR;
     uint64_t *word = &view->states[block];
     struct ferry_entry entry = {0, 0, false};
 
@@ -176,9 +176,9 @@ FERRY_INLINE struct ferry_entry ferry_enter(const ferry_view *view, uint32_t blo
     for (;;) {
         entry.order = ferry_word_acquire(&view->orders[block]);
         const uint64_t change = (ferry_state_tag(state) ^ entry.order) & FERRY_PLACE_MASK;
-        if (!change || (state & FERRY_STATE_HOLDERS) || !ferry_state_is_clean(state, entry.order))
+        if (!change || (state & FERRY_STATE_OCCUPANTS) || !ferry_state_is_clean(state, entry.order))
             break;
-        entry.state = (state ^ change << FERRY_STATE_TAG_SHIFT) + become_holder;
+        entry.state = (state ^ change << FERRY_STATE_TAG_SHIFT) + become_occupant;
         const uint64_t found = ferry_word_switch(word, state, entry.state);
         entry.switched = found == state;
         if (entry.switched)
@@ -186,16 +186,16 @@ FERRY_INLINE struct ferry_entry ferry_enter(const ferry_view *view, uint32_t blo
         state = found;
     }
 
-    entry.state = ferry_word_add(word, become_holder);
+    entry.state = ferry_word_add(word, become_occupant);
     if (ferry_state_tag(entry.state) != ferry_state_tag(state))
         entry.order = ferry_word_acquire(&view->orders[block]);
     return entry;
 }
 
-/* The caller has fenced the holders' accesses. */
+/* The caller has fenced the occupants' accesses. */
 FERRY_INLINE void ferry_leave(const ferry_view *view, uint32_t block, unsigned lanes)
 {
-    FERRY_RMW64(Add, fetch_add, &view->states[block], 0 - lanes * FERRY_STATE_HOLDER);
+    FERRY_RMW64(Add, fetch_add, &view->states[block], 0 - lanes * FERRY_STATE_OCCUPANT);
 }
 
 /* Posts a block's new place and parity, so that an idle host needs no snapshot. */
@@ -205,7 +205,7 @@ FERRY_INLINE void ferry_report(const ferry_view *view, uint32_t block, uint32_t 
     ferry_fence_system();
 }
 
-/* Makes a held block's parity differ from its order's. Of many writers, one reports that. */
+/* Makes an occupied block's parity differ from its order's. Of many writers, one reports that. */
 FERRY_INLINE void ferry_mark_dirty(const ferry_view *view, uint32_t block, uint32_t order)
 {
     const uint64_t bit = (uint64_t)FERRY_PARITY << FERRY_STATE_TAG_SHIFT;
@@ -216,7 +216,8 @@ FERRY_INLINE void ferry_mark_dirty(const ferry_view *view, uint32_t block, uint3
         ferry_report(view, block, ferry_state_tag(old) ^ FERRY_PARITY);
 }
 
-/* The lease that a holder may take for its stream, or 0. Writing under it needs a dirty block. */
+/* The lease that an occupant may take for its stream, or 0. Writing under it needs a dirty block.
+ */
 FERRY_INLINE uint32_t ferry_lease_on_offer(const ferry_view *view, struct ferry_entry entry,
                                            bool dirty)
 {

@@ -32,17 +32,17 @@
 #define FERRY_PARITY 4U
 
 /*
- * The state, written by kernels. A visitor is a warp that is still reading the order; a holder is a
- * thread that has the block's address. The place and parity sit in the top byte.
+ * The state, written by kernels. A visitor is a warp that is still reading the order; an occupant
+ * is a thread that has the block's address. The place and parity sit in the top byte.
  */
 #define FERRY_STATE_VISITOR UINT64_C(1)
 #define FERRY_STATE_VISITORS UINT64_C(0xffffff)
-#define FERRY_STATE_HOLDER (UINT64_C(1) << 24)
-#define FERRY_STATE_HOLDERS (UINT64_C(0xffffffff) << 24)
+#define FERRY_STATE_OCCUPANT (UINT64_C(1) << 24)
+#define FERRY_STATE_OCCUPANTS (UINT64_C(0xffffffff) << 24)
 #define FERRY_STATE_TAG_SHIFT 56
 
 /* The order, written by the host: the place to switch to if clean, the parity, and these. */
-#define FERRY_ORDER_PAUSE (1U << 3)    /* the host needs a moment without holders */
+#define FERRY_ORDER_PAUSE (1U << 3)    /* the host needs a moment without occupants */
 #define FERRY_ORDER_REMOTE (1U << 4)   /* no frame is coming, so do not wait for one */
 #define FERRY_ORDER_LEASABLE (1U << 5) /* may be leased while all data fits the budget */
 #define FERRY_ORDER_KEPT (1U << 6)     /* may be leased at any time */
@@ -52,8 +52,8 @@
 #define FERRY_MAX_FRAMES (1U << 22)
 
 /*
- * A lease lets one stream use a frame without counting holders, until its launch ends. The low bits
- * are the ferry_access values that it allows.
+ * A lease lets one stream use a frame without counting occupants, until its launch ends. The low
+ * bits are the ferry_access values that it allows.
  */
 #define FERRY_LEASE_ACCESS 3U
 #define FERRY_LEASE_DORMANT 4U /* allows nothing, but is worth renewing */
@@ -69,7 +69,7 @@
 #define FERRY_STAMP_LAUNCH_SHIFT 20
 
 /* A message: its ticket in the top 20 bits, then 12 of the launch, three flags and the block. */
-#define FERRY_RING_SLOTS (1U << 16)
+#define FERRY_RING_LENGTH (1U << 16)
 #define FERRY_MESSAGE_MISS (1U << 31)
 #define FERRY_MESSAGE_WRITE (1U << 30)
 #define FERRY_MESSAGE_WINDOW (1U << 29) /* a warp is waiting for the block's host frame */
@@ -95,7 +95,7 @@
 
 /* In host memory that kernels write and never poll. */
 struct ferry_mailbox {
-    uint64_t ring[FERRY_RING_SLOTS];
+    uint64_t ring[FERRY_RING_LENGTH];
     uint64_t bad_address; /* an address in the arena but in no allocation; fails the launch */
     uint32_t *lease_tables[FERRY_LEASE_TABLES];
     uint64_t lost_address; /* one whose host frame did not come; fails the launch too */

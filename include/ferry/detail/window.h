@@ -1,5 +1,5 @@
 /*
- * Reaching a host frame that lives in the pool; src/scheduler/tier.c is the host's half. All of it
+ * Reaching a host frame that lives in the pool; src/space/tier.c is the host's half. All of it
  * happens in host memory, so the host needs no CUDA call to answer (invariant 3).
  *
  * A warp counts itself as a user and then reads the slot. The host withdraws the slot and then
@@ -11,7 +11,7 @@
 
 #include <ferry/detail/protocol.h>
 
-/* The thread holds the block on the host, but has no address for it yet. */
+/* The thread occupies the block on the host, but has no address for it yet. */
 #define FERRY_GRANT_PENDING (FERRY_GRANT_COUNTED | FERRY_GRANT_REMOTE | FERRY_GRANT_SCRATCH)
 
 /* Polling host memory slows the link, so the naps grow to a millisecond. */

@@ -1,0 +1,3 @@
+#include "all.h"
+
+const ferry_policy *const policies_plain[] = {&policy_plain_default, &policy_plain_never, NULL};

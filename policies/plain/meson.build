@@ -1,0 +1,1 @@
+policy_sources += files('all.c', 'default.c', 'never.c')

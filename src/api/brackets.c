@@ -1,0 +1,151 @@
+/* The calls that go before and after plain work and host functions. */
+#include "api/api.h"
+#include "api/private.h"
+#include "host/fault.h"
+
+#include <errno.h>
+
+/* ---- Plain work ---- */
+
+static _Thread_local struct {
+    struct work *innermost;
+    unsigned in_checked_launch; /* how many are inside one, which makes its own arrangements */
+} brackets __attribute__((tls_model("initial-exec")));
+
+static bool is_in_checked_launch(void)
+{
+    return fault_open_launches > (brackets.innermost != NULL);
+}
+
+static int begin(struct runtime *runtime, struct plain_request *request)
+{
+    struct work *work;
+    request->is_nested = brackets.innermost != NULL;
+    const int error = admission_begin(runtime, request, &work);
+    if (error)
+        return error;
+    fault_has_launched = true;
+    if (!request->is_nested)
+        fault_open_launch();
+    work->outer = brackets.innermost;
+    brackets.innermost = work;
+    return 0;
+}
+
+int ferry_plain_begin(const void *args, size_t args_size, unsigned flags)
+{
+    if (flags & ~FERRY_PLAIN_ON_HOST)
+        return error_set(EINVAL, "%s: unknown flags 0x%x", __func__, flags);
+    if (is_in_checked_launch()) {
+        brackets.in_checked_launch++;
+        return 0;
+    }
+    struct runtime *runtime;
+    struct copied_args copied;
+    const int error = api_runtime(&runtime);
+    if (error)
+        return error;
+    api_copy_args(&copied, args, args_size);
+    return begin(runtime, &(struct plain_request){.args = copied.bytes,
+                                                  .args_size = copied.size,
+                                                  .on_host = flags & FERRY_PLAIN_ON_HOST});
+}
+
+int ferry_private_copy_begin(const void *to, const void *from)
+{
+    const void *const sides[] = {to, from};
+    struct reach ranges[LENGTH(sides)];
+    struct plain_request request = {.args = sides, .args_size = sizeof sides, .ranges = ranges};
+    struct runtime *runtime;
+    if (is_in_checked_launch() || api_runtime(&runtime))
+        return ferry_plain_begin(NULL, 0, 0);
+
+    /* Whole allocations, because a large copy comes in pieces, and mapping is quicker in one go. */
+    for (size_t index = 0; index < LENGTH(sides); index++) {
+        struct range found;
+        if (!api_is_in_arena(runtime, sides[index]))
+            continue;
+        const int error = api_find_range(__func__, sides[index], 0, &found);
+        if (error)
+            return error;
+        const struct block_range blocks =
+            runtime_blocks_around(runtime, found.allocation.offset, found.allocation.size);
+        ranges[request.range_count++] = (struct reach){blocks.first, blocks.end, index == 0};
+    }
+    return begin(runtime, &request);
+}
+
+int ferry_plain_end(void *cuda_stream)
+{
+    if (brackets.in_checked_launch) {
+        brackets.in_checked_launch--;
+        return 0;
+    }
+    struct work *work = brackets.innermost;
+    if (!work)
+        return error_set(EINVAL, "%s: this thread has begun no plain launch", __func__);
+    struct runtime *runtime;
+    int error = api_runtime(&runtime);
+    brackets.innermost = error ? NULL : work->outer;
+    if (!error)
+        error = admission_submit(runtime, work, cuda_stream, brackets.innermost != NULL);
+    if (!brackets.innermost)
+        fault_close_launch();
+    return error;
+}
+
+int ferry_stream_get_cuda(ferry_stream *stream, void **cuda_stream)
+{
+    DEFER_CANCELLATION;
+    struct runtime *runtime;
+    int error = api_runtime(&runtime);
+    if (error || (error = api_check_stream(__func__, runtime, &stream)))
+        return error;
+    void *native = runtime->backend->ops->native_queue(stream->queue);
+    return api_copy_out(__func__, (void *)cuda_stream, sizeof native, (void *)&native,
+                        sizeof native);
+}
+
+/* ---- Host functions ---- */
+
+/* Those that were queued before Ferry started share one entry in the ledger, and have no ticket. */
+static atomic_uint early_functions;
+static struct work *_Atomic early_work;
+
+static void end(struct work *work)
+{
+    struct runtime *runtime = api_running();
+    if (work && runtime)
+        admission_end_host_function(runtime, work);
+}
+
+static void end_early_work(void)
+{
+    end(early_functions ? NULL : atomic_exchange(&early_work, NULL));
+}
+
+void api_admit_early_host_functions(struct runtime *runtime)
+{
+    early_work = early_functions ? admission_begin_host_function(runtime) : NULL;
+    end_early_work();
+}
+
+int ferry_private_host_function_begin(void **ticket)
+{
+    DEFER_CANCELLATION;
+    early_functions++;
+    *ticket = NULL;
+    struct runtime *runtime = api_running();
+    if (!runtime)
+        return 0;
+    ferry_private_host_function_end(NULL);
+    *ticket = admission_begin_host_function(runtime);
+    return *ticket ? 0 : -ENOMEM;
+}
+
+void ferry_private_host_function_end(void *ticket)
+{
+    end(ticket);
+    early_functions -= !ticket;
+    end_early_work();
+}

@@ -1,0 +1,136 @@
+/* What happens before a checked launch, and when any work ends. */
+#include "pager/entry.h"
+#include "pager/policies.h"
+
+/* Launches without a miss after which an oversubscribed program counts as settled. */
+#define CALM_LAUNCHES 2
+
+/* ---- Lease tables ---- */
+
+uint32_t pager_add_lessee(struct pager *pager, const struct timeline *stream, uint32_t tables)
+{
+    for (uint32_t table = 0; table < tables; table++) {
+        if (pager->lessees[table])
+            continue;
+        pager->lessees[table] = stream;
+        pager->lease_tables = MAX(pager->lease_tables, table + 1);
+        pager->stale_tables |= 1U << table;
+        return table;
+    }
+    return NO_LEASE_TABLE;
+}
+
+void pager_remove_lessee(struct pager *pager, uint32_t table)
+{
+    if (table != NO_LEASE_TABLE)
+        pager->lessees[table] = NULL;
+}
+
+struct lease_terms pager_lease_terms(struct pager *pager, uint32_t table, bool sees_all)
+{
+    const bool fits = !pager_is_oversubscribed(pager);
+    const bool is_stale = pager->stale_tables >> table & 1;
+    pager->stale_tables &= ~(1U << table);
+    pager->stale_tables |= (unsigned)!sees_all << table;
+    /* A renewed lease hides its hits, which the eviction policy needs while frames are scarce. */
+    return (struct lease_terms){
+        FERRY_ORDER_KEPT | (fits ? FERRY_ORDER_LEASABLE : 0),
+        fits || pager->ledger->launches_finished >= pager->launch_missed + CALM_LAUNCHES, is_stale};
+}
+
+/* ---- Launches ---- */
+
+bool pager_follows_launches(const struct pager *pager)
+{
+    return pager->policies_prepare || pager->journal->trace;
+}
+
+void launch_trace(const struct pager *pager, const struct launch *launch, uint64_t number)
+{
+    const unsigned flags = launch->info.plain ? TRACE_PLAIN : 0;
+    journal_write(pager->journal,
+                  (struct trace_record){.kind = TRACE_LAUNCH,
+                                        .flags = (uint16_t)flags,
+                                        .count = launch->stream,
+                                        .launch = (uint32_t)number,
+                                        .value = launch->info.identity},
+                  launch->name);
+    for (size_t index = 0; index < launch->info.allocation_count; index++)
+        journal_block(pager->journal, TRACE_ARGUMENT, launch->info.allocations[index], 0, flags, 0);
+}
+
+bool pager_announce(struct pager *pager, const struct launch *launch)
+{
+    pager->requests.fetches = 0;
+    policies_prepare(pager, &launch->info);
+    eviction_heed_policies(pager);
+    return pager->requests.fetches > 0;
+}
+
+/* A block that the last launch used remotely gets another chance. */
+static void reconsider_refusals(struct pager *pager)
+{
+    for (ferry_block id = bitset_next(&pager->refused, 0); id < pager->space->capacity;
+         id = bitset_next(&pager->refused, id + 1)) {
+        const struct block *block = block_at(pager, id);
+        if (block->state != STATE_FREE && (block->order & FERRY_ORDER_REMOTE) &&
+            !block_is_busy(block) && !space_keeps_on_host(pager->space, id))
+            entry_refresh(pager, id);
+    }
+    bitset_clear(&pager->refused);
+}
+
+size_t pager_take_rewritten(struct pager *pager, struct rewritten_entry *entries, size_t most)
+{
+    if (!is_idle(pager))
+        return 0;
+    batch_recover(pager);
+    tier_forgive(pager->space);
+    reconsider_refusals(pager);
+
+    size_t count = 0;
+    ferry_block id = bitset_next(&pager->rewritten, 0);
+    for (; id < pager->space->capacity && count < most; id = bitset_next(&pager->rewritten, id)) {
+        bitset_remove(&pager->rewritten, id);
+        entries[count++] = (struct rewritten_entry){id, block_at(pager, id)->order};
+    }
+    if (id == pager->space->capacity)
+        bitset_clear(&pager->rewritten);
+    return count;
+}
+
+void pager_give_back_rewritten(struct pager *pager, ferry_block id)
+{
+    bitset_add(&pager->rewritten, id);
+}
+
+void pager_launch(struct pager *pager, const struct launch *launch)
+{
+    const uint64_t number = pager->ledger->launches;
+    if (launch)
+        launch_trace(pager, launch, number);
+    policies_notify(
+        pager,
+        (ferry_event){.kind = FERRY_EVENT_LAUNCH, .block = FERRY_NO_BLOCK, .launch = number});
+}
+
+void pager_note_end(struct pager *pager, const struct work *work)
+{
+    if (work->kind == WORK_CHECKED)
+        journal_write(
+            pager->journal,
+            (struct trace_record){.kind = TRACE_LAUNCH_END, .launch = (uint32_t)work->launch},
+            NULL);
+    if (work->kind != WORK_PLAIN)
+        return;
+    if (!ledger_has(pager->ledger, WORK_PLAIN))
+        journal_block(pager->journal, TRACE_LAUNCH_END, 0, 0, TRACE_PLAIN, 0);
+    if (pager->ledger->reaching_all)
+        return;
+    ferry_block id = queue_head(pager, QUEUE_DEFERRED);
+    for (uint32_t left = queue_length(pager, QUEUE_DEFERRED); left; left--) {
+        const ferry_block next = queue_next(pager, id);
+        block_settle(pager, id);
+        id = next;
+    }
+}

@@ -1,0 +1,95 @@
+/* Prefetch, discard and advice. */
+#include "pager/policies.h"
+
+static void prefetch_block(struct pager *pager, ferry_block id, bool to_device)
+{
+    if (!to_device) {
+        const bool duplicate = space_file_mode(pager->space, id) ||
+                               space_advice(pager->space, id).field[ADVICE_READ_MOSTLY];
+        upload_cancel(pager, id);
+        cpu_request(pager, id, duplicate ? FERRY_READ : FERRY_WRITE, false);
+        block_settle(pager, id);
+        return;
+    }
+    if (block_at(pager, id)->admitted)
+        policies_notify(pager, (ferry_event){.kind = FERRY_EVENT_HIT,
+                                             .cause = FERRY_CAUSE_REQUEST,
+                                             .block = id,
+                                             .launch = pager->ledger->launches_finished + 1});
+    upload_request(pager, id, FERRY_CAUSE_REQUEST);
+}
+
+static bool is_moving(const struct pager *pager, ferry_block id, bool to_device)
+{
+    const struct block *block = block_at(pager, id);
+    if (block->queue == QUEUE_FAILED || block->state == STATE_LEASED)
+        return false;
+    return to_device ? block->upload_cause || block->state == STATE_UPLOADING
+                     : host_at(pager, id)->cpu_request;
+}
+
+bool pager_prefetch(struct pager *pager, struct prefetch *prefetch)
+{
+    /* A few batches at a time, so that a long prefetch does not hold up another stream's. */
+    const uint32_t lead = 8 * pager->frames.batch_limit;
+    while (prefetch->unfinished < prefetch->end) {
+        while (prefetch->unrequested < MIN(prefetch->end, prefetch->unfinished + lead))
+            prefetch_block(pager, prefetch->unrequested++, prefetch->to_device);
+        if (is_moving(pager, prefetch->unfinished, prefetch->to_device))
+            return false;
+        prefetch->unfinished++;
+    }
+    return true;
+}
+
+/* The ticket is lost at the next write that the host learns of, which must not be discarded. */
+uint32_t pager_announce_discard(struct pager *pager, ferry_block first, ferry_block end)
+{
+    struct space *space = pager->space;
+    if (++space->discard_tickets == 0)
+        space->discard_tickets = 1;
+    for (ferry_block id = first; id < end; id++) {
+        const struct block *block = block_at(pager, id);
+        struct space_block *host = host_at(pager, id);
+        /* While a flip is on its way to the table, a later write might not show. */
+        const bool may_hide_write = block->frame_is_newer || block->writer_may_remain;
+        /* A shared mapping's upload is never spared: the frame's old bytes would count as changes.
+         */
+        if (!space_is_usable(space, id) || host->holds || may_hide_write ||
+            plain_reaches(pager, id) || space_file_mode(space, id) == FERRY_FILE_SHARED)
+            continue;
+        plain_disturb(pager, id);
+        host->discard_ticket = space->discard_tickets;
+        protection_set(space, id, MIN(host->cpu_access, FERRY_READ));
+    }
+    return space->discard_tickets;
+}
+
+void pager_discard(struct pager *pager, ferry_block first, ferry_block end, uint32_t ticket)
+{
+    for (ferry_block id = first; id < end; id++)
+        if (host_at(pager, id)->discard_ticket == ticket && !pager->space->protection.failed)
+            host_at(pager, id)->content = CONTENT_UNDEFINED;
+}
+
+int pager_advise(struct pager *pager, size_t start, size_t end, enum advice_field field,
+                 uint8_t value)
+{
+    const int error = advice_set(&pager->space->advice, start, end, field, value);
+    if (error || field == ADVICE_LAST_PREFETCH)
+        return error;
+
+    const size_t size = pager->space->block_size;
+    for (ferry_block id = (ferry_block)(start / size); id * size < end; id++) {
+        const struct block *block = block_at(pager, id);
+        if (block->order & FERRY_ORDER_REMOTE)
+            bitset_add(&pager->refused, id);
+        if (pager->plain.launches && field == ADVICE_ATTACHMENT && block->frame != NO_FRAME &&
+            plain_leaves_on_host(pager, id))
+            cpu_request(pager, id, FERRY_WRITE, false);
+        /* Without the advice, a duplicate collapses to the copy that the CPU is using. */
+        if (field == ADVICE_READ_MOSTLY && !value && block->state == STATE_HOST)
+            eviction_release(pager, id);
+    }
+    return 0;
+}

@@ -1,0 +1,297 @@
+/* What the pager's files share. */
+#ifndef PAGER_INTERNAL_H
+#define PAGER_INTERNAL_H
+
+#include "base/bitset.h"
+#include "evict/list.h"
+#include "pager/block.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+/* A block in use is asked for this often before an eviction or a refresh gives up. */
+#define PATIENT_ATTEMPTS 8
+#define RETRY_NS (100 * MICROSECOND)
+#define SWEEPS 8
+
+struct frames {
+    uint32_t count;
+    uint32_t end; /* frames in [count, end) are left from before a shrink */
+    uint32_t in_use;
+    uint32_t first_pristine; /* frames from here to `count` have never been used, and hold zeros */
+    ferry_block *owners;
+    /* First in, first out, so that neighbours released together are reused as neighbours. */
+    uint32_t *recycled;
+    uint32_t recycled_head, recycled_count;
+
+    uint32_t batch_limit; /* how many move at once */
+    uint32_t reserve;     /* the most that are freed ahead of need */
+    uint32_t leaving;     /* by evictions under way */
+    uint32_t hand;
+    uint64_t starved_since;
+    bool eviction_failed; /* since then */
+};
+
+/* One instance of a policy. */
+struct policy {
+    ferry_pager view; /* first, so that it leads back here */
+    struct pager *pager;
+    const ferry_policy *calls;
+    void *state;
+};
+
+/* What policies have asked for. */
+struct requests {
+    int fetcher;             /* the kind of the policy that may ask for blocks now, or -1 */
+    ferry_cause fetch_cause; /* what it asks with */
+    uint32_t fetches;
+    struct bitset victims;
+    bool has_victims;
+    uint32_t free_frames; /* UINT32_MAX leaves that to the pager */
+    uint32_t upload_limit;
+};
+
+/* The device's mappings. A block is ready if plain work could write it as it stands. */
+struct plain {
+    uint32_t *mappings; /* they outlive allocations, which often saves remapping */
+    struct bitset unready, stale;
+    uint32_t unready_count, stale_count, ready_on_host;
+    uint32_t remapping; /* how many the map lane has */
+    bool unmaps_host;   /* for some of those */
+    ferry_block host_mappings_end;
+    uint32_t launches;              /* that were not warm */
+    const struct launch *placing;   /* during pager_place */
+    int64_t spare_frames;           /* then: those free or leaving, less those spoken for */
+    const struct launch *preparing; /* from pager_prepare to pager_end_preparing */
+};
+
+/* An allocation that kernels are reading in, whose CPU access is being closed ahead of them. */
+struct sweep {
+    ferry_block first, end;
+    ferry_block low, high; /* swept so far; it grows in both directions by turns */
+    bool upward;
+};
+
+/* A miss that the placement policy has not answered yet. */
+struct open_miss {
+    ferry_event miss;
+    uint64_t since;
+};
+
+struct pager {
+    struct pager_config config;
+    struct space *space;
+    struct journal *journal;
+    const struct ledger *ledger;
+
+    struct block *blocks;
+    struct list queues[QUEUE_COUNT];
+    uint32_t occupied; /* one bit for each queue that has a block */
+    uint32_t uploading;
+    uint64_t retry_at;
+    struct frames frames;
+    struct plain plain;
+
+    struct policy *policies[POLICY_KINDS];
+    bool policies_prepare;
+    struct requests requests;
+
+    uint32_t lease_tables;
+    const struct timeline *lessees[FERRY_LEASE_TABLES];
+    unsigned stale_tables;  /* one bit for each that must be checked before its next launch */
+    uint64_t launch_heard;  /* the newest launch that has sent a message */
+    uint64_t launch_missed; /* the newest that missed, or that came before an allocation */
+    uint64_t launch_silent; /* no message from it, or from an earlier one, is left to hear */
+    uint64_t launch_idled;  /* the newest whose end the policies know of */
+
+    struct bitset rewritten; /* entries changed while idle, to be sent before the next launch */
+    struct bitset refused;   /* blocks served remotely, to be reconsidered then */
+    const struct adoption *adoption; /* while policies hear of it */
+    struct retirement *retiring, *last_retiring;
+    struct retirement *unstarted; /* the first of those that still wait for work to end */
+
+    struct sweep sweeps[SWEEPS];
+    uint32_t sweep_turn;
+    uint32_t open_miss_count;
+    struct open_miss open_misses[BATCH_STEPS];
+};
+
+static inline struct block *block_at(const struct pager *pager, ferry_block id)
+{
+    return &pager->blocks[id];
+}
+
+static inline struct space_block *host_at(const struct pager *pager, ferry_block id)
+{
+    return &pager->space->blocks[id];
+}
+
+static inline uint32_t queue_length(const struct pager *pager, enum block_queue queue)
+{
+    return pager->queues[queue].length;
+}
+
+static inline ferry_block queue_head(const struct pager *pager, enum block_queue queue)
+{
+    return pager->queues[queue].oldest;
+}
+
+static inline ferry_block queue_next(const struct pager *pager, ferry_block id)
+{
+    return pager->queues[QUEUE_NONE].links[id].newer;
+}
+
+/* With no checked launch in flight, the host alone decides what the table says. */
+static inline bool is_idle(const struct pager *pager)
+{
+    return !ledger_has(pager->ledger, WORK_CHECKED);
+}
+
+static inline uint32_t free_frames(const struct pager *pager)
+{
+    return pager->frames.recycled_count + pager->frames.count - pager->frames.first_pristine;
+}
+
+static inline uint32_t frames_wanted(const struct pager *pager)
+{
+    uint32_t wanted = 0;
+    for (enum block_queue queue = QUEUE_DEMAND; queue <= QUEUE_UNSTAGED; queue++)
+        wanted += queue_length(pager, queue);
+    return wanted;
+}
+
+/* Whether a processor that reads the block leaves the other its copy. */
+static inline bool may_duplicate(const struct pager *pager, ferry_block id)
+{
+    return pager->config.duplicates || space_file_mode(pager->space, id) ||
+           space_advice(pager->space, id).field[ADVICE_READ_MOSTLY];
+}
+
+/* Why a block is leaving the device. */
+static inline ferry_cause leaving_cause(const struct block *block)
+{
+    return block->evicting ? FERRY_CAUSE_EVICTION : FERRY_CAUSE_HOST;
+}
+
+/* Whether the CPU asked for the block while this launch was in flight. */
+static inline bool cpu_asked_during(const struct pager *pager, ferry_block id, uint64_t launch)
+{
+    const uint64_t launches = pager->ledger->launches;
+    return (uint32_t)launches - block_at(pager, id)->cpu_launch + launch <= launches;
+}
+
+/* Whether unfinished plain work may reach the block. Work after its free does not count. */
+static inline bool plain_reaches(const struct pager *pager, ferry_block id)
+{
+    const struct ledger *ledger = pager->ledger;
+    return ledger_has(ledger, WORK_PLAIN) && space_is_usable(pager->space, id) &&
+           (ledger->reaching[id] ||
+            (ledger->reaching_all && !bitset_has(&pager->plain.unready, id)));
+}
+
+/* A scan's blocks come in order, and qsort takes as long over those as over any. */
+static inline void sort_if_needed(void *items, size_t count, size_t size,
+                                  int (*compare)(const void *, const void *))
+{
+    size_t sorted = 1;
+    for (const char *item = items; sorted < count && compare(item, item + size) <= 0; item += size)
+        sorted++;
+    if (sorted < count)
+        qsort(items, count, size, compare);
+}
+
+/* ---- pager.c ---- */
+
+/* After a snapshot that found the block in use: tries again, at once or a little later. */
+void rounds_retry(struct pager *pager, ferry_block id);
+
+/* ---- checked.c ---- */
+
+void launch_trace(const struct pager *pager, const struct launch *launch, uint64_t number);
+
+/* ---- allocations.c ---- */
+
+void allocations_finish_free(struct pager *pager, ferry_block id);
+void allocations_advance(struct pager *pager);
+
+/* ---- frames.c ---- */
+
+/* A frame must be free. Returns whether the block got one that holds zeros. */
+bool frames_take(struct pager *pager, ferry_block id);
+void frames_release(struct pager *pager, ferry_block id);
+
+/* ---- batch.c ---- */
+
+void batch_sort(struct batch *batch);
+/* Leaves the block alone until no kernel runs, because any part of its step may have happened. */
+void batch_fail_block(struct pager *pager, ferry_block id);
+/* While idle: puts the blocks of failed batches back where their data is. */
+void batch_recover(struct pager *pager);
+
+/* ---- upload.c ---- */
+
+void upload_request(struct pager *pager, ferry_block id, ferry_cause cause);
+/* For a block on the host that is wanted on the device: queues it, after a refresh if need be. */
+void upload_start(struct pager *pager, ferry_block id);
+void upload_cancel(struct pager *pager, ferry_block id);
+/* Drops every queued upload that has no frame. Kernels that wait for one go remote. */
+void upload_cancel_queued(struct pager *pager);
+/* Tells kernels to use the host frame. */
+void upload_refuse(struct pager *pager, ferry_block id);
+void upload_refresh(struct pager *pager, ferry_block id);
+void upload_fill_batch(struct pager *pager, enum block_queue queue, struct batch *batch);
+/* For a step of an upload or a refresh. */
+void upload_finish_step(struct pager *pager, const struct step *step);
+/* At a hit: lets kernels lease a block that eviction has come to keep since it was offered. */
+void upload_review_offer(struct pager *pager, ferry_block id);
+
+/* ---- recall.c ---- */
+
+void recall_start(struct pager *pager, ferry_block id);
+void recall_continue(struct pager *pager, ferry_block id);
+void recall_download(struct pager *pager, ferry_block id);
+void recall_finish_step(struct pager *pager, const struct batch *batch, const struct step *step);
+void recall_check_leases(struct pager *pager);
+
+/* ---- eviction.c ---- */
+
+bool eviction_allowed(const struct pager *pager, ferry_block id);
+/* Leaves a block's frame alone for a while. */
+void eviction_spare(struct pager *pager, ferry_block id);
+void eviction_make_room(struct pager *pager);
+/* Starts the evictions that policies have asked for. */
+void eviction_heed_policies(struct pager *pager);
+void eviction_start(struct pager *pager, ferry_block id);
+/* Ends an eviction that is not going to free its frame. */
+void eviction_cancel(struct pager *pager, ferry_block id, ferry_cause cause);
+/* Takes the frame of a block on the host, if it has one. */
+void eviction_release(struct pager *pager, ferry_block id);
+
+/* ---- cpu_faults.c, gpu_faults.c and sweeps.c ---- */
+
+/* A request that is not urgent is dropped if kernels are using the block. */
+void cpu_request(struct pager *pager, ferry_block id, ferry_access access, bool urgent);
+/* Meets the request for a block on the host. */
+void cpu_open(struct pager *pager, ferry_block id);
+void gpu_faults_ask_again(struct pager *pager);
+/* Starts closing the allocation around a block that kernels need, outward from that block. */
+void sweeps_start(struct pager *pager, ferry_block id);
+
+/* ---- plain.c and mapping.c ---- */
+
+/* Whether plain work maps it from the host, so that the CPU need not wait for that work. */
+bool plain_leaves_on_host(const struct pager *pager, ferry_block id);
+/* The next unready block that the launch may reach, or FERRY_NO_BLOCK. */
+ferry_block plain_next_unready(const struct pager *pager, const struct launch *launch,
+                               ferry_block from);
+/* The block is about to move or change, so the next plain launch must look at it again. */
+void plain_disturb(struct pager *pager, ferry_block id);
+/* Whether the block is where its mapping leads. */
+bool mapping_is_true(const struct pager *pager, ferry_block id);
+/* For the launch that is being prepared. It may start the move that the block needs first. */
+uint32_t mapping_choose(struct pager *pager, ferry_block id);
+/* The space's needs_slot and lost_slot. */
+bool mapping_needs_slot(void *context, ferry_block id, bool if_unused);
+void mapping_lose_slot(void *context, ferry_block id);
+
+#endif

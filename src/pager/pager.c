@@ -1,0 +1,207 @@
+/* Making the pager, and what it does without being asked. */
+#include "pager/entry.h"
+#include "pager/policies.h"
+
+/* ---- What the host tier says ---- */
+
+static void hear_change(void *context, ferry_block id)
+{
+    struct pager *pager = context;
+    const struct block *block = block_at(pager, id);
+    /* Kernels and the CPU can share the host frame, whatever the table is being told. */
+    if (host_at(pager, id)->cpu_request && block_is_on_host(block) &&
+        space_is_usable(pager->space, id))
+        cpu_open(pager, id);
+    if (block->state == STATE_AWAITS_SLOT)
+        recall_download(pager, id);
+    block_settle(pager, id);
+}
+
+static void hear_failed_claim(void *context, ferry_block id)
+{
+    struct pager *pager = context;
+    if (block_at(pager, id)->state == STATE_AWAITS_SLOT)
+        batch_fail_block(pager, id);
+    else
+        upload_cancel(pager, id);
+}
+
+/* ---- Creating and destroying ---- */
+
+int pager_create(struct space *space, const struct ledger *ledger,
+                 const struct pager_config *config, struct pager **created)
+{
+    struct pager *pager = malloc(sizeof *pager);
+    if (!pager)
+        return error_no_memory();
+    const uint32_t blocks = space->capacity;
+    *pager = (struct pager){
+        .config = *config,
+        .space = space,
+        .journal = &space->journal,
+        .ledger = ledger,
+        .blocks = calloc(blocks, sizeof *pager->blocks),
+        .plain.mappings = calloc(blocks, sizeof *pager->plain.mappings),
+        .requests = {.fetcher = -1, .free_frames = UINT32_MAX, .upload_limit = UINT32_MAX},
+    };
+    struct list_link *links = calloc(blocks, sizeof *links);
+    for (enum block_queue queue = 0; queue < QUEUE_COUNT; queue++)
+        pager->queues[queue] = list_empty(links);
+    space->listener = (struct space_listener){hear_change, hear_failed_claim, mapping_needs_slot,
+                                              mapping_lose_slot, pager};
+
+    const bool failed =
+        !pager->blocks || !pager->plain.mappings || !links ||
+        bitset_init(&pager->rewritten, blocks) || bitset_init(&pager->refused, blocks) ||
+        bitset_init(&pager->requests.victims, blocks) ||
+        bitset_init(&pager->plain.unready, blocks) || bitset_init(&pager->plain.stale, blocks);
+    const int error = failed ? error_no_memory() : pager_resize(pager, config->frames);
+    if (error)
+        pager_destroy(pager);
+    else
+        *created = pager;
+    return error;
+}
+
+void pager_destroy(struct pager *pager)
+{
+    if (!pager)
+        return;
+    policies_destroy(pager->policies);
+    bitset_destroy(&pager->plain.stale);
+    bitset_destroy(&pager->plain.unready);
+    bitset_destroy(&pager->requests.victims);
+    bitset_destroy(&pager->refused);
+    bitset_destroy(&pager->rewritten);
+    free(pager->frames.recycled);
+    free(pager->frames.owners);
+    free(pager->queues[QUEUE_NONE].links);
+    free(pager->plain.mappings);
+    free(pager->blocks);
+    free(pager);
+}
+
+/* ---- Planning ---- */
+
+static void start_next_round(struct pager *pager, ferry_block id)
+{
+    (block_is_on_host(block_at(pager, id)) ? upload_refresh : recall_continue)(pager, id);
+}
+
+void rounds_retry(struct pager *pager, ferry_block id)
+{
+    struct block *block = block_at(pager, id);
+    /* Most kernels leave within one round trip. */
+    if (++block->attempts <= PATIENT_ATTEMPTS / 2) {
+        start_next_round(pager, id);
+        return;
+    }
+    if (!queue_length(pager, QUEUE_DELAYED))
+        pager->retry_at = pager->journal->now + RETRY_NS;
+    block_move(pager, id, block_is_on_host(block) ? STATE_REFRESH_DELAYED : STATE_RECALL_DELAYED);
+}
+
+static void drop_predictions(struct pager *pager, enum block_queue queue)
+{
+    for (ferry_block id = queue_head(pager, queue), next; id != FERRY_NO_BLOCK; id = next) {
+        const struct block *block = block_at(pager, id);
+        next = queue_next(pager, id);
+        if (block->upload_cause != FERRY_CAUSE_PREDICTION || block->wanted_ahead)
+            continue;
+        upload_cancel(pager, id);
+        block_settle(pager, id);
+    }
+}
+
+static void plan_while_idle(struct pager *pager)
+{
+    batch_recover(pager);
+    drop_predictions(pager, QUEUE_UNSTAGED);
+    drop_predictions(pager, QUEUE_STAGING);
+    drop_predictions(pager, QUEUE_BACKGROUND);
+    if (pager->launch_idled == pager->ledger->launches)
+        return;
+    pager->launch_idled = pager->ledger->launches;
+    policies_notify(pager, (ferry_event){.kind = FERRY_EVENT_IDLE,
+                                         .block = FERRY_NO_BLOCK,
+                                         .launch = pager->launch_idled});
+}
+
+void pager_plan(struct pager *pager)
+{
+    if (is_idle(pager))
+        plan_while_idle(pager);
+    gpu_faults_ask_again(pager);
+    while (queue_length(pager, QUEUE_DELAYED) && pager->journal->now >= pager->retry_at)
+        start_next_round(pager, queue_head(pager, QUEUE_DELAYED));
+    recall_check_leases(pager);
+    allocations_advance(pager);
+    eviction_make_room(pager);
+    eviction_heed_policies(pager);
+    pager_plan_host(pager);
+}
+
+void pager_plan_host(struct pager *pager)
+{
+    struct space *space = pager->space;
+    if (!space->tier.blocks)
+        return;
+    for (enum block_queue queue = QUEUE_UNSTAGED_DEMAND; queue <= QUEUE_UNSTAGED; queue++)
+        while (queue_length(pager, queue) && tier_may_claim(space, CLAIM_UPLOAD))
+            upload_start(pager, queue_head(pager, queue));
+    while (queue_length(pager, QUEUE_UNCLAIMED) && tier_may_claim(space, CLAIM_DOWNLOAD))
+        recall_download(pager, queue_head(pager, QUEUE_UNCLAIMED));
+    tier_plan(space);
+}
+
+/* ---- Questions ---- */
+
+bool pager_has_work(const struct pager *pager)
+{
+    const uint32_t await_launch = is_idle(pager) ? 0 : 1U << QUEUE_LEASED | 1U << QUEUE_FAILED;
+    return (pager->occupied & ~await_launch) || pager->retiring != pager->unstarted ||
+           pager->open_miss_count || pager->requests.has_victims || pager->plain.preparing ||
+           pager->frames.end > pager->frames.count || tier_has_work(pager->space);
+}
+
+bool pager_is_uploading(const struct pager *pager)
+{
+    return pager->uploading || frames_wanted(pager) || queue_length(pager, QUEUE_DUPLICATE);
+}
+
+bool pager_has_device_copy(const struct pager *pager, ferry_block id)
+{
+    return block_at(pager, id)->frame_is_current && !entry_reported_dirty_on_host(pager, id);
+}
+
+bool pager_may_have_data(const struct pager *pager, ferry_block id)
+{
+    return host_at(pager, id)->content == CONTENT_DATA || !is_idle(pager) ||
+           entry_reported_dirty(pager, id);
+}
+
+size_t pager_bookkeeping_bytes(const struct pager *pager)
+{
+    return pager->frames.end * (2 * sizeof(uint32_t)) +
+           pager->space->end *
+               (sizeof(struct block) + sizeof(struct list_link) + sizeof(struct space_block));
+}
+
+const char *pager_check(const struct pager *pager)
+{
+    uint32_t used = 0;
+    uint32_t surplus = 0;
+    for (ferry_block id = 0; id < pager->space->end; id++) {
+        const struct block *block = block_at(pager, id);
+        const char *broken = block_check(pager, id);
+        if (broken)
+            return broken;
+        if (block->state != STATE_FREE && block->frame != NO_FRAME) {
+            used++;
+            surplus += block->frame >= pager->frames.count;
+        }
+    }
+    const bool all_found =
+        used == pager->frames.in_use && used - surplus + free_frames(pager) == pager->frames.count;
+    return all_found ? NULL : "invariant 2: a frame has leaked";
+}

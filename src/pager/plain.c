@@ -1,0 +1,200 @@
+/*
+ * Getting ready for plain work, which may touch any block in its reach at any time, through a
+ * mapping of either its frame or its host memory. A block is ready once it is at rest, is mapped
+ * where its data is, and counts as written. It stays ready until it next moves, so a launch that
+ * finds everything ready is warm, and asks nothing of the pager.
+ */
+#include "base/size.h"
+#include "pager/entry.h"
+#include "pager/policies.h"
+
+#include <errno.h>
+
+/* ---- Readiness ---- */
+
+void plain_disturb(struct pager *pager, ferry_block id)
+{
+    struct plain *plain = &pager->plain;
+    assert(!plain_reaches(pager, id) && "invariant 8");
+    if (bitset_has(&plain->unready, id))
+        return;
+    plain->ready_on_host -= plain->mappings[id] == MAPPING_HOST;
+    bitset_add(&plain->unready, id);
+    plain->unready_count++;
+}
+
+ferry_block plain_next_unready(const struct pager *pager, const struct launch *launch,
+                               ferry_block from)
+{
+    const struct work *work = launch->work;
+    const struct bitset *unready = &pager->plain.unready;
+    ferry_block id = pager->plain.unready_count ? bitset_next(unready, from) : FERRY_NO_BLOCK;
+    while (id < pager->space->end) {
+        ferry_block reached = work->range_count ? FERRY_NO_BLOCK : id;
+        for (const struct reach *range = work->ranges; range < work->ranges + work->range_count;
+             range++)
+            if (id < range->end)
+                reached = MIN(reached, MAX(id, range->first));
+        if (reached == id && host_at(pager, id)->life == LIFE_LIVE)
+            return id;
+        id = reached == FERRY_NO_BLOCK ? reached : bitset_next(unready, MAX(reached, id + 1));
+    }
+    return FERRY_NO_BLOCK;
+}
+
+bool plain_leaves_on_host(const struct pager *pager, ferry_block id)
+{
+    const struct advice advice = space_advice(pager->space, id);
+    const enum sharing sharing = host_at(pager, id)->sharing;
+    /* In a shared block, the hint may be a neighbour's. */
+    const bool asked_for =
+        sharing == SHARING_NONE && (advice.field[ADVICE_PREFERRED] == ADVICE_DEVICE ||
+                                    advice.field[ADVICE_LAST_PREFETCH] == ADVICE_DEVICE);
+    return sharing == SHARING_FLAGS || (advice.field[ADVICE_ATTACHMENT] && !asked_for);
+}
+
+bool pager_is_held_up(const struct pager *pager)
+{
+    return ledger_has(pager->ledger, WORK_PLAIN) &&
+           (queue_length(pager, QUEUE_DEFERRED) || frames_wanted(pager) > free_frames(pager) ||
+            (pager->unstarted && pager_is_oversubscribed(pager)));
+}
+
+bool pager_is_warm(const struct pager *pager)
+{
+    const struct plain *plain = &pager->plain;
+    const bool may_improve = plain->ready_on_host && pager->config.maps_frames;
+    return plain->launches && !plain->unready_count && !plain->stale_count && !plain->remapping &&
+           !may_improve && !pager_is_held_up(pager) && !pager_follows_launches(pager);
+}
+
+/* ---- Placing ---- */
+
+static void place_on_host(struct pager *pager)
+{
+    for (ferry_block id = 0; id < pager->space->end; id++) {
+        if (block_at(pager, id)->state == STATE_FREE)
+            continue;
+        upload_cancel(pager, id);
+        if (block_at(pager, id)->frame != NO_FRAME)
+            cpu_request(pager, id, FERRY_WRITE, false);
+        block_settle(pager, id);
+    }
+}
+
+static void place_by_policy(struct pager *pager, const struct launch *launch)
+{
+    struct plain *plain = &pager->plain;
+    plain->spare_frames =
+        (int64_t)free_frames(pager) + pager->frames.leaving - frames_wanted(pager);
+    for (ferry_block id = queue_head(pager, QUEUE_DEFERRED); id != FERRY_NO_BLOCK;
+         id = queue_next(pager, id))
+        plain->spare_frames -= block_at(pager, id)->upload_cause != FERRY_CAUSE_NONE;
+
+    ferry_launch_info info = launch->info;
+    info.may_need_all |= pager->space->tier.pooled_blocks > tier_hold_limit(pager->space);
+    plain->placing = launch;
+    policies_place_plain(pager, &info);
+    plain->placing = NULL;
+}
+
+void pager_place(struct pager *pager, const struct launch *launch)
+{
+    const bool uses_frames = pager->config.maps_frames && !launch->on_host;
+    pager->plain.launches += pager->plain.launches == UINT32_MAX ? 2 : 1;
+    if (launch->on_host)
+        place_on_host(pager);
+    if (uses_frames)
+        place_by_policy(pager, launch);
+    if (launch->is_nested)
+        return;
+    launch_trace(pager, launch, pager->plain.launches);
+    if (uses_frames && pager->policies_prepare)
+        pager_announce(pager, launch);
+}
+
+/* ---- Preparing ---- */
+
+static int check_room(const struct pager *pager)
+{
+    const struct space *space = pager->space;
+    const bool maps_frames = pager->config.maps_frames;
+    const uint32_t limit = tier_hold_limit(space);
+    uint32_t on_host = 0;
+    for (ferry_block id = 0; space->tier.pooled_blocks > limit && id < space->end; id++) {
+        const struct block *block = block_at(pager, id);
+        on_host += host_at(pager, id)->pooled && host_at(pager, id)->life == LIFE_LIVE &&
+                   (!maps_frames || (block_is_on_host(block) && !block->upload_cause));
+    }
+    if (on_host <= limit)
+        return 0;
+    return error_set(ENOMEM,
+                     "a plain launch can reach all %s of managed memory, which does not fit in the "
+                     "%s of device memory (FERRY_BUDGET) and %s of host memory (FERRY_HOST_BUDGET) "
+                     "that it may use",
+                     size_format(space->allocated * space->block_size).text,
+                     size_format(maps_frames ? pager->frames.count * space->block_size : 0).text,
+                     size_format(limit * space->block_size).text);
+}
+
+static bool may_write(const struct work *work, ferry_block id)
+{
+    bool writes = work->range_count == 0;
+    for (size_t index = 0; index < work->range_count; index++) {
+        const struct reach *range = &work->ranges[index];
+        writes |= range->writes && id >= range->first && id < range->end;
+    }
+    return writes;
+}
+
+/* A frame that is only to be read stays unready, so that it need not be copied back. */
+static void make_ready(struct pager *pager, ferry_block id, bool writes)
+{
+    struct block *block = block_at(pager, id);
+    const bool on_host = block_is_on_host(block);
+    /* Checked kernels must use the frame too, not merely have been offered it. */
+    if (!on_host) {
+        entry_read_report(pager, id);
+        entry_rewrite(pager, id);
+    }
+    if (!on_host && !writes)
+        return;
+    entry_note_written(pager, id, on_host ? FERRY_PLACE_HOST : block->frame_place);
+    bitset_remove(&pager->plain.unready, id);
+    pager->plain.ready_on_host += on_host;
+    if (--pager->plain.unready_count == 0)
+        bitset_clear(&pager->plain.unready);
+}
+
+int pager_prepare(struct pager *pager, const struct launch *launch)
+{
+    const bool has_plain_work = ledger_has(pager->ledger, WORK_PLAIN);
+    pager->plain.preparing = launch;
+    /* No frame will come for them while that work runs, so they are mapped from the host. */
+    if (has_plain_work && frames_wanted(pager) > free_frames(pager))
+        upload_cancel_queued(pager);
+    const int error = check_room(pager);
+    if (error)
+        return error;
+
+    const ferry_block first = plain_next_unready(pager, launch, 0);
+    const bool can_clear_stale = pager->plain.stale_count && !has_plain_work && is_idle(pager);
+    if (first != FERRY_NO_BLOCK && !is_idle(pager))
+        return -EBUSY;
+    if (pager->plain.remapping || can_clear_stale)
+        return -EAGAIN;
+    for (ferry_block id = first; id != FERRY_NO_BLOCK;
+         id = plain_next_unready(pager, launch, id + 1))
+        if (!plain_reaches(pager, id) && (mapping_choose(pager, id) != pager->plain.mappings[id] ||
+                                          !block_is_at_rest(block_at(pager, id))))
+            return has_plain_work && pager->plain.mappings[id] == MAPPING_STALE ? -EBUSY : -EAGAIN;
+    for (ferry_block id = first; id != FERRY_NO_BLOCK;
+         id = plain_next_unready(pager, launch, id + 1))
+        make_ready(pager, id, may_write(launch->work, id));
+    return 0;
+}
+
+void pager_end_preparing(struct pager *pager)
+{
+    pager->plain.preparing = NULL;
+}

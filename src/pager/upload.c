@@ -1,0 +1,270 @@
+/*
+ * Bringing a block to the device. The host copies it while kernels may still use the host frame,
+ * then offers the frame. Kernels take the offer only if the block is still clean, so one that they
+ * wrote remotely is first refreshed: its parity is flipped, and its last writer seen to leave.
+ */
+#include "pager/entry.h"
+#include "pager/policies.h"
+
+static void enqueue(struct pager *pager, ferry_block id)
+{
+    const struct block *block = block_at(pager, id);
+    const bool has_source =
+        !host_at(pager, id)->pooled || block->frame_is_current ||
+        tier_claim(pager->space, id, CLAIM_UPLOAD, block->upload_cause == FERRY_CAUSE_FAULT);
+    /* The uploads ahead of it may need its stale frame. */
+    if (!has_source)
+        eviction_release(pager, id);
+    block_move(pager, id, has_source ? STATE_QUEUED : STATE_STAGING);
+}
+
+void upload_request(struct pager *pager, ferry_block id, ferry_cause cause)
+{
+    struct block *block = block_at(pager, id);
+    const struct space_block *host = host_at(pager, id);
+    if (!space_is_usable(pager->space, id) || host->holds || host->cpu_request)
+        return;
+    block->upload_cause = (uint8_t)MAX(block->upload_cause, cause);
+    block_settle(pager, id);
+}
+
+void upload_start(struct pager *pager, ferry_block id)
+{
+    struct block *block = block_at(pager, id);
+    const bool used_remotely = block->writer_may_remain || (block->order & FERRY_ORDER_REMOTE) ||
+                               entry_reported_dirty(pager, id);
+    plain_disturb(pager, id);
+    block->attempts = 0;
+    (block_is_queued(block) || !used_remotely ? enqueue : upload_refresh)(pager, id);
+}
+
+void upload_cancel(struct pager *pager, ferry_block id)
+{
+    struct block *block = block_at(pager, id);
+    block->upload_cause = FERRY_CAUSE_NONE;
+    if (!block_is_queued(block))
+        return;
+    block_move(pager, id, STATE_HOST);
+    if (host_at(pager, id)->pooled)
+        tier_end_claim(pager->space, id, false);
+}
+
+void upload_cancel_queued(struct pager *pager)
+{
+    for (enum block_queue queue = QUEUE_DEMAND; queue <= QUEUE_UNSTAGED; queue++) {
+        for (uint32_t left = queue_length(pager, queue); left; left--) {
+            const ferry_block id = queue_head(pager, queue);
+            upload_cancel(pager, id);
+            block_settle(pager, id);
+        }
+    }
+}
+
+void upload_refuse(struct pager *pager, ferry_block id)
+{
+    struct block *block = block_at(pager, id);
+    block->owes_answer = false;
+    if (is_idle(pager) || (block->order & FERRY_ORDER_REMOTE))
+        return;
+    pager->journal->stats.remote_blocks++;
+    journal_block(pager->journal, TRACE_REMOTE, id, 0, 0, 0);
+    bitset_add(&pager->refused, id);
+    entry_set_order(block, FERRY_PLACE_HOST | FERRY_ORDER_REMOTE);
+    entry_send(pager, id, STATE_HOST_ORDERING, 0);
+}
+
+/* ---- Refreshing ---- */
+
+void upload_refresh(struct pager *pager, ferry_block id)
+{
+    struct block *block = block_at(pager, id);
+    if (!block->upload_cause || block->attempts >= PATIENT_ATTEMPTS) {
+        block->upload_cause = FERRY_CAUSE_NONE;
+        block->owes_answer = true;
+        block_move(pager, id, STATE_HOST);
+        block_settle(pager, id);
+    } else if (is_idle(pager)) {
+        entry_refresh(pager, id);
+        enqueue(pager, id);
+    } else {
+        entry_set_order(block, FERRY_PLACE_HOST);
+        entry_send(pager, id, STATE_REFRESHING, STEP_READ_STATE);
+    }
+}
+
+static void finish_refresh(struct pager *pager, const struct step *step)
+{
+    const ferry_block id = step->block;
+    struct block *block = block_at(pager, id);
+    const bool quiet = !(step->state & (FERRY_STATE_VISITORS | FERRY_STATE_OCCUPANTS));
+    const bool clean = ferry_state_is_clean(step->state, block->order);
+
+    if (is_idle(pager) || !block->upload_cause) {
+        upload_refresh(pager, id);
+    } else if (clean && (quiet || !block->writer_may_remain)) {
+        block->writer_may_remain = false;
+        enqueue(pager, id);
+    } else if (quiet) {
+        entry_restart_tracking(pager, id, FERRY_PLACE_HOST);
+        /* A flip must reach the table, so it does not pass through a step that may give up. */
+        block->attempts++;
+        entry_send(pager, id, STATE_REFRESHING, STEP_READ_STATE);
+    } else {
+        rounds_retry(pager, id);
+    }
+}
+
+/* ---- Copying and offering ---- */
+
+static uint32_t leasing_of(struct pager *pager, ferry_block id)
+{
+    const struct advice advice = space_advice(pager->space, id);
+    /* The CPU waits for a lessee's launch to end, so lease nothing that it may need sooner. */
+    if (host_at(pager, id)->sharing || pager->config.usage ||
+        advice.field[ADVICE_PREFERRED] == ADVICE_CPU ||
+        advice.field[ADVICE_ATTACHMENT] == FERRY_ATTACH_HOST)
+        return 0;
+    return (pager_is_oversubscribed(pager) ? 0 : FERRY_ORDER_LEASABLE) |
+           (policies_will_keep(pager, id) ? FERRY_ORDER_KEPT : 0);
+}
+
+static void compose_offer(struct pager *pager, ferry_block id)
+{
+    struct block *block = block_at(pager, id);
+    /* A frame that is left from before a shrink has to be easy to take back. */
+    const uint32_t leasing = block->frame < pager->frames.count ? leasing_of(pager, id) : 0;
+    block->may_be_leased |= leasing != 0;
+    entry_set_order(block, block->frame_place | leasing);
+    entry_ask_again(pager, id);
+}
+
+void upload_review_offer(struct pager *pager, ferry_block id)
+{
+    struct block *block = block_at(pager, id);
+    /* A block that is ready for plain work has to stay at rest. */
+    if ((block->order & FERRY_ORDER_KEPT) || block->state != STATE_DEVICE || is_idle(pager) ||
+        !policies_will_keep(pager, id) || !bitset_has(&pager->plain.unready, id) ||
+        plain_reaches(pager, id) || !(leasing_of(pager, id) & FERRY_ORDER_KEPT))
+        return;
+    /* A warp of a launch in flight may yet act on an earlier order to leave. */
+    if (!block->order_is_dated) {
+        block->order_is_dated = true;
+        block->order_date = (uint32_t)pager->ledger->launches;
+    } else if ((int32_t)((uint32_t)pager->ledger->launches_finished - block->order_date) >= 0) {
+        compose_offer(pager, id);
+        entry_send(pager, id, STATE_DEVICE_ORDERING, 0);
+    }
+}
+
+static void begin_upload(struct pager *pager, struct step *step, bool with_offer)
+{
+    const ferry_block id = step->block;
+    struct block *block = block_at(pager, id);
+    const struct space_block *host = host_at(pager, id);
+    /* A duplicate with nothing to copy from goes as it is. If it is stale, its offer is void. */
+    const bool has_source = !host->pooled || tier_has_claim(pager->space, id);
+    if (has_source && is_idle(pager) && entry_reported_dirty(pager, id))
+        entry_refresh(pager, id);
+    assert(has_source || block->frame_is_current);
+
+    if (block->frame == NO_FRAME)
+        block->frame_is_current = frames_take(pager, id) && host->content == CONTENT_ZERO;
+    if (!block->frame_is_current && host->content != CONTENT_UNDEFINED)
+        step->flags = STEP_COPY_IN;
+    protection_set(pager->space, id, 0);
+
+    const bool preferred = space_advice(pager->space, id).field[ADVICE_PREFERRED] == ADVICE_DEVICE;
+    policies_set_admitted(pager, id, true, preferred ? FERRY_CAUSE_REQUEST : block->upload_cause);
+    journal_block(pager->journal, TRACE_UPLOAD, id, block->upload_cause,
+                  step->flags ? TRACE_COPY : 0, block->frame);
+    pager->uploading++;
+    block_move(pager, id, STATE_UPLOADING);
+    block->awaits_use = true;
+    block->upload_cause = FERRY_CAUSE_NONE;
+    block->owes_answer = false;
+
+    if (with_offer) {
+        compose_offer(pager, id);
+        step->flags |= STEP_WRITE_ORDER;
+    }
+    step->frame = block->frame;
+    step->slot = space_slot(pager->space, id);
+    step->order = block->order;
+}
+
+/* Adds a queued block to the batch, if it has room and the block can have a frame. */
+static bool take(struct pager *pager, struct batch *batch, ferry_block id, uint32_t *frames_left)
+{
+    /* With frames to spare, nothing limits a batch but the delay to other streams' faults. */
+    const uint32_t usual = pager->frames.batch_limit;
+    const uint32_t limit = pager_is_oversubscribed(pager) ? usual : MIN(2 * usual, BATCH_STEPS);
+    const bool needs_frame = block_at(pager, id)->frame == NO_FRAME;
+    if (batch->count == limit || pager->uploading + batch->count >= pager->requests.upload_limit ||
+        (needs_frame && *frames_left == 0))
+        return false;
+    *frames_left -= needs_frame;
+    block_dispatch(pager, id);
+    batch->steps[batch->count++] = (struct step){.block = id};
+    return true;
+}
+
+/* From one queue only, so that a few faults do not have to wait for predictions. */
+void upload_fill_batch(struct pager *pager, enum block_queue queue, struct batch *batch)
+{
+    uint32_t frames_left = free_frames(pager);
+    for (ferry_block id; queue_length(pager, queue);) {
+        if (!take(pager, batch, id = queue_head(pager, queue), &frames_left) ||
+            !queue_length(pager, queue))
+            break;
+        /* Misses arrive in any order, so the oldest takes its waiting neighbours along. */
+        ferry_block low = id;
+        while (low > 0 && block_at(pager, low - 1)->queue == queue &&
+               take(pager, batch, low - 1, &frames_left))
+            low--;
+        while (++id < pager->space->end && block_at(pager, id)->queue == queue &&
+               take(pager, batch, id, &frames_left))
+            continue;
+    }
+
+    /* Sorted first, so that neighbouring blocks get neighbouring frames and share a copy. */
+    batch_sort(batch);
+    /* An offer behind the data is prompt, but leaves a gap on the link: not for a long batch. */
+    const bool with_offer = !is_idle(pager) && (batch->count <= pager->frames.batch_limit / 2 ||
+                                                pager_is_oversubscribed(pager));
+    for (uint32_t index = 0; index < batch->count; index++)
+        begin_upload(pager, &batch->steps[index], with_offer);
+}
+
+static void finish_upload(struct pager *pager, const struct step *step)
+{
+    const ferry_block id = step->block;
+    struct block *block = block_at(pager, id);
+    block_move(pager, id, STATE_DEVICE);
+    block->frame_is_current = true;
+    block->is_spared = false;
+    if (block->awaits_use)
+        eviction_spare(pager, id);
+    journal_block(pager->journal, TRACE_UPLOADED, id, 0, 0, 0);
+    /* A block that was moved, not duplicated, is copied back even if it is clean. */
+    block->frame_is_newer =
+        host_at(pager, id)->content != CONTENT_UNDEFINED && !may_duplicate(pager, id);
+
+    if (step->flags & STEP_WRITE_ORDER) {
+        /* The offer went with the data. */
+    } else if (!is_idle(pager)) {
+        compose_offer(pager, id);
+        entry_send(pager, id, STATE_DEVICE_ORDERING, 0);
+    } else if (entry_reported_dirty(pager, id)) {
+        /* A whole launch came and went during the copy, and wrote the host frame. */
+        recall_start(pager, id);
+    } else {
+        compose_offer(pager, id);
+        entry_rewrite(pager, id);
+    }
+    block_settle(pager, id);
+}
+
+void upload_finish_step(struct pager *pager, const struct step *step)
+{
+    (block_is_on_host(block_at(pager, step->block)) ? finish_refresh : finish_upload)(pager, step);
+}

@@ -1,0 +1,271 @@
+#include "runtime/admission.h"
+
+#include "base/cancel.h"
+#include "host/fault.h"
+#include "runtime/observation.h"
+#include "runtime/stream.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* Earlier work may be a kernel that spins until this thread releases it, so waits for it end. */
+#define EARLIER_WORK_WAIT_NS (250 * MILLISECOND)
+#define HOST_FUNCTION_WAIT_NS (200 * MILLISECOND)
+#define HOST_WORK_WAIT_NS (5 * SECOND)
+#define IMPATIENCE_NS (5 * SECOND)
+#define BUSY_DEVICE_WAIT_NS (10 * SECOND)
+#define OPEN_LAUNCH_WAIT_NS (2 * SECOND)
+/* Nothing else need look for the end of plain work, and the ledger must not grow for ever. */
+#define LAUNCHES_PER_POLL 256
+
+/* ---- The end of work ---- */
+
+int admission_poll(struct runtime *runtime, bool *any)
+{
+    const struct mapper *mapper = runtime->backend->mapper;
+    return mapper && mapper->poll ? mapper->poll(runtime->backend, any) : 0;
+}
+
+static void catch_up(struct runtime *runtime)
+{
+    bool any = false;
+    sigset_t signals;
+    const int error = admission_poll(runtime, &any);
+    runtime_lock(runtime, &signals);
+    runtime_note_failure(runtime, error);
+    stream_advance_all(runtime);
+    runtime_unlock(runtime, &signals);
+}
+
+static bool has_work_up_to(const struct ledger *ledger, enum work_kind kind, uint64_t number)
+{
+    /* A launch that is still open may be this thread's own. A host function is open to its end. */
+    const struct work *work = ledger->oldest[kind];
+    while (work && work->is_open && kind == WORK_PLAIN)
+        work = work->newer;
+    return work && work->number <= number;
+}
+
+void admission_wait(struct runtime *runtime, enum work_kind kind)
+{
+    if (ledger_is_empty(&runtime->ledger))
+        return;
+    sigset_t signals;
+    runtime_lock(runtime, &signals);
+    stream_advance_all(runtime);
+    const uint64_t start = os_now();
+    for (const uint64_t last = runtime->ledger.numbered;
+         has_work_up_to(&runtime->ledger, kind, last); stream_advance_all(runtime)) {
+        const uint32_t progress = runtime->progress;
+        bool any = false;
+        int error;
+        runtime_unlock_quietly(runtime);
+        while (!(error = admission_poll(runtime, &any)) && !any && runtime->progress == progress)
+            runtime_pause(start, &signals);
+        runtime_lock_quietly(runtime);
+        runtime_note_failure(runtime, error);
+    }
+    runtime_unlock(runtime, &signals);
+}
+
+/* ---- Getting ready. All of these are called, and return, with the runtime's lock. ---- */
+
+/*
+ * A host function's access to a frame waits for the plain work that reaches it. If that work were
+ * queued behind the function, neither would end. Returns whether one is still unfinished.
+ */
+static bool outlast_host_functions(struct runtime *runtime, sigset_t *signals)
+{
+    const uint64_t start = runtime_now(runtime);
+    for (const struct work *oldest; (oldest = runtime->ledger.oldest[WORK_HOST_FUNCTION]);) {
+        /* So that many launches behind one stuck function wait once, not once each. */
+        if (runtime_now(runtime) - start > HOST_FUNCTION_WAIT_NS)
+            runtime->admission.stuck_behind = oldest->number;
+        if (runtime->admission.stuck_behind == oldest->number)
+            return true;
+        runtime_wait(runtime, signals);
+    }
+    return false;
+}
+
+/* A program that never stops launching would otherwise starve faults, frees and prefetches. */
+static bool others_are_waiting(const struct runtime *runtime)
+{
+    return pager_is_held_up(runtime->pager) || runtime->service.unanswered ||
+           stream_any_has_prefetch(runtime);
+}
+
+/* The wait is longer for the host, where giving up may mean a host function that cannot go on. */
+static void let_others_go_first(struct runtime *runtime, const struct launch *launch,
+                                sigset_t *signals)
+{
+    struct admission *admission = &runtime->admission;
+    const uint64_t start = runtime_now(runtime);
+    /* The thread's own open work would be in their way. */
+    while (!launch->is_nested && others_are_waiting(runtime)) {
+        const uint64_t now = runtime_now(runtime);
+        const bool has_plain_work = ledger_has(&runtime->ledger, WORK_PLAIN);
+        if (has_plain_work &&
+            (launch->on_host ? admission->may_wait_for_cpu : now < admission->patient_after))
+            return;
+        if (now - start > (launch->on_host ? HOST_WORK_WAIT_NS : EARLIER_WORK_WAIT_NS)) {
+            admission->patient_after = now + IMPATIENCE_NS;
+            admission->may_wait_for_cpu |= launch->on_host && has_plain_work;
+            return;
+        }
+        runtime_wait(runtime, signals);
+    }
+}
+
+static int wait_until_mapped(struct runtime *runtime, const struct launch *launch,
+                             sigset_t *signals)
+{
+    const struct tier *tier = &runtime->space.tier;
+    const uint32_t failures = tier->failures;
+    runtime->map_lane.failure = 0;
+    for (const uint64_t start = runtime_now(runtime);; runtime_wait(runtime, signals)) {
+        if (runtime->map_lane.failure)
+            return error_set(-runtime->map_lane.failure, "%s", runtime->map_lane.message);
+        const int error = pager_prepare(runtime->pager, launch);
+        if (error != -EAGAIN && error != -EBUSY)
+            return error;
+        if (runtime->failure)
+            return runtime_take_failure(runtime);
+        if (tier->failures != failures)
+            return error_set(EIO, "cannot prepare a plain launch: %s", tier->failure);
+        if (error == -EBUSY && runtime_now(runtime) - start > BUSY_DEVICE_WAIT_NS)
+            return error_set(EBUSY,
+                             "a plain launch needs memory that a %s launch, still running after 10 "
+                             "s, may be using",
+                             ledger_has(&runtime->ledger, WORK_CHECKED) ? "checked" : "plain");
+        map_lane_wake(runtime);
+    }
+}
+
+static int place_and_map(struct runtime *runtime, const struct launch *launch, sigset_t *signals)
+{
+    pager_place(runtime->pager, launch);
+    let_others_go_first(runtime, launch, signals);
+    return wait_until_mapped(runtime, launch, signals);
+}
+
+static int prepare(struct runtime *runtime, const struct plain_request *request, struct work *work)
+{
+    DEFER_CANCELLATION;
+    struct admission *admission = &runtime->admission;
+    struct launch launch;
+    sigset_t signals;
+    runtime_lock(runtime, &signals);
+    for (;; runtime_wait(runtime, &signals)) {
+        launch.on_host =
+            !request->is_nested && (request->on_host || outlast_host_functions(runtime, &signals));
+        if (!admission->preparing)
+            break;
+    }
+    admission->preparing = true;
+    admission->was_overtaken = false;
+    launch.work = work;
+    launch.is_nested = request->is_nested;
+    let_others_go_first(runtime, &launch, &signals);
+
+    observation_describe_launch(runtime, NULL, request->args, request->args_size, &launch);
+    launch.info.plain = true;
+    launch.info.may_need_all = request->args_size == 0;
+    int error = place_and_map(runtime, &launch, &signals);
+    if (!error && admission->was_overtaken && !launch.on_host && !launch.is_nested) {
+        launch.on_host = true;
+        error = place_and_map(runtime, &launch, &signals);
+    }
+    if (!error) {
+        ledger_begin(&runtime->ledger, work);
+        ledger_collect(&runtime->ledger);
+    }
+    pager_end_preparing(runtime->pager);
+    admission->preparing = false;
+    runtime_note_progress(runtime);
+    runtime_unlock(runtime, &signals);
+    return error;
+}
+
+/* ---- Plain work ---- */
+
+/* It reaches everything, since only blocks that are ready are known to be at rest. */
+static struct work *begin_warm(struct runtime *runtime)
+{
+    struct work *work = work_create(WORK_PLAIN, NULL, 0);
+    if (!work)
+        return NULL;
+    ledger_begin(&runtime->ledger, work);
+    if (runtime->admission.gate_is_open)
+        return work;
+    ledger_submit(&runtime->ledger, work, NULL, 0);
+    service_wake();
+    return NULL;
+}
+
+int admission_begin(struct runtime *runtime, const struct plain_request *request,
+                    struct work **work)
+{
+    if (!runtime->backend->mapper)
+        return error_set(ENOTSUP, "plain launches need CUDA's virtual memory API, which this GPU "
+                                  "or driver lacks, or FERRY_DISABLE has switched off; kernels "
+                                  "that use ferry/device.h still work");
+    if (runtime->admission.gate_is_open && (!request->on_host || request->is_nested) &&
+        (*work = begin_warm(runtime)))
+        return 0;
+    *work = work_create(WORK_PLAIN, request->ranges, request->range_count);
+    const int error = *work ? prepare(runtime, request, *work) : -ENOMEM;
+    if (error)
+        free(*work);
+    return error;
+}
+
+int admission_submit(struct runtime *runtime, struct work *work, void *cuda_stream, bool is_nested)
+{
+    const struct mapper *mapper = runtime->backend->mapper;
+    struct timeline *stream = NULL;
+    uint64_t mark = 0;
+    const int error =
+        mapper->mark ? mapper->mark(runtime->backend, cuda_stream, &stream, &mark) : 0;
+    ledger_submit(&runtime->ledger, work, stream, mark);
+    if (!is_nested && ++runtime->admission.launches % LAUNCHES_PER_POLL == 0 && !error)
+        catch_up(runtime);
+    return error;
+}
+
+/* ---- Host functions ---- */
+
+struct work *admission_begin_host_function(struct runtime *runtime)
+{
+    struct work *work = work_create(WORK_HOST_FUNCTION, NULL, 0);
+    if (!work)
+        return NULL;
+    sigset_t signals;
+    runtime_lock(runtime, &signals);
+    ledger_begin(&runtime->ledger, work);
+    ledger_collect(&runtime->ledger);
+    /* Another thread's launch that knows nothing of the function must be queued ahead of it. */
+    for (const uint64_t start = runtime_now(runtime);
+         !fault_open_launches && (runtime->admission.preparing || runtime->ledger.open_launches) &&
+         runtime_now(runtime) - start < OPEN_LAUNCH_WAIT_NS;) {
+        runtime_unlock_quietly(runtime);
+        runtime_pause(start, &signals);
+        runtime_lock_quietly(runtime);
+    }
+    runtime->admission.was_overtaken = true;
+    runtime->admission.may_wait_for_cpu |= !fault_open_launches && runtime->ledger.open_launches;
+    runtime_unlock(runtime, &signals);
+    return work;
+}
+
+void admission_end_host_function(struct runtime *runtime, struct work *work)
+{
+    DEFER_CANCELLATION;
+    /* Under the lock, or a shutdown that waits for the function could end the runtime first. */
+    sigset_t signals;
+    runtime_lock(runtime, &signals);
+    ledger_submit(&runtime->ledger, work, NULL, 0);
+    ledger_collect(&runtime->ledger);
+    stream_advance_all(runtime);
+    runtime_unlock(runtime, &signals);
+}

@@ -1,0 +1,26 @@
+/* The lane that changes what the device finds at the arena's addresses, on a thread of its own. */
+#ifndef RUNTIME_MAP_LANE_H
+#define RUNTIME_MAP_LANE_H
+
+#include "base/error.h"
+#include "base/os.h"
+
+struct runtime;
+
+struct map_lane {
+    pthread_t thread;
+    bool has_thread;
+    struct doorbell bell;
+
+    /* Guarded by the runtime's lock. The lane rests until the next launch clears a failure. */
+    int failure;
+    char message[ERROR_MESSAGE_SIZE];
+};
+
+/* On failure, map_lane_stop is still due. */
+int map_lane_start(struct runtime *runtime);
+/* After service_stop. It undoes every mapping. */
+void map_lane_stop(struct runtime *runtime);
+void map_lane_wake(struct runtime *runtime);
+
+#endif

@@ -1,0 +1,143 @@
+#include "space/space.h"
+
+#include <stdlib.h>
+
+int space_init(struct space *space, size_t block_size, uint32_t capacity,
+               struct protection_port port)
+{
+    *space = (struct space){.block_size = block_size,
+                            .capacity = capacity,
+                            .blocks = calloc(capacity, sizeof *space->blocks),
+                            .protection.port = port};
+    return space->blocks ? 0 : error_no_memory();
+}
+
+void space_destroy(struct space *space)
+{
+    tier_destroy(space);
+    advice_destroy(&space->advice);
+    free(space->blocks);
+}
+
+/* ---- A block's life ---- */
+
+static void trace_range(const struct space *space, enum trace_kind kind, ferry_block first,
+                        ferry_block end, unsigned flags)
+{
+    journal_write(
+        &space->journal,
+        (struct trace_record){
+            .kind = (uint8_t)kind, .flags = (uint16_t)flags, .block = first, .count = end - first},
+        NULL);
+}
+
+void space_adopt(struct space *space, const struct adoption *adoption)
+{
+    const ferry_block first = adoption->first;
+    const ferry_block start = adoption->extends ? space->blocks[first - 1].allocation_first : first;
+    for (ferry_block id = first; id < adoption->end; id++) {
+        space->blocks[id] = (struct space_block){
+            .allocation_first = start,
+            .life = LIFE_LIVE,
+            .sharing = (uint8_t)adoption->sharing,
+            .content = adoption->zeroed ? CONTENT_ZERO : CONTENT_UNDEFINED,
+        };
+        tier_adopt(space, id, adoption->pooling);
+    }
+    space->blocks[start].allocation_length = adoption->end - start;
+    space->allocated += adoption->end - first;
+    space->end = MAX(space->end, adoption->end);
+    trace_range(space, TRACE_ALLOCATE, first, adoption->end,
+                (adoption->sharing ? TRACE_SHARED : 0) | (adoption->extends ? TRACE_RESIZE : 0) |
+                    (space_file_mode(space, first) ? TRACE_MAPPED : 0));
+}
+
+void space_retire(struct space *space, ferry_block first, ferry_block end)
+{
+    const ferry_block start = space->blocks[first].allocation_first;
+    if (start < first)
+        space->blocks[start].allocation_length = first - start;
+    for (ferry_block id = first; id < end; id++)
+        space->blocks[id].life = LIFE_RETIRING;
+    (void)advice_set(&space->advice, first * space->block_size, end * space->block_size,
+                     ADVICE_FIELDS, 0);
+    trace_range(space, TRACE_FREE, first, end, start < first ? TRACE_RESIZE : 0);
+}
+
+bool space_let_go(struct space *space, ferry_block id)
+{
+    struct space_block *block = &space->blocks[id];
+    if (block->pooled && !tier_let_go(space, id))
+        return false;
+    protection_set(space, id, 0);
+    block->life = LIFE_NONE;
+    block->holds = 0;
+    block->cpu_request = 0;
+    space->allocated--;
+    return true;
+}
+
+/* ---- The CPU ---- */
+
+bool space_open(struct space *space, ferry_block id)
+{
+    struct space_block *block = &space->blocks[id];
+    if (block->pooled && !tier_open_to_cpu(space, id))
+        return false;
+    protection_set(space, id, MAX(block->cpu_access, block->cpu_request));
+    block->cpu_request = 0;
+    block->urgent = false;
+    return true;
+}
+
+void space_refuse(struct space *space, ferry_block id)
+{
+    struct space_block *block = &space->blocks[id];
+    block->unreachable = block->urgent;
+    block->cpu_request = 0;
+    block->urgent = false;
+}
+
+void space_add_hold(struct space *space, ferry_block id)
+{
+    struct space_block *block = &space->blocks[id];
+    space->tier.held += block->holds++ == 0 && block->pooled;
+    block->unreachable = false;
+}
+
+bool space_hold(struct space *space, ferry_block first, ferry_block end)
+{
+    uint32_t more = 0;
+    for (ferry_block id = first; id < end; id++)
+        more += space->blocks[id].pooled && !space->blocks[id].holds;
+    if (more && space->tier.held + more > tier_hold_limit(space))
+        return false;
+    for (ferry_block id = first; id < end; id++)
+        space_add_hold(space, id);
+    return true;
+}
+
+bool space_release(struct space *space, ferry_block first, ferry_block end)
+{
+    for (ferry_block id = first; id < end; id++)
+        if (!space->blocks[id].holds)
+            return false;
+    for (ferry_block id = first; id < end; id++) {
+        struct space_block *block = &space->blocks[id];
+        space->tier.held -= --block->holds == 0 && block->pooled;
+        block->unreachable = false;
+    }
+    return true;
+}
+
+/* ---- Advice ---- */
+
+bool space_keeps_on_host(const struct space *space, ferry_block id)
+{
+    const struct advice advice = space_advice(space, id);
+    if (advice.field[ADVICE_READ_MOSTLY])
+        return false;
+    if (advice.field[ADVICE_PREFERRED])
+        return advice.field[ADVICE_PREFERRED] == ADVICE_CPU;
+    return advice.field[ADVICE_ACCESSED_BY_DEVICE] && space->blocks[id].content == CONTENT_DATA;
+}

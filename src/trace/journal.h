@@ -1,0 +1,36 @@
+/* Where the core's events are noted: the counters, and the trace if there is one. */
+#ifndef TRACE_JOURNAL_H
+#define TRACE_JOURNAL_H
+
+#include "trace/writer.h"
+
+#include <ferry/ferry.h>
+
+struct journal {
+    uint64_t now; /* the core has no clock, so whoever drives it keeps this up to date */
+    ferry_stats stats;
+    struct trace_writer *trace;
+};
+
+static inline void journal_write(const struct journal *journal, struct trace_record record,
+                                 const char *text)
+{
+    if (!journal->trace)
+        return;
+    record.time = journal->now;
+    trace_write(journal->trace, &record, text);
+}
+
+static inline void journal_block(const struct journal *journal, enum trace_kind kind,
+                                 uint32_t block, unsigned cause, unsigned flags, uint64_t value)
+{
+    journal_write(journal,
+                  (struct trace_record){.kind = (uint8_t)kind,
+                                        .cause = (uint8_t)cause,
+                                        .flags = (uint16_t)flags,
+                                        .block = block,
+                                        .value = value},
+                  NULL);
+}
+
+#endif
