@@ -246,10 +246,9 @@ static void begin_launch(const void *args, size_t size)
 
     /* The emulated device refuses the call, but can take the same steps. */
     struct runtime *runtime = the_runtime();
-    sigset_t signals;
-    require(error == -ENOTSUP && launch_lock(runtime->default_stream, &signals) == 0);
+    require(error == -ENOTSUP && launch_lock(runtime->default_stream) == 0);
     require(launch_begin(runtime, runtime->default_stream, args, size, &view) == 0);
-    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+    os_restore_signals();
 }
 
 static void read_inside_a_launch(void)

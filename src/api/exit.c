@@ -99,7 +99,7 @@ static void write_files(struct runtime *runtime, uint32_t request)
 {
     /* The exiting thread may have either lock, for good. */
     const bool has_shared_files = lock_and_list(runtime, NULL);
-    runtime_lock_quietly(runtime);
+    runtime_lock(runtime);
     runtime_unlock_quietly(runtime);
     writer.begun = request;
     if (!has_shared_files)

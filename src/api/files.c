@@ -23,19 +23,18 @@ static int write_out(struct runtime *runtime, struct block_range blocks, uint64_
 {
     struct flush flush = {blocks.first, blocks.first, blocks.first, blocks.first, blocks.end};
     struct patience patience = {.length = stall_limit};
-    sigset_t signals;
     int failure = 0;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     for (int error; (error = pager_flush(runtime->pager, &flush));) {
         /* The disk is waited for however slow it is. */
         if (runtime->space.tier.moving)
             patience.since = 0;
-        if (error == -EAGAIN && runtime_wait_for_copies(runtime, &patience, &signals))
+        if (error == -EAGAIN && runtime_wait_for_copies(runtime, &patience))
             continue;
         failure = error == -EAGAIN ? error_set(EBUSY, "kernels are still running") : error;
         skip_failure(&flush);
     }
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     return failure;
 }
 

@@ -22,8 +22,7 @@ static void trace_hint(const struct range *range, unsigned hint, int value)
     if (!runtime->space.journal.trace)
         return;
     const struct block_range blocks = runtime_blocks_around(runtime, range->offset, range->size);
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     journal_write(&runtime->space.journal,
                   (struct trace_record){.kind = TRACE_HINT,
                                         .cause = (uint8_t)hint,
@@ -31,16 +30,15 @@ static void trace_hint(const struct range *range, unsigned hint, int value)
                                         .count = blocks.end - blocks.first,
                                         .value = (uint64_t)(int64_t)value},
                   NULL);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 }
 
 static int advise_bytes(struct runtime *runtime, size_t start, size_t end, enum advice_field field,
                         uint8_t value)
 {
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     const int error = pager_advise(runtime->pager, start, end, field, value);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     return error;
 }
 
@@ -58,13 +56,12 @@ static int submit_hint(struct runtime *runtime, ferry_stream *stream, const stru
     if (!hint)
         return error_no_memory();
     *hint = *model;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     if (hint->is_discard)
         hint->discard.ticket = pager_announce_discard(runtime->pager, hint->discard.blocks.first,
                                                       hint->discard.blocks.end);
     stream_add_hint(stream, hint);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     return stream_mark(runtime, stream);
 }
 
@@ -78,17 +75,16 @@ int ferry_prefetch(const void *ptr, size_t size, int location, ferry_stream *str
         return error;
 
     struct runtime *runtime = range.runtime;
-    sigset_t signals;
     const bool to_device = location != FERRY_CPU;
     if ((to_device && (error = pool_pin_others(runtime, range.offset, range.offset + size))) ||
         (error = advise_pages(&range, ADVICE_LAST_PREFETCH, to_advice_location(location))) ||
-        (error = launch_lock(stream, &signals)))
+        (error = launch_lock(stream)))
         return error;
     trace_hint(&range, TRACE_HINT_PREFETCH, location);
     const struct block_range blocks = runtime_blocks_around(runtime, range.offset, size);
     const struct prefetch prefetch = {blocks.first, blocks.first, blocks.end, to_device};
     error = submit_hint(runtime, stream, &(struct hint){.prefetch = prefetch});
-    launch_unlock(stream, &signals);
+    launch_unlock(stream);
     return error;
 }
 
@@ -110,9 +106,8 @@ int ferry_discard(void *ptr, size_t size, ferry_stream *stream)
     int error = size ? api_find_range(__func__, ptr, size, &range) : 0;
     if (error || !size || (error = api_check_stream(__func__, range.runtime, &stream)))
         return error;
-    sigset_t signals;
     const struct block_range blocks = blocks_inside(&range);
-    if (blocks.first >= blocks.end || (error = launch_lock(stream, &signals)))
+    if (blocks.first >= blocks.end || (error = launch_lock(stream)))
         return error;
 
     trace_hint(&range, TRACE_HINT_DISCARD, 0);
@@ -122,7 +117,7 @@ int ferry_discard(void *ptr, size_t size, ferry_stream *stream)
     if (!error)
         error = submit_hint(range.runtime, stream,
                             &(struct hint){.is_discard = true, .discard.blocks = blocks});
-    launch_unlock(stream, &signals);
+    launch_unlock(stream);
     return error;
 }
 
@@ -202,12 +197,11 @@ int ferry_query(const void *ptr, size_t size, ferry_range_info *info, size_t inf
     if (error)
         return error;
 
-    sigset_t signals;
-    runtime_lock(range.runtime, &signals);
+    runtime_lock(range.runtime);
     const struct advice advice =
         advice_common(&range.runtime->space.advice, range.offset, range.offset + size);
     const size_t device_bytes = count_device_bytes(&range);
-    runtime_unlock(range.runtime, &signals);
+    runtime_unlock(range.runtime);
 
     const uint8_t attachment = advice.field[ADVICE_ATTACHMENT];
     const ferry_range_info found = {

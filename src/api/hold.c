@@ -20,8 +20,7 @@ static enum cpu_answer request_blocks(struct pager *pager, struct block_range *l
 }
 
 /* Called and returns with the runtime's lock. */
-static int hold(struct runtime *runtime, struct block_range blocks, ferry_access access,
-                sigset_t *signals)
+static int hold(struct runtime *runtime, struct block_range blocks, ferry_access access)
 {
     static const char call[] = "ferry_host_acquire";
     struct space *space = &runtime->space;
@@ -33,7 +32,7 @@ static int hold(struct runtime *runtime, struct block_range blocks, ferry_access
     const struct waiter waiter = fault_waiter();
     while ((answer = request_blocks(runtime->pager, &left, access)) == CPU_PENDING &&
            !service_is_deadlocked(runtime, &waiter))
-        runtime_wait(runtime, signals);
+        runtime_wait(runtime);
     if (answer == CPU_GRANTED)
         return 0;
     if (answer == CPU_NOT_ALLOCATED)
@@ -62,10 +61,9 @@ int ferry_host_acquire(const void *ptr, size_t size, ferry_access access)
 
     struct runtime *runtime = range.runtime;
     const struct block_range blocks = runtime_blocks_around(runtime, range.offset, size);
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
-    const int result = hold(runtime, blocks, MIN(access, FERRY_WRITE), &signals);
-    runtime_unlock(runtime, &signals);
+    runtime_lock(runtime);
+    const int result = hold(runtime, blocks, MIN(access, FERRY_WRITE));
+    runtime_unlock(runtime);
     return result;
 }
 
@@ -78,9 +76,8 @@ int ferry_host_release(const void *ptr, size_t size)
         return error;
 
     const struct block_range blocks = runtime_blocks_around(range.runtime, range.offset, size);
-    sigset_t signals;
-    runtime_lock(range.runtime, &signals);
+    runtime_lock(range.runtime);
     const bool held = space_release(&range.runtime->space, blocks.first, blocks.end);
-    runtime_unlock(range.runtime, &signals);
+    runtime_unlock(range.runtime);
     return held ? 0 : error_set(EINVAL, "%s: the range is not held", __func__);
 }

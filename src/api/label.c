@@ -25,9 +25,8 @@ int ferry_set_label(const void *ptr, const char *label)
         .count = whole->shared ? (uint32_t)whole->size : 0,
         .value = whole->offset,
     };
-    sigset_t signals;
-    runtime_lock(range.runtime, &signals);
+    runtime_lock(range.runtime);
     journal_write(&range.runtime->space.journal, record, text);
-    runtime_unlock(range.runtime, &signals);
+    runtime_unlock(range.runtime);
     return 0;
 }

@@ -55,12 +55,11 @@ static void settle_at_exit(void)
     /* A policy that calls exit has the lock. */
     if (os_is_ferry_thread)
         return;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     while ((stream_any_has_work(runtime) || pager_has_work(runtime->pager)) &&
            os_now() - start < EXIT_GRACE_NS)
-        runtime_wait(runtime, &signals);
-    runtime_unlock(runtime, &signals);
+        runtime_wait(runtime);
+    runtime_unlock(runtime);
 }
 
 /* Runs after the program's exit handlers, which may still use managed memory. */

@@ -34,12 +34,11 @@ int api_allocate(struct runtime *runtime, size_t size, size_t alignment, unsigne
         if (!error || !room_is_coming || (deadline && os_now() > deadline))
             return error;
 
-        sigset_t signals;
         deadline = deadline ? deadline : os_now() + FREED_MEMORY_WAIT_NS;
         service_wake();
-        runtime_lock(runtime, &signals);
-        runtime_wait(runtime, &signals);
-        runtime_unlock(runtime, &signals);
+        runtime_lock(runtime);
+        runtime_wait(runtime);
+        runtime_unlock(runtime);
     }
 }
 
@@ -121,11 +120,10 @@ static void forget_small_object_advice(struct runtime *runtime, const struct all
     const size_t page = os_page_size();
     const size_t end = object->offset + object->size;
     struct advice_map *advice = &runtime->space.advice;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     advice_set(advice, round_up(object->offset, page), round_down(end, page), ADVICE_FIELDS, 0);
     advice_set(advice, object->offset, end, ADVICE_ATTACHMENT, 0);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 }
 
 __attribute__((noinline)) static int free_to_heap(const char *call, void *ptr)
@@ -173,12 +171,11 @@ int ferry_free(void *ptr)
 static void resize_attachment(struct runtime *runtime, const struct allocation *old, size_t size)
 {
     struct advice_map *advice = &runtime->space.advice;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     const struct advice first = advice_any(advice, old->offset, old->offset + 1);
     advice_set(advice, old->offset + MIN(size, old->size), old->offset + MAX(size, old->size),
                ADVICE_ATTACHMENT, size > old->size ? first.field[ADVICE_ATTACHMENT] : 0);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 }
 
 /* Returns -EAGAIN if it would have to move. */
@@ -201,11 +198,10 @@ static int resize_in_place(struct runtime *runtime, void *ptr, size_t size, stru
 
 static bool may_have_data(struct runtime *runtime, size_t offset)
 {
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     const bool has_data =
         pager_may_have_data(runtime->pager, (ferry_block)(offset / runtime->settings.block_size));
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     return has_data;
 }
 

@@ -41,11 +41,10 @@ int ferry_stream_destroy(ferry_stream *stream)
     if (!stream)
         return 0;
     struct runtime *runtime;
-    sigset_t signals;
     int error = find_stream(__func__, &runtime, &stream);
-    if (error || (error = launch_lock(stream, &signals)))
+    if (error || (error = launch_lock(stream)))
         return error;
-    launch_unlock(stream, &signals);
+    launch_unlock(stream);
     stream_wait(runtime, stream);
     stream_destroy(runtime, stream);
     return 0;
@@ -98,12 +97,11 @@ int ferry_launch(const ferry_kernel *kernel, size_t max_threads, const void *arg
                          kernel->name, kernel->args_size, LAUNCH_MAX_ARGS);
 
     struct copied_args copied;
-    sigset_t signals;
     api_copy_args(&copied, args, kernel->args_size);
-    if ((error = launch_lock(stream, &signals)))
+    if ((error = launch_lock(stream)))
         return error;
     error = launch_kernel(runtime, stream, kernel, max_threads, copied.bytes);
-    launch_unlock(stream, &signals);
+    launch_unlock(stream);
     return error;
 }
 
@@ -124,16 +122,15 @@ int ferry_launch_begin_abi(uint32_t abi, ferry_view *view, void **cuda_stream, c
 
     struct copied_args copied;
     ferry_view filled;
-    sigset_t signals;
     api_copy_args(&copied, args, args_size);
-    if ((error = launch_lock(stream, &signals)))
+    if ((error = launch_lock(stream)))
         return error;
     error = launch_begin(runtime, stream, copied.bytes, copied.size, &filled);
     if (error) {
-        launch_unlock(stream, &signals);
+        launch_unlock(stream);
         return error;
     }
-    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+    os_restore_signals();
     *view = filled;
     return 0;
 }
@@ -149,9 +146,8 @@ int ferry_launch_end(ferry_stream *stream)
         pthread_mutex_unlock(&stream->submit_lock);
         return error_set(EINVAL, "%s: this thread has begun no launch on the stream", __func__);
     }
-    sigset_t signals;
-    runtime_block_signals(&signals);
+    os_block_signals();
     error = stream_mark(runtime, stream);
-    launch_unlock(stream, &signals);
+    launch_unlock(stream);
     return error;
 }

@@ -74,6 +74,23 @@ static struct handover {
 
 _Thread_local bool os_is_ferry_thread;
 
+static _Thread_local unsigned signal_blocks;
+static _Thread_local sigset_t unblocked_mask;
+
+void os_block_signals(void)
+{
+    sigset_t all;
+    if (!signal_blocks && !os_is_ferry_thread && sigfillset(&all) == 0)
+        pthread_sigmask(SIG_SETMASK, &all, &unblocked_mask);
+    signal_blocks++;
+}
+
+void os_restore_signals(void)
+{
+    if (--signal_blocks == 0 && !os_is_ferry_thread)
+        pthread_sigmask(SIG_SETMASK, &unblocked_mask, NULL);
+}
+
 static struct handover *take_handover(void)
 {
     for (;; os_sleep(100 * MICROSECOND))
@@ -108,12 +125,9 @@ int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *), v
     handover->run = run;
     handover->argument = argument;
 
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    os_block_signals();
     const int code = pthread_create(thread, NULL, run_marked, handover);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    os_restore_signals();
     if (code) {
         handover->is_taken = false;
         errno = code;

@@ -26,6 +26,10 @@ void doorbell_ring(struct doorbell *bell);
 /* Returns at once if the bell has rung since `rings` was read from it. */
 void doorbell_wait(struct doorbell *bell, uint32_t rings, uint64_t timeout);
 
+/* Calls nest, and the outermost pair restores the mask. Not for signal handlers. */
+void os_block_signals(void);
+void os_restore_signals(void);
+
 /* The thread blocks every signal, so that the program's handlers never run on it. */
 int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 /* Whether that call started the thread with this kernel id, or the calling one. */

@@ -29,12 +29,11 @@ int admission_poll(struct runtime *runtime, bool *any)
 static void catch_up(struct runtime *runtime)
 {
     bool any = false;
-    sigset_t signals;
     const int error = admission_poll(runtime, &any);
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     runtime_note_failure(runtime, error);
     stream_advance_all(runtime);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 }
 
 static bool has_work_up_to(const struct ledger *ledger, enum work_kind kind, uint64_t number)
@@ -50,8 +49,7 @@ void admission_wait(struct runtime *runtime, enum work_kind kind)
 {
     if (ledger_is_empty(&runtime->ledger))
         return;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     stream_advance_all(runtime);
     const uint64_t start = os_now();
     for (const uint64_t last = runtime->ledger.numbered;
@@ -59,13 +57,15 @@ void admission_wait(struct runtime *runtime, enum work_kind kind)
         const uint32_t progress = runtime->progress;
         bool any = false;
         int error;
+        os_block_signals();
         runtime_unlock_quietly(runtime);
         while (!(error = admission_poll(runtime, &any)) && !any && runtime->progress == progress)
-            runtime_pause(start, &signals);
-        runtime_lock_quietly(runtime);
+            runtime_pause(start);
+        runtime_lock(runtime);
+        os_restore_signals();
         runtime_note_failure(runtime, error);
     }
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 }
 
 /* ---- Getting ready. All of these are called, and return, with the runtime's lock. ---- */
@@ -74,7 +74,7 @@ void admission_wait(struct runtime *runtime, enum work_kind kind)
  * A host function's access to a frame waits for the plain work that reaches it. If that work were
  * queued behind the function, neither would end. Returns whether one is still unfinished.
  */
-static bool outlast_host_functions(struct runtime *runtime, sigset_t *signals)
+static bool outlast_host_functions(struct runtime *runtime)
 {
     const uint64_t start = runtime_now(runtime);
     for (const struct work *oldest; (oldest = runtime->ledger.oldest[WORK_HOST_FUNCTION]);) {
@@ -83,7 +83,7 @@ static bool outlast_host_functions(struct runtime *runtime, sigset_t *signals)
             runtime->admission.stuck_behind = oldest->number;
         if (runtime->admission.stuck_behind == oldest->number)
             return true;
-        runtime_wait(runtime, signals);
+        runtime_wait(runtime);
     }
     return false;
 }
@@ -96,8 +96,7 @@ static bool others_are_waiting(const struct runtime *runtime)
 }
 
 /* The wait is longer for the host, where giving up may mean a host function that cannot go on. */
-static void let_others_go_first(struct runtime *runtime, const struct launch *launch,
-                                sigset_t *signals)
+static void let_others_go_first(struct runtime *runtime, const struct launch *launch)
 {
     struct admission *admission = &runtime->admission;
     const uint64_t start = runtime_now(runtime);
@@ -113,17 +112,16 @@ static void let_others_go_first(struct runtime *runtime, const struct launch *la
             admission->may_wait_for_cpu |= launch->on_host && has_plain_work;
             return;
         }
-        runtime_wait(runtime, signals);
+        runtime_wait(runtime);
     }
 }
 
-static int wait_until_mapped(struct runtime *runtime, const struct launch *launch,
-                             sigset_t *signals)
+static int wait_until_mapped(struct runtime *runtime, const struct launch *launch)
 {
     const struct tier *tier = &runtime->space.tier;
     const uint32_t failures = tier->failures;
     runtime->map_lane.failure = 0;
-    for (const uint64_t start = runtime_now(runtime);; runtime_wait(runtime, signals)) {
+    for (const uint64_t start = runtime_now(runtime);; runtime_wait(runtime)) {
         if (runtime->map_lane.failure)
             return error_set(-runtime->map_lane.failure, "%s", runtime->map_lane.message);
         const int error = pager_prepare(runtime->pager, launch);
@@ -142,11 +140,11 @@ static int wait_until_mapped(struct runtime *runtime, const struct launch *launc
     }
 }
 
-static int place_and_map(struct runtime *runtime, const struct launch *launch, sigset_t *signals)
+static int place_and_map(struct runtime *runtime, const struct launch *launch)
 {
     pager_place(runtime->pager, launch);
-    let_others_go_first(runtime, launch, signals);
-    return wait_until_mapped(runtime, launch, signals);
+    let_others_go_first(runtime, launch);
+    return wait_until_mapped(runtime, launch);
 }
 
 static int prepare(struct runtime *runtime, const struct plain_request *request, struct work *work)
@@ -154,11 +152,10 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
     DEFER_CANCELLATION;
     struct admission *admission = &runtime->admission;
     struct launch launch;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
-    for (;; runtime_wait(runtime, &signals)) {
+    runtime_lock(runtime);
+    for (;; runtime_wait(runtime)) {
         launch.on_host =
-            !request->is_nested && (request->on_host || outlast_host_functions(runtime, &signals));
+            !request->is_nested && (request->on_host || outlast_host_functions(runtime));
         if (!admission->preparing)
             break;
     }
@@ -166,15 +163,15 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
     admission->was_overtaken = false;
     launch.work = work;
     launch.is_nested = request->is_nested;
-    let_others_go_first(runtime, &launch, &signals);
+    let_others_go_first(runtime, &launch);
 
     observation_describe_launch(runtime, NULL, request->args, request->args_size, &launch);
     launch.info.plain = true;
     launch.info.may_need_all = request->args_size == 0;
-    int error = place_and_map(runtime, &launch, &signals);
+    int error = place_and_map(runtime, &launch);
     if (!error && admission->was_overtaken && !launch.on_host && !launch.is_nested) {
         launch.on_host = true;
-        error = place_and_map(runtime, &launch, &signals);
+        error = place_and_map(runtime, &launch);
     }
     if (!error) {
         ledger_begin(&runtime->ledger, work);
@@ -183,7 +180,7 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
     pager_end_preparing(runtime->pager);
     admission->preparing = false;
     runtime_note_progress(runtime);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     return error;
 }
 
@@ -240,8 +237,7 @@ struct work *admission_begin_host_function(struct runtime *runtime)
     struct work *work = work_create(WORK_HOST_FUNCTION, NULL, 0);
     if (!work)
         return NULL;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     ledger_begin(&runtime->ledger, work);
     ledger_collect(&runtime->ledger);
     /* Another thread's launch that knows nothing of the function must be queued ahead of it. */
@@ -249,12 +245,12 @@ struct work *admission_begin_host_function(struct runtime *runtime)
          !fault_open_launches && (runtime->admission.preparing || runtime->ledger.open_launches) &&
          runtime_now(runtime) - start < OPEN_LAUNCH_WAIT_NS;) {
         runtime_unlock_quietly(runtime);
-        runtime_pause(start, &signals);
-        runtime_lock_quietly(runtime);
+        os_sleep(100 * MICROSECOND);
+        runtime_lock(runtime);
     }
     runtime->admission.was_overtaken = true;
     runtime->admission.may_wait_for_cpu |= !fault_open_launches && runtime->ledger.open_launches;
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     return work;
 }
 
@@ -262,10 +258,9 @@ void admission_end_host_function(struct runtime *runtime, struct work *work)
 {
     DEFER_CANCELLATION;
     /* Under the lock, or a shutdown that waits for the function could end the runtime first. */
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     ledger_submit(&runtime->ledger, work, NULL, 0);
     ledger_collect(&runtime->ledger);
     stream_advance_all(runtime);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 }

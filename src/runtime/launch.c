@@ -9,20 +9,20 @@
 /* A launch stops waiting for the blocks fetched for it if none moves for this long. */
 #define PREPARATION_STALL_NS SECOND
 
-int launch_lock(ferry_stream *stream, sigset_t *signals)
+int launch_lock(ferry_stream *stream)
 {
     if (pthread_mutex_lock(&stream->submit_lock) != 0)
         return error_set(EDEADLK, "the stream is between ferry_launch_begin and ferry_launch_end");
-    runtime_block_signals(signals);
+    os_block_signals();
     fault_open_launch();
     return 0;
 }
 
-void launch_unlock(ferry_stream *stream, const sigset_t *signals)
+void launch_unlock(ferry_stream *stream)
 {
     pthread_mutex_unlock(&stream->submit_lock);
     fault_close_launch();
-    pthread_sigmask(SIG_SETMASK, signals, NULL);
+    os_restore_signals();
 }
 
 /* A wrong guess costs time only. */
@@ -64,25 +64,24 @@ static bool plan_leases(struct runtime *runtime, ferry_stream *stream, const voi
 
 /* ---- These three are called, and return, with the runtime's lock. ---- */
 
-static void let_policies_prepare(struct runtime *runtime, const struct launch *launch,
-                                 sigset_t *signals)
+static void let_policies_prepare(struct runtime *runtime, const struct launch *launch)
 {
     stream_advance_all(runtime);
     if (!pager_announce(runtime->pager, launch))
         return;
     struct patience patience = {.length = PREPARATION_STALL_NS};
     while (!ledger_has(&runtime->ledger, WORK_CHECKED) && pager_is_uploading(runtime->pager) &&
-           runtime_wait_for_copies(runtime, &patience, signals))
+           runtime_wait_for_copies(runtime, &patience))
         continue;
 }
 
 /* Faults may change more entries while some are on their way, so it goes on until none is left. */
-static int update_table(struct runtime *runtime, sigset_t *signals)
+static int update_table(struct runtime *runtime)
 {
     struct transfers *transfers = &runtime->transfers;
     for (;;) {
         while (transfers->rewriting || pager_is_unmapping_host(runtime->pager))
-            runtime_wait(runtime, signals);
+            runtime_wait(runtime);
         stream_advance_all(runtime);
         size_t count = pager_take_rewritten(runtime->pager, transfers->rewritten, REWRITE_ENTRIES);
         if (!count)
@@ -90,7 +89,7 @@ static int update_table(struct runtime *runtime, sigset_t *signals)
         transfers->rewriting = true;
         runtime_unlock_quietly(runtime);
         const int error = transfers_send_rewritten(transfers, count);
-        runtime_lock_quietly(runtime);
+        runtime_lock(runtime);
         transfers->rewriting = false;
         runtime_note_progress(runtime);
         while (error && count)
@@ -101,9 +100,9 @@ static int update_table(struct runtime *runtime, sigset_t *signals)
 }
 
 static int enter_launch(struct runtime *runtime, ferry_stream *stream, const struct launch *launch,
-                        ferry_view *view, sigset_t *signals)
+                        ferry_view *view)
 {
-    const int error = update_table(runtime, signals);
+    const int error = update_table(runtime);
     struct work *work = error ? NULL : work_create(WORK_CHECKED, NULL, 0);
     if (!work)
         return error ? error : -ENOMEM;
@@ -132,18 +131,17 @@ static int begin(struct runtime *runtime, ferry_stream *stream, const char *name
     if (error)
         return error;
 
-    sigset_t signals;
     struct launch launch;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     const bool followed = pager_follows_launches(runtime->pager);
     if (followed) {
         observation_describe_launch(runtime, name, args, args_size, &launch);
         launch.stream = stream->number;
-        let_policies_prepare(runtime, &launch, &signals);
+        let_policies_prepare(runtime, &launch);
     }
-    error = enter_launch(runtime, stream, followed ? &launch : NULL, view, &signals);
+    error = enter_launch(runtime, stream, followed ? &launch : NULL, view);
     const bool renew = !error && plan_leases(runtime, stream, args, args_size, view);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     if (!renew || view->blocks == 0)
         return error;
 

@@ -11,8 +11,8 @@
  * Takes the stream's submit_lock, or fails if this thread is inside a launch on it. Signals wait
  * until the unlock, because a handler's fault might wait for the work that is being submitted.
  */
-int launch_lock(ferry_stream *stream, sigset_t *signals);
-void launch_unlock(ferry_stream *stream, const sigset_t *signals);
+int launch_lock(ferry_stream *stream);
+void launch_unlock(ferry_stream *stream);
 
 /*
  * With submit_lock: readies the table and the view. If it succeeds, stream_mark must follow. Here

@@ -71,10 +71,10 @@ static bool run_batch(struct runtime *runtime)
         return false;
 
     int error = 0;
-    runtime_unlock_and_wake(runtime);
+    runtime_unlock(runtime);
     for (size_t done = 0, taken; !error && done < count; done += taken)
         error = remap_run(runtime, changes + done, count - done, &taken);
-    runtime_lock_quietly(runtime);
+    runtime_lock(runtime);
     pager_finish_remappings(runtime->pager, changes, count);
     lane->failure = error;
     if (error)
@@ -93,10 +93,10 @@ static void *run_lane(void *argument)
         runtime->backend->ops->adopt_thread(runtime->backend);
     for (uint32_t rings = bell->rings; !runtime->service.stopping; rings = bell->rings) {
         bool has_worked = false;
-        runtime_lock_quietly(runtime);
+        runtime_lock(runtime);
         while (run_batch(runtime))
             has_worked = true;
-        runtime_unlock_and_wake(runtime);
+        runtime_unlock(runtime);
         if (has_worked)
             runtime_note_progress(runtime);
         doorbell_wait(bell, rings, FOREVER);

@@ -54,10 +54,9 @@ __attribute__((destructor)) static void finish_at_exit(void)
     struct runtime *runtime = traced;
     if (!runtime || getpid() != traced_process)
         return;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     trace_finish(runtime->space.journal.trace);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 }
 
 static int start_trace(struct runtime *runtime, const struct pager_config *config)

@@ -35,16 +35,15 @@ static int pin_up_to(struct runtime *runtime, size_t wanted)
 static void grow(struct runtime *runtime, size_t blocks)
 {
     struct space *space = &runtime->space;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     const size_t slots = MIN(space->tier.slots, space->tier.pooled_blocks + blocks);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 
     /* If no more can be pinned, the pool makes do with what it has. */
     const int error = pin_up_to(runtime, slots * block_size(runtime));
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     tier_grow(space, (uint32_t)(runtime->pool.pinned / block_size(runtime)), error != 0);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 }
 
 /* Moves *start past any mapped file, and returns where the next one begins. */
@@ -94,14 +93,13 @@ ferry_block pool_floor(struct runtime *runtime)
 {
     const struct pool *pool = &runtime->pool;
     const struct ledger *ledger = &runtime->ledger;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     /* A kernel that is older than the pool would take a file for ordinary memory. */
     ferry_block floor = ledger->launches_finished < pool->launches_before ? pool->blocks_before : 0;
     /* A mapping that a freed allocation has left cannot be undone while plain work runs. */
     if (ledger_has(ledger, WORK_PLAIN))
         floor = MAX(floor, pager_host_mappings_end(runtime->pager));
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     return floor;
 }
 
@@ -158,15 +156,14 @@ static int open_store(struct runtime *runtime)
 static int start_tier(struct runtime *runtime)
 {
     struct pool *pool = &runtime->pool;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     const int error = tier_init(&runtime->space, (uint32_t)(pool->size / block_size(runtime)),
                                 pool->window, pool_port(runtime));
     runtime->transfers.pool = pool;
     pool->open = !error;
     pool->launches_before = runtime->ledger.launches;
     pool->blocks_before = runtime->space.end;
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     return error;
 }
 
@@ -206,11 +203,10 @@ void pool_stop(struct runtime *runtime)
     struct pool *pool = &runtime->pool;
     if (!pool->store)
         return;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     while (runtime->space.tier.moving)
-        runtime_wait(runtime, &signals);
-    runtime_unlock(runtime, &signals);
+        runtime_wait(runtime);
+    runtime_unlock(runtime);
     store_close(pool->store);
     pool->store = NULL;
 }

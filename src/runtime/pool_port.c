@@ -75,7 +75,7 @@ static void forget_block(void *context, ferry_block id)
 void pool_finish_moves(void *context, struct store_request *requests)
 {
     struct runtime *runtime = context;
-    runtime_lock_quietly(runtime);
+    runtime_lock(runtime);
     for (struct store_request *request = requests, *next; request; request = next) {
         /* Finishing a move may start another with the same request. */
         const struct store_request done = *request;

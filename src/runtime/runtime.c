@@ -11,8 +11,9 @@
 
 /* ---- The lock ---- */
 
-void runtime_lock_quietly(struct runtime *runtime)
+void runtime_lock(struct runtime *runtime)
 {
+    os_block_signals();
     pthread_mutex_lock(&runtime->lock);
     backend_is_off_limits = true;
     runtime->space.journal.now = os_now();
@@ -31,15 +32,18 @@ void runtime_unlock_quietly(struct runtime *runtime)
         runtime->admission.gate_is_open = true;
     backend_is_off_limits = false;
     pthread_mutex_unlock(&runtime->lock);
+    os_restore_signals();
 }
 
-void runtime_unlock_and_wake(struct runtime *runtime)
+void runtime_unlock(struct runtime *runtime)
 {
+    os_block_signals();
     const bool has_work = pager_has_work(runtime->pager) || pager_is_retiring(runtime->pager) ||
                           stream_any_has_work(runtime) || runtime->service.unanswered;
     runtime_unlock_quietly(runtime);
     if (has_work)
         service_wake();
+    os_restore_signals();
 }
 
 void runtime_note_progress(struct runtime *runtime)
@@ -49,48 +53,29 @@ void runtime_note_progress(struct runtime *runtime)
         os_wake(&runtime->progress);
 }
 
-void runtime_block_signals(sigset_t *signals)
+void runtime_wait(struct runtime *runtime)
 {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, signals);
+    const uint32_t progress = runtime->progress;
+    runtime->waiters++;
+    runtime_unlock(runtime);
+    os_wait(&runtime->progress, progress, 10 * MILLISECOND);
+    runtime->waiters--;
+    runtime_lock(runtime);
 }
 
-void runtime_pause(uint64_t start, sigset_t *signals)
+void runtime_pause(uint64_t start)
 {
     const uint64_t now = os_now();
     const uint64_t nap = MIN((now - start) / 256, MILLISECOND);
-    pthread_sigmask(SIG_SETMASK, signals, NULL);
+    os_restore_signals();
     if (nap >= 100 * MICROSECOND)
         os_sleep(nap);
     while (os_now() - now < clamp(nap / 4, MICROSECOND, 10 * MICROSECOND))
         os_relax();
-    runtime_block_signals(signals);
+    os_block_signals();
 }
 
-void runtime_lock(struct runtime *runtime, sigset_t *signals)
-{
-    runtime_block_signals(signals);
-    runtime_lock_quietly(runtime);
-}
-
-void runtime_unlock(struct runtime *runtime, const sigset_t *signals)
-{
-    runtime_unlock_and_wake(runtime);
-    pthread_sigmask(SIG_SETMASK, signals, NULL);
-}
-
-void runtime_wait(struct runtime *runtime, sigset_t *signals)
-{
-    const uint32_t progress = runtime->progress;
-    runtime->waiters++;
-    runtime_unlock(runtime, signals);
-    os_wait(&runtime->progress, progress, 10 * MILLISECOND);
-    runtime->waiters--;
-    runtime_lock(runtime, signals);
-}
-
-bool runtime_wait_for_copies(struct runtime *runtime, struct patience *patience, sigset_t *signals)
+bool runtime_wait_for_copies(struct runtime *runtime, struct patience *patience)
 {
     const uint64_t now = runtime_now(runtime);
     const uint64_t copies = runtime->space.journal.stats.copies;
@@ -98,7 +83,7 @@ bool runtime_wait_for_copies(struct runtime *runtime, struct patience *patience,
         *patience = (struct patience){patience->length, now, copies};
     if (now - patience->since > patience->length)
         return false;
-    runtime_wait(runtime, signals);
+    runtime_wait(runtime);
     return true;
 }
 
@@ -136,9 +121,8 @@ ferry_block runtime_next_named(const struct runtime *runtime, const void *args, 
 void runtime_read_stats(struct runtime *runtime, ferry_stats *stats)
 {
     const struct space *space = &runtime->space;
-    sigset_t signals;
     pthread_mutex_lock(&runtime->heap_lock);
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     *stats = space->journal.stats;
     stats->launches = runtime->ledger.launches + runtime->admission.launches;
     stats->allocated_bytes = space->allocated * space->block_size;
@@ -146,7 +130,7 @@ void runtime_read_stats(struct runtime *runtime, ferry_stats *stats)
     stats->bookkeeping_bytes = table_bytes(&runtime->table, space->end) + transfers_bytes() +
                                runtime->heap.bookkeeping_bytes + space->end * sizeof(struct run *) +
                                pager_bookkeeping_bytes(runtime->pager);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     pthread_mutex_unlock(&runtime->heap_lock);
 }
 
@@ -172,7 +156,7 @@ bool runtime_close_ahead(struct runtime *runtime)
     runtime_unlock_quietly(runtime);
     const int error = start < end ? arena_protect(&runtime->arena, start, end, 0) : 0;
     pthread_mutex_unlock(&runtime->protect_lock);
-    runtime_lock_quietly(runtime);
+    runtime_lock(runtime);
     protection_end_closing(&runtime->space, !error);
     return true;
 }
@@ -181,25 +165,23 @@ static void adopt_blocks(void *context, struct adoption adoption)
 {
     struct runtime *runtime = context;
     const size_t size = runtime->settings.block_size;
-    sigset_t signals;
     struct pooling pooling;
     if (pool_admit(runtime, adoption.first, adoption.end, &pooling))
         adoption.pooling = &pooling;
     else if (adoption.zeroed)
         arena_zero(&runtime->arena, adoption.first * size, adoption.end * size);
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     pager_adopt(runtime->pager, &adoption);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 }
 
 static void retire_blocks(void *context, struct retirement *retirement)
 {
     struct runtime *runtime = context;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     stream_advance_all(runtime);
     pager_retire(runtime->pager, retirement);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 }
 
 static void release_blocks(void *context, ferry_block first, ferry_block end)

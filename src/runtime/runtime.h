@@ -28,8 +28,6 @@
 #include "runtime/table.h"
 #include "runtime/transfer.h"
 
-#include <signal.h>
-
 struct runtime {
     struct settings settings;
     struct backend *backend;
@@ -75,27 +73,20 @@ struct patience {
 int runtime_create(struct runtime **created);
 void runtime_destroy(struct runtime *runtime);
 
-/* For the program's threads: *signals is the mask that unlocking restores. */
-void runtime_lock(struct runtime *runtime, sigset_t *signals);
-/* Wakes the service thread if there is now work for it. */
-void runtime_unlock(struct runtime *runtime, const sigset_t *signals);
+/* It blocks signals. Unlocking wakes the service thread if there is work for it, unless quietly. */
+void runtime_lock(struct runtime *runtime);
+void runtime_unlock(struct runtime *runtime);
+void runtime_unlock_quietly(struct runtime *runtime);
 /* Drops the lock until there is progress, or a short while has passed. */
-void runtime_wait(struct runtime *runtime, sigset_t *signals);
+void runtime_wait(struct runtime *runtime);
 /* The same, but returns false instead of waiting once patience has run out. */
-bool runtime_wait_for_copies(struct runtime *runtime, struct patience *patience, sigset_t *signals);
-/* The first half of runtime_lock, for a thread that needs streams_lock too. */
-void runtime_block_signals(sigset_t *signals);
+bool runtime_wait_for_copies(struct runtime *runtime, struct patience *patience);
+void runtime_note_progress(struct runtime *runtime);
 /*
  * Between two polls of a wait that began at `start`: lets signals in, then blocks them again. To
  * wait inside the driver would let a handler fault while the driver's lock is held.
  */
-void runtime_pause(uint64_t start, sigset_t *signals);
-/* For threads whose signals are blocked already. */
-void runtime_lock_quietly(struct runtime *runtime);
-void runtime_unlock_quietly(struct runtime *runtime);
-void runtime_unlock_and_wake(struct runtime *runtime);
-/* Ends every runtime_wait. */
-void runtime_note_progress(struct runtime *runtime);
+void runtime_pause(uint64_t start);
 
 /* With the lock, which it drops meanwhile: closes one run of blocks ahead of the uploads. */
 bool runtime_close_ahead(struct runtime *runtime);

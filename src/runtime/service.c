@@ -97,7 +97,7 @@ static void *run_standby(void *argument)
     struct runtime *runtime = argument;
     for (uint32_t rings = standby_bell.rings; !runtime->service.stopping;
          rings = standby_bell.rings) {
-        runtime_lock_quietly(runtime);
+        runtime_lock(runtime);
         if (runtime->space.tier.blocks)
             stream_hear_kernels(runtime);
         serve_cpu_faults(runtime, fault_take(FAULT_ALL_SLOTS));
@@ -147,7 +147,7 @@ static bool start_batches(struct runtime *runtime)
             runtime_note_failure(runtime, error_set(ENOMEM, "cannot protect managed memory"));
         runtime_unlock_quietly(runtime);
         const int error = transfers_start(&runtime->transfers, lane);
-        runtime_lock_quietly(runtime);
+        runtime_lock(runtime);
         runtime_note_failure(runtime, error);
         started = true;
     }
@@ -162,7 +162,7 @@ struct findings {
 
 static enum outlook step(struct runtime *runtime, const struct findings *findings, bool *started)
 {
-    runtime_lock_quietly(runtime);
+    runtime_lock(runtime);
     runtime_note_failure(runtime, findings->error);
     stream_advance_all(runtime);
     finish_batches(runtime);

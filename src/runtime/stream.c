@@ -40,10 +40,9 @@ int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
     /* So that an unmatched ferry_launch_begin or ferry_launch_end is an error, not a hang. */
     stream->submit_lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 
-    sigset_t signals;
-    runtime_block_signals(&signals);
+    os_block_signals();
     pthread_mutex_lock(&runtime->streams_lock);
-    runtime_lock_quietly(runtime);
+    runtime_lock(runtime);
     /* A stream without a lease table works all the same, only more slowly. */
     stream->lease_table =
         pager_add_lessee(runtime->pager, &stream->timeline, table_lease_count(&runtime->table));
@@ -51,7 +50,8 @@ int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
     stream->next = runtime->streams;
     runtime->streams = stream;
     pthread_mutex_unlock(&runtime->streams_lock);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
+    os_restore_signals();
     *created = stream;
     return 0;
 }
@@ -59,10 +59,9 @@ int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
 static void unlink_stream(struct runtime *runtime, ferry_stream *stream)
 {
     for (bool unlinked = false; !unlinked;) {
-        sigset_t signals;
-        runtime_block_signals(&signals);
+        os_block_signals();
         pthread_mutex_lock(&runtime->streams_lock);
-        runtime_lock_quietly(runtime);
+        runtime_lock(runtime);
         ferry_stream **link = &runtime->streams;
         while (*link != stream)
             link = &(*link)->next;
@@ -72,9 +71,10 @@ static void unlink_stream(struct runtime *runtime, ferry_stream *stream)
             pager_remove_lessee(runtime->pager, stream->lease_table);
         }
         pthread_mutex_unlock(&runtime->streams_lock);
+        os_restore_signals();
         if (!unlinked)
-            runtime_wait(runtime, &signals);
-        runtime_unlock(runtime, &signals);
+            runtime_wait(runtime);
+        runtime_unlock(runtime);
     }
 }
 
@@ -92,12 +92,11 @@ void stream_destroy(struct runtime *runtime, ferry_stream *stream)
 
 bool stream_exists(struct runtime *runtime, const ferry_stream *stream)
 {
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     const ferry_stream *found = runtime->streams;
     while (found && found != stream)
         found = found->next;
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     return found != NULL;
 }
 
@@ -221,54 +220,54 @@ static bool has_work_up_to(const ferry_stream *stream, uint64_t mark)
 }
 
 /* Returns with signals blocked. */
-static int drain(const struct backend *backend, struct queue *queue, sigset_t *signals)
+static int drain(const struct backend *backend, struct queue *queue)
 {
     int error = backend->needs_polling ? 0 : backend->ops->wait(queue);
     bool drained = !backend->needs_polling;
-    runtime_block_signals(signals);
+    os_block_signals();
     for (const uint64_t start = os_now(); !drained;) {
         error = backend->ops->is_drained(queue, &drained);
         if (!drained)
-            runtime_pause(start, signals);
+            runtime_pause(start);
     }
     return error;
 }
 
 /* Called and returns with the runtime's lock. */
-static void wait_for_one(struct runtime *runtime, ferry_stream *stream, sigset_t *signals)
+static void wait_for_one(struct runtime *runtime, ferry_stream *stream)
 {
     const uint64_t mark = stream->marks_made;
     bool moved = false;
     stream->users++;
-    runtime_unlock(runtime, signals);
-    const int error = drain(runtime->backend, stream->queue, signals);
+    runtime_unlock(runtime);
+    const int error = drain(runtime->backend, stream->queue);
 
     /* Quicker than waiting for the service thread to notice. */
     const int poll_error = poll_stream(runtime, stream, &moved);
-    runtime_lock_quietly(runtime);
+    runtime_lock(runtime);
+    os_restore_signals();
     runtime_note_failure(runtime, error ? error : poll_error);
     stream_advance_all(runtime);
     while (has_work_up_to(stream, mark))
-        runtime_wait(runtime, signals);
+        runtime_wait(runtime);
     stream->users--;
 }
 
 void stream_wait(struct runtime *runtime, ferry_stream *only)
 {
-    sigset_t signals;
     if (!only)
         admission_wait(runtime, WORK_PLAIN);
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     for (ferry_stream *stream = runtime->streams; stream; stream = stream->next)
         if (!only || stream == only)
-            wait_for_one(runtime, stream, &signals);
+            wait_for_one(runtime, stream);
 
     pager_plan(runtime->pager);
     for (const uint64_t start = runtime_now(runtime);
          !only && !ledger_has(&runtime->ledger, WORK_CHECKED) && pager_has_work(runtime->pager) &&
          runtime_now(runtime) - start < SETTLE_NS;)
-        runtime_wait(runtime, &signals);
-    runtime_unlock(runtime, &signals);
+        runtime_wait(runtime);
+    runtime_unlock(runtime);
 
     pthread_mutex_lock(&runtime->heap_lock);
     heap_reap(&runtime->heap, runtime->ledger.finished);
@@ -285,8 +284,7 @@ int stream_take_failure(struct runtime *runtime)
 {
     struct ferry_mailbox *mailbox = runtime->table.view.mailbox;
     char *cause = runtime->space.tier.kernel_failure;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     const uint64_t bad = __atomic_exchange_n(&mailbox->bad_address, 0, __ATOMIC_ACQ_REL);
     /* A kernel also loses a pooled block that has been freed, but for no cause of the tier's. */
     const uint64_t lost =
@@ -304,6 +302,6 @@ int stream_take_failure(struct runtime *runtime)
         error = runtime_take_failure(runtime);
     if (!bad && !ledger_has(&runtime->ledger, WORK_CHECKED))
         *cause = '\0';
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     return error;
 }

@@ -26,15 +26,14 @@ static void watch(const ferry_policy *policy)
 {
     static ferry_policy watcher;
     struct runtime *runtime = the_runtime();
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     watcher = *(watched = policy);
     watcher.choose_victim = watch_choice;
     watcher.observe = watch_event;
     runtime->pager->policies[FERRY_POLICY_EVICT]->calls = &watcher;
     named = FERRY_NO_BLOCK;
     heeded = 0;
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 }
 
 static void chooses_victims_and_loses_nothing(void **state)

@@ -32,10 +32,9 @@ static size_t blocks_around(const void *ptr)
     const ferry_block id = (ferry_block)((size_t)((const char *)ptr - runtime->arena.base) / BLOCK);
     ferry_block first;
     ferry_block end;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     pager->allocation(pager, id, &first, &end);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     return end - first;
 }
 

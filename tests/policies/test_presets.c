@@ -123,10 +123,9 @@ CASE(rolling_uploads_while_the_cpu_writes)
 
 static uint32_t upload_limit(void)
 {
-    sigset_t signals;
-    runtime_lock(the_runtime(), &signals);
+    runtime_lock(the_runtime());
     const uint32_t limit = the_runtime()->pager->requests.upload_limit;
-    runtime_unlock(the_runtime(), &signals);
+    runtime_unlock(the_runtime());
     return limit;
 }
 

@@ -14,10 +14,9 @@ static struct counts counts_of(struct array array)
     struct runtime *runtime = the_runtime();
     const ferry_pager *pager = pager_policy_view(runtime->pager, FERRY_POLICY_EVICT);
     const ferry_block block = (ferry_block)(((char *)array.words - runtime->arena.base) / BLOCK);
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     const struct counts counts = {pager->usage(pager, block), pager->traffic(pager, block)};
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     return counts;
 }
 

@@ -228,11 +228,10 @@ ferry_range_info query(const void *ptr, size_t size)
 static const char *inspect(const char *(*check)(const struct runtime *runtime))
 {
     struct runtime *runtime = the_runtime();
-    sigset_t signals;
     pthread_mutex_lock(&runtime->heap_lock);
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     const char *problem = check(runtime);
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     pthread_mutex_unlock(&runtime->heap_lock);
     return problem;
 }

@@ -190,11 +190,10 @@ static int map_unless_stuck(void *runtime, ferry_block id, uint32_t slot)
 static void refuse_to_unmap(const void *ptr)
 {
     struct runtime *runtime = the_runtime();
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     stuck_block = (ferry_block)(((const char *)ptr - runtime->arena.base) / BLOCK);
     runtime->space.tier.port.map = map_unless_stuck;
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
 }
 
 /* Its address would otherwise lead to the data of whichever block had the slot next. */

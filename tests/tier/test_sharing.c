@@ -116,13 +116,12 @@ CASE(twins_go_with_their_blocks)
     struct runtime *runtime = the_runtime();
     const struct twins *twins = &pool_file_from(&runtime->pool, 0)->file->twins;
     size_t kept = 0;
-    sigset_t signals;
-    runtime_lock(runtime, &signals);
+    runtime_lock(runtime);
     while (runtime->space.tier.moving)
-        runtime_wait(runtime, &signals);
+        runtime_wait(runtime);
     for (size_t block = 0; block < FILE_BLOCKS; block++)
         kept += twins->kept[block];
-    runtime_unlock(runtime, &signals);
+    runtime_unlock(runtime);
     assert_in_range(kept, 1, SLOTS + FRAMES);
     assert_ok(ferry_free(array.words));
 }
