@@ -84,7 +84,7 @@ function checkWords({ title, chapters }) {
 function histogramRun() {
   writeFileSync("bytes", Buffer.alloc(6 * 2 ** 20, "ferry"));
   const settings = { FERRY_BUDGET: "1M", FERRY_HOST_BUDGET: "2M", FERRY_BLOCK_SIZE: "64K" };
-  return record("file.trace", "histogram", settings, "bytes");
+  return record("histogram.trace", "histogram", settings, "bytes");
 }
 
 const stencil = (name, settings) => record(name, "stencil", { FERRY_BUDGET: "2M", ...settings });
