@@ -162,12 +162,12 @@ export function kernelOf(trace, event) {
 
 /** @param {Trace} trace @param {number} kind one of POLICY */
 export function policySetting(trace, kind) {
-  const prefix = `FERRY_${["EVICT", "PREFETCH", "PLACE"][kind]}=`;
+  const prefix = `FERRY_${["EVICT", "PREFETCH", "PLACE", "PLAIN"][kind]}=`;
   return trace.settings.find((setting) => setting.startsWith(prefix))?.slice(prefix.length);
 }
 
 /** @param {Trace} trace @param {number} kind one of POLICY */
 export function policyName(trace, kind) {
   const setting = policySetting(trace, kind);
-  return `${["eviction", "prefetch", "placement"][kind]} policy${setting ? ` “${setting}”` : ""}`;
+  return `${["eviction", "prefetch", "placement", "plain-launch"][kind]} policy${setting ? ` “${setting}”` : ""}`;
 }

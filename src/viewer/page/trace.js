@@ -17,7 +17,7 @@ export const HINT = {
   NO_ACCESSED_BY: 6,
   PREFETCH: 64,
 };
-export const POLICY = { EVICT: 0, PREFETCH: 1, PLACE: 2 };
+export const POLICY = { EVICT: 0, PREFETCH: 1, PLACE: 2, PLAIN: 3 };
 /** As an event's value: no block, or the CPU as a location. */
 export const MINUS_ONE = 0xffffffff;
 
