@@ -148,14 +148,14 @@ static void allocate_and_check(size_t thread, void *unused)
     (void)unused;
     struct array live[16] = {0};
     for (size_t round = 0; round < 400 + LENGTH(live); round++) {
-        const size_t slot = round % LENGTH(live);
-        const uint32_t seed = (uint32_t)(thread * LENGTH(live) + slot);
-        require(cpu_sees(live[slot], seed, 0) && ferry_free(live[slot].words) == 0);
+        const size_t index = round % LENGTH(live);
+        const uint32_t seed = (uint32_t)(thread * LENGTH(live) + index);
+        require(cpu_sees(live[index], seed, 0) && ferry_free(live[index].words) == 0);
         if (round >= 400)
             continue;
         const size_t size = sizes[pattern_word(seed, round) % (LENGTH(sizes) - 1)];
-        live[slot] = array_at(ferry_malloc(size), size);
-        cpu_fill(live[slot], seed);
+        live[index] = array_at(ferry_malloc(size), size);
+        cpu_fill(live[index], seed);
     }
 }
 

@@ -101,7 +101,7 @@ CASE(early_upload_can_be_turned_off)
     assert_int_equal(stats().bytes_to_device, 0);
 }
 
-/* More than the fault handler has slots for. */
+/* More than the fault handler has seats for. */
 #define CROWD 80
 
 struct crowd {

@@ -165,7 +165,7 @@ static void abandon_faults(void (*handler)(int))
     start_on_demand(8);
     const struct array array = new_array(1);
     require(signal(SIGUSR1, handler) != SIG_ERR);
-    for (uint32_t round = 0; round <= FAULT_SLOTS; round++) {
+    for (uint32_t round = 0; round <= FAULT_SEATS; round++) {
         move_to(array, 0);
         gpu_fill(array, round, NULL);
         assert_ok(ferry_sync());
@@ -182,17 +182,17 @@ static void abandon_faults(void (*handler)(int))
     }
 }
 
-CASE(jumping_out_of_a_fault_leaks_no_slot)
+CASE(jumping_out_of_a_fault_leaks_no_seat)
 {
     abandon_faults(jump_away);
 }
 
-CASE(exiting_in_a_fault_leaks_no_slot)
+CASE(exiting_in_a_fault_leaks_no_seat)
 {
     abandon_faults(end_thread);
 }
 
-CASE(cancellation_in_a_fault_leaks_no_slot)
+CASE(cancellation_in_a_fault_leaks_no_seat)
 {
     abandon_faults(NULL);
 }
@@ -305,9 +305,9 @@ int main(int argc, char **argv)
         RUNTIME_TEST(foreign_faults_reach_the_earlier_handler),
         RUNTIME_TEST(shutdown_restores_the_earlier_handler),
         RUNTIME_TEST(a_signal_handler_may_read_during_launches_and_syncs),
-        RUNTIME_TEST(jumping_out_of_a_fault_leaks_no_slot),
-        RUNTIME_TEST(exiting_in_a_fault_leaks_no_slot),
-        RUNTIME_TEST(cancellation_in_a_fault_leaks_no_slot),
+        RUNTIME_TEST(jumping_out_of_a_fault_leaks_no_seat),
+        RUNTIME_TEST(exiting_in_a_fault_leaks_no_seat),
+        RUNTIME_TEST(cancellation_in_a_fault_leaks_no_seat),
         RUNTIME_TEST(a_real_crash_still_crashes),
         RUNTIME_TEST(a_use_after_free_crashes),
         RUNTIME_TEST(a_fault_that_cannot_be_served_is_a_bus_error),

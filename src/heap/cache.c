@@ -33,11 +33,11 @@ int caches_init(struct caches *caches)
     return 0;
 }
 
-bool caches_claim(struct caches *caches, size_t offset)
+bool caches_look_up(struct caches *caches, size_t offset)
 {
     _Atomic uint8_t *state = &caches->view.states[offset / CACHE_GRAIN];
-    uint8_t held = *state;
-    return held != STATE_NONE && atomic_compare_exchange_strong(state, &held, STATE_CLAIMED);
+    uint8_t found = *state;
+    return found != STATE_NONE && atomic_compare_exchange_strong(state, &found, STATE_LOOKED_UP);
 }
 
 void caches_forget(struct caches *caches, size_t start, size_t end)
@@ -86,8 +86,8 @@ static void install_hooks(void)
 /* A share of a slab, which is less for the one slab whose flags all threads must share. */
 uint16_t caches_depth(const struct caches *caches, unsigned bin)
 {
-    const size_t slots = caches->block_size / slab_class_size(bin % CACHE_CLASSES);
-    const size_t share = slots / (bin < CACHE_FLAG_CLASSES ? 32 : 8);
+    const size_t cells = caches->block_size / slab_class_size(bin % CACHE_CLASSES);
+    const size_t share = cells / (bin < CACHE_FLAG_CLASSES ? 32 : 8);
     return (uint16_t)clamp(round_down(share, LEAST_DEPTH), LEAST_DEPTH, CACHE_DEPTH);
 }
 

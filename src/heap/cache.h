@@ -2,9 +2,9 @@
  * Each thread's bins of spare small objects, which it allocates from and frees to without a lock.
  * The heap refills and flushes them in batches. To the slabs, a spare object is live.
  *
- * What the program holds is told by a state for each grain of the arena. The states outlive every
- * slab, so a free may look up any pointer. Only the start of an object that the program holds has
- * a state other than STATE_NONE, and the one thread that takes that state away has freed it.
+ * Which objects the program has is told by a state for each grain of the arena. The states outlive
+ * every slab, so a free may look up any pointer. Only the start of an object that the program has
+ * gets a state other than STATE_NONE, and the one thread that takes that state away has freed it.
  *
  * A thread has one cache, so only one heap may be in use at a time.
  */
@@ -26,8 +26,8 @@
 
 enum object_state {
     STATE_NONE,
-    STATE_CLAIMED, /* it may have advice to forget, so only the heap may free it */
-    STATE_LENT,    /* plus its bin: any thread may free it to its own cache */
+    STATE_LOOKED_UP, /* it may have advice to forget, so only the heap may free it */
+    STATE_LENT,      /* plus its bin: any thread may free it to its own cache */
 };
 
 struct cache_bin {
@@ -77,8 +77,8 @@ struct cache_bin *caches_own_bin(struct caches *caches, unsigned bin);
 uint16_t caches_depth(const struct caches *caches, unsigned bin);
 /* Gives back all but `kept` of a bin's objects. */
 void caches_flush(struct caches *caches, struct cache_bin *bin, uint32_t kept);
-/* Returns whether the program holds the object. If so, only the heap can free it from now on. */
-bool caches_claim(struct caches *caches, size_t offset);
+/* Returns whether the program has the object. If so, only the heap can free it from now on. */
+bool caches_look_up(struct caches *caches, size_t offset);
 /* Returns the memory of the states of a range that has no objects. */
 void caches_forget(struct caches *caches, size_t start, size_t end);
 /* Gives back the spare objects of threads that have exited. */

@@ -79,7 +79,7 @@ static struct run *slab_with_room(struct heap *heap, unsigned size_class)
     return run;
 }
 
-static uint32_t slot_at(const struct heap *heap, const struct run *run, size_t offset)
+static uint32_t cell_at(const struct heap *heap, const struct run *run, size_t offset)
 {
     return (uint32_t)(offset & (heap->block_size - 1)) / (uint32_t)run->size;
 }
@@ -89,8 +89,8 @@ static inline void give_back_object(struct heap *heap, size_t offset)
     struct run *run = run_at(heap, offset);
     if (slab_is_full(run->slab))
         link_slab(heap, run);
-    slab_give_back(run->slab, slot_at(heap, run, offset));
-    if (run->has_flags && run->slab->taken == run->slab->slots / 2)
+    slab_give_back(run->slab, cell_at(heap, run, offset));
+    if (run->has_flags && run->slab->taken == run->slab->cells / 2)
         heap->overflows[run->slab->size_class] = false;
 
     /* The last slab of a class stays, or a loop of malloc and free would fault every time. */
@@ -133,7 +133,7 @@ static void lend_and_refill(struct heap *heap, struct run *run, size_t offset)
         bin->depth = caches_depth(&heap->caches, bin_of(run));
     /* Threads that each took all the room for flags would drain each other for ever. */
     const uint32_t sharers = run->has_flags ? heap->caches.count : 1;
-    bin->count = MIN(bin->depth / 2U - 1, (run->slab->slots - run->slab->taken) / sharers);
+    bin->count = MIN(bin->depth / 2U - 1, (run->slab->cells - run->slab->taken) / sharers);
     take_objects(heap, run, bin->count, bin->offsets);
 }
 
@@ -223,10 +223,10 @@ bool heap_find(struct heap *heap, size_t offset, struct allocation *allocation)
                                       run->zeroed};
     if (!run->slab)
         return offset - allocation->offset < run->size;
-    const uint32_t slot = slot_at(heap, run, offset);
-    allocation->offset += slot * run->size;
-    return slab_is_live(run->slab, slot) &&
-           (!run_is_cached(run) || caches_claim(&heap->caches, allocation->offset));
+    const uint32_t cell = cell_at(heap, run, offset);
+    allocation->offset += cell * run->size;
+    return slab_is_live(run->slab, cell) &&
+           (!run_is_cached(run) || caches_look_up(&heap->caches, allocation->offset));
 }
 
 bool heap_resize(struct heap *heap, const struct allocation *allocation, size_t size)
@@ -246,7 +246,7 @@ int heap_free(struct heap *heap, const struct allocation *allocation, uint64_t a
         keep_spare(heap, run, allocation->offset);
     } else {
         struct delayed_free *delayed = malloc(sizeof *delayed);
-        if (!delayed || !slab_mark_freed(run->slab, slot_at(heap, run, allocation->offset))) {
+        if (!delayed || !slab_mark_freed(run->slab, cell_at(heap, run, allocation->offset))) {
             free(delayed);
             return error_no_memory();
         }

@@ -20,18 +20,18 @@ unsigned slab_class(size_t size, size_t alignment)
     return size_class;
 }
 
-static size_t bitmap_bytes(uint32_t slots)
+static size_t bitmap_bytes(uint32_t cells)
 {
-    return round_up(slots, 64) / 8;
+    return round_up(cells, 64) / 8;
 }
 
 struct slab *slab_create(unsigned size_class, size_t block_size)
 {
-    const uint32_t slots = (uint32_t)(block_size / slab_class_size(size_class));
-    struct slab *slab = calloc(1, sizeof *slab + bitmap_bytes(slots));
+    const uint32_t cells = (uint32_t)(block_size / slab_class_size(size_class));
+    struct slab *slab = calloc(1, sizeof *slab + bitmap_bytes(cells));
     if (slab) {
         slab->size_class = size_class;
-        slab->slots = slots;
+        slab->cells = cells;
     }
     return slab;
 }
@@ -45,7 +45,7 @@ void slab_destroy(struct slab *slab)
 
 size_t slab_bookkeeping_bytes(const struct slab *slab)
 {
-    return slab ? sizeof *slab + bitmap_bytes(slab->slots) : 0;
+    return slab ? sizeof *slab + bitmap_bytes(slab->cells) : 0;
 }
 
 void slab_take(struct slab *slab, uint32_t count, size_t start, size_t *offsets)
@@ -62,17 +62,17 @@ void slab_take(struct slab *slab, uint32_t count, size_t start, size_t *offsets)
     }
 }
 
-bool slab_is_live(const struct slab *slab, uint32_t slot)
+bool slab_is_live(const struct slab *slab, uint32_t cell)
 {
-    return slot < slab->slots && (slab->taken_bits[slot / 64] & slab_bit(slot)) &&
-           !(slab->freed && (slab->freed[slot / 64] & slab_bit(slot)));
+    return cell < slab->cells && (slab->taken_bits[cell / 64] & slab_bit(cell)) &&
+           !(slab->freed && (slab->freed[cell / 64] & slab_bit(cell)));
 }
 
-bool slab_mark_freed(struct slab *slab, uint32_t slot)
+bool slab_mark_freed(struct slab *slab, uint32_t cell)
 {
     if (!slab->freed)
-        slab->freed = calloc(1, bitmap_bytes(slab->slots));
+        slab->freed = calloc(1, bitmap_bytes(slab->cells));
     if (slab->freed)
-        slab->freed[slot / 64] |= slab_bit(slot);
+        slab->freed[cell / 64] |= slab_bit(cell);
     return slab->freed != NULL;
 }

@@ -20,9 +20,9 @@ _Thread_local bool fault_has_launched;
 
 /*
  * A thread may never come back for its answer: a signal handler can jump out of the wait, or end
- * the thread. So the answer frees the slot, and a thread knows its own answer by a ticket.
+ * the thread. So the answer frees the seat, and a thread knows its own answer by a ticket.
  */
-static struct slot {
+static struct seat {
     _Alignas(64) struct fault fault;
     _Atomic uint32_t ticket; /* of the fault that is answered next */
     atomic_bool asleep;
@@ -30,8 +30,8 @@ static struct slot {
         uint32_t ticket;
         enum fault_answer answer;
     } refusal; /* the last answer that was not FAULT_SERVED */
-} slots[FAULT_SLOTS];
-static _Atomic uint64_t claimed;
+} seats[FAULT_SEATS];
+static _Atomic uint64_t in_use;
 static _Atomic uint64_t posted;
 
 static struct fault_config config;
@@ -64,22 +64,22 @@ static uint64_t exchange_mask(uint64_t mask)
     return before;
 }
 
-/* NULL if every slot is taken. A thread that left halfway would lose the slot, or the wake-up. */
-static struct slot *post(const struct fault *fault, uint32_t *ticket)
+/* NULL if every seat is taken. A thread that left halfway would lose the seat, or the wake-up. */
+static struct seat *post(const struct fault *fault, uint32_t *ticket)
 {
     const uint64_t mask = exchange_mask(UINT64_MAX);
-    uint64_t taken = claimed;
-    while (~taken && !atomic_compare_exchange_weak(&claimed, &taken, taken | (taken + 1)))
+    uint64_t taken = in_use;
+    while (~taken && !atomic_compare_exchange_weak(&in_use, &taken, taken | (taken + 1)))
         continue;
-    struct slot *slot = ~taken ? &slots[__builtin_ctzll(~taken)] : NULL;
-    if (slot) {
-        slot->fault = *fault;
-        *ticket = slot->ticket;
-        posted |= UINT64_C(1) << (slot - slots);
+    struct seat *seat = ~taken ? &seats[__builtin_ctzll(~taken)] : NULL;
+    if (seat) {
+        seat->fault = *fault;
+        *ticket = seat->ticket;
+        posted |= UINT64_C(1) << (seat - seats);
         doorbell_ring(config.service);
     }
     exchange_mask(mask);
-    return slot;
+    return seat;
 }
 
 static void call_standby(void)
@@ -91,23 +91,23 @@ static void call_standby(void)
 
 static enum fault_answer post_and_wait(struct fault fault)
 {
-    struct slot *slot;
+    struct seat *seat;
     uint32_t ticket;
     fault.waiter = fault_waiter();
-    while (!(slot = post(&fault, &ticket)))
+    while (!(seat = post(&fault, &ticket)))
         os_sleep(100 * MICROSECOND);
 
-    while (slot->ticket == ticket && os_now() - fault.waiter.since < config.spin_ns)
+    while (seat->ticket == ticket && os_now() - fault.waiter.since < config.spin_ns)
         os_relax();
-    for (uint64_t timeout = STANDBY_AFTER_NS; slot->ticket == ticket;
+    for (uint64_t timeout = STANDBY_AFTER_NS; seat->ticket == ticket;
          timeout = MIN(2 * timeout, SECOND)) {
-        slot->asleep = true;
-        os_wait(&slot->ticket, ticket, timeout);
-        if (slot->ticket == ticket)
+        seat->asleep = true;
+        os_wait(&seat->ticket, ticket, timeout);
+        if (seat->ticket == ticket)
             call_standby();
     }
     /* If a later refusal has replaced this fault's, the access is tried, and refused, again. */
-    const struct refusal refusal = slot->refusal;
+    const struct refusal refusal = seat->refusal;
     return refusal.ticket == ticket ? refusal.answer : FAULT_SERVED;
 }
 
@@ -181,7 +181,7 @@ static void handle(int number, siginfo_t *info, void *context)
 int fault_install(const struct fault_config *new_config)
 {
     config = *new_config;
-    claimed = 0; /* an earlier runtime may have left abandoned faults unanswered */
+    in_use = 0; /* an earlier runtime may have left abandoned faults unanswered */
     arena_size = config.size;
     const int error = chain_install(handle);
     if (!error && preloaded)
@@ -213,14 +213,14 @@ uint64_t fault_take(uint64_t wanted)
     return posted & wanted ? atomic_fetch_and(&posted, ~wanted) & wanted : 0;
 }
 
-struct fault *fault_at(unsigned slot)
+struct fault *fault_at(unsigned seat)
 {
-    return &slots[slot].fault;
+    return &seats[seat].fault;
 }
 
-void fault_answer(unsigned slot, enum fault_answer answer)
+void fault_answer(unsigned seat, enum fault_answer answer)
 {
-    struct slot *answered = &slots[slot];
+    struct seat *answered = &seats[seat];
     const struct refusal last = answered->refusal;
     /* Tickets wrap around, so an old refusal may bear this one. */
     if (answer != FAULT_SERVED || last.ticket == answered->ticket)
@@ -228,5 +228,5 @@ void fault_answer(unsigned slot, enum fault_answer answer)
     answered->ticket++;
     if (answered->asleep && atomic_exchange(&answered->asleep, false))
         os_wake(&answered->ticket);
-    claimed &= ~(UINT64_C(1) << slot);
+    in_use &= ~(UINT64_C(1) << seat);
 }

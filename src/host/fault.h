@@ -8,9 +8,10 @@
 
 #include "base/os.h"
 
-/* Threads beyond this many wait for a slot. */
-#define FAULT_SLOTS 64
-#define FAULT_ALL_SLOTS UINT64_MAX
+/* A faulting thread waits for its answer in a seat. Threads beyond this many wait for a seat. */
+#define FAULT_SEATS 64
+#define FAULT_ALL_SEATS UINT64_MAX
+#define FAULT_ALL_SLOTS FAULT_ALL_SEATS
 
 enum fault_answer {
     FAULT_SERVED,
@@ -59,12 +60,12 @@ void fault_uninstall(void);
 /* In the child of a fork: says why an access to the arena fails, where it would wait for ever. */
 void fault_orphan(void);
 
-/* One bit for each slot that has been posted and not yet taken. */
+/* One bit for each seat that has been posted and not yet taken. */
 uint64_t fault_posted(void);
-/* Takes the posted slots among `wanted`, and returns those. Each goes to one caller. */
+/* Takes the posted seats among `wanted`, and returns those. Each goes to one caller. */
 uint64_t fault_take(uint64_t wanted);
-/* Valid from taking the slot until answering it, which frees it for the next fault. */
-struct fault *fault_at(unsigned slot);
-void fault_answer(unsigned slot, enum fault_answer answer);
+/* Valid from taking the seat until answering it, which frees it for the next fault. */
+struct fault *fault_at(unsigned seat);
+void fault_answer(unsigned seat, enum fault_answer answer);
 
 #endif

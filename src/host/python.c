@@ -40,13 +40,13 @@ static bool is_read_only(const struct dl_phdr_info *object, uintptr_t page)
     return false;
 }
 
-static void rebind(const struct dl_phdr_info *object, uintptr_t slot, sigaction_function *function)
+static void rebind(const struct dl_phdr_info *object, uintptr_t entry, sigaction_function *function)
 {
-    const uintptr_t page = round_down(slot, os_page_size());
+    const uintptr_t page = round_down(entry, os_page_size());
     const bool is_protected = is_read_only(object, page);
     if (is_protected && mprotect((void *)page, 1, PROT_READ | PROT_WRITE) != 0)
         return;
-    *(sigaction_function * _Atomic *)slot = function;
+    *(sigaction_function * _Atomic *)entry = function;
     if (is_protected)
         mprotect((void *)page, 1, PROT_READ);
 }

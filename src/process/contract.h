@@ -16,7 +16,8 @@
 
 /*
  * A fault with SIGSEGV blocked is fatal, so this signal, which Linux never raises, is blocked in
- * its place. The kernel then carries the program's wish through handlers, jumps, threads and exec.
+ * its place. The kernel then carries the program's choice through handlers, jumps, threads and
+ * exec.
  */
 #define SEGV_STAND_IN SIGSTKFLT
 

@@ -31,7 +31,7 @@ void drain(void)
 /* Spare objects, and the room in their slabs, may come before it. */
 bool is_reused_soon(const void *object)
 {
-    void *objects[4 * SLOTS];
+    void *objects[4 * CELLS];
     bool reused = false;
     allocate_all(objects, LENGTH(objects), SIZE);
     for (size_t index = 0; index < LENGTH(objects); index++)

@@ -5,7 +5,7 @@
 #include "support/workload.h"
 
 #define SIZE 1024
-#define SLOTS (BLOCK / SIZE)
+#define CELLS (BLOCK / SIZE)
 
 void allocate_all(void **objects, size_t count, size_t size);
 void free_all(void **objects, size_t count);

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 
 #define FLAG_SIZE 256
-#define FLAG_SLOTS (BLOCK / FLAG_SIZE)
+#define FLAG_CELLS (BLOCK / FLAG_SIZE)
 
 CASE(a_cache_is_counted_and_returns_when_its_thread_exits)
 {
@@ -64,12 +64,12 @@ CASE(states_are_counted_and_go_with_their_slab)
 
 CASE(a_consumer_does_not_hoard)
 {
-    void *objects[SLOTS];
+    void *objects[CELLS];
     start_runtime(8, BLOCK);
     start_other();
     for (int round = 0; round < 200; round++) {
-        allocate_all(objects, SLOTS, SIZE);
-        assert_ok(free_on_other(objects, SLOTS));
+        allocate_all(objects, CELLS, SIZE);
+        assert_ok(free_on_other(objects, CELLS));
         assert_ok(ferry_sync());
     }
     wait_until(ferry_sync() == 0 && stats().allocated_bytes <= 2 * BLOCK);
@@ -87,7 +87,7 @@ static void let_other_be_drained(void)
 
 CASE(a_full_arena_takes_from_other_threads)
 {
-    static void *objects[8 * SLOTS];
+    static void *objects[8 * CELLS];
     assert_ok(ferry_configure("arena", "32M"));
     start_runtime(8, BLOCK);
     start_other();
@@ -102,9 +102,9 @@ CASE(a_full_arena_takes_from_other_threads)
     assert_ptr_equal(ferry_malloc(SIZE), objects[0]);
 
     /* One spare object in each slab. */
-    for (size_t first = 0; first < LENGTH(objects); first += SLOTS) {
+    for (size_t first = 0; first < LENGTH(objects); first += CELLS) {
         assert_ok(free_on_other(objects + first, 1));
-        free_all(objects + first + 1, SLOTS - 1);
+        free_all(objects + first + 1, CELLS - 1);
     }
     let_other_be_drained();
     managed(4 * BLOCK);
@@ -140,24 +140,24 @@ static bool is_among_flags(const void *object)
 
 CASE(spare_objects_keep_no_flag_out_of_its_slab)
 {
-    void *objects[2 * FLAG_SLOTS];
+    void *objects[2 * FLAG_CELLS];
     start_runtime(8, BLOCK);
     start_other();
-    allocate_all(objects, FLAG_SLOTS, FLAG_SIZE);
+    allocate_all(objects, FLAG_CELLS, FLAG_SIZE);
     assert_ok(free_on_other(objects, 1));
     let_other_be_drained();
     allocate_all(objects, 1, FLAG_SIZE);
     assert_true(is_among_flags(objects[0]));
 
-    allocate_all(objects + FLAG_SLOTS, FLAG_SLOTS, FLAG_SIZE);
-    assert_false(is_among_flags(objects[FLAG_SLOTS]));
-    free_all(objects + FLAG_SLOTS, FLAG_SLOTS - 1);
-    free_all(objects, FLAG_SLOTS);
-    free_all(objects + 2 * FLAG_SLOTS - 1, 1);
-    allocate_all(objects, FLAG_SLOTS, FLAG_SIZE);
-    for (size_t index = 0; index < FLAG_SLOTS; index++)
+    allocate_all(objects + FLAG_CELLS, FLAG_CELLS, FLAG_SIZE);
+    assert_false(is_among_flags(objects[FLAG_CELLS]));
+    free_all(objects + FLAG_CELLS, FLAG_CELLS - 1);
+    free_all(objects, FLAG_CELLS);
+    free_all(objects + 2 * FLAG_CELLS - 1, 1);
+    allocate_all(objects, FLAG_CELLS, FLAG_SIZE);
+    for (size_t index = 0; index < FLAG_CELLS; index++)
         assert_true(is_among_flags(objects[index]));
-    free_all(objects, FLAG_SLOTS);
+    free_all(objects, FLAG_CELLS);
     stop_other();
 }
 

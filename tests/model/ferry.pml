@@ -10,8 +10,8 @@
  *   pager.pml      the host's decisions
  *   transfer.pml   the copies that carry them out
  *
- * Runs have no bound on accesses, moves or launches. Whatever depends on a wish, a policy, a clock
- * or a count of attempts is a free choice, so the model allows more than the code does.
+ * Runs have no bound on accesses, moves or launches. Whatever depends on a request, a policy, a
+ * clock or a count of attempts is a free choice, so the model allows more than the code does.
  *
  * Left out: waiting (a bounded delay) and the messages, stamps and flags that serve it; the
  * lanes of a warp; blocks known to be zero; new streams; and fences, since steps are

@@ -21,10 +21,10 @@ byte failed_swaps;
 #define may_leave_place is_clean(entry.state, entry.order)
 #endif
 
-#ifdef BUG_SWITCH_UNDER_HOLDER
-#define is_unheld true
+#ifdef BUG_SWITCH_UNDER_OCCUPANT
+#define is_unoccupied true
 #else
-#define is_unheld !(entry.state & STATE_HOLDERS)
+#define is_unoccupied !(entry.state & STATE_OCCUPANTS)
 #endif
 
 #ifdef BUG_NO_SECOND_READ
@@ -33,7 +33,7 @@ byte failed_swaps;
 #define tag_has_changed (tag_of(table.state) != tag_of(entry.state))
 #endif
 
-#define must_switch (place_of(entry.state ^ entry.order) && is_unheld && may_leave_place)
+#define must_switch (place_of(entry.state ^ entry.order) && is_unoccupied && may_leave_place)
 
 #define has_turn (!TAKE_TURNS || block_is_deserted)
 
@@ -50,7 +50,7 @@ inline visit()
     entry.state = table.state
 }
 
-/* The compare-and-swap, if it fails. One that succeeds switches and adds the holder at once. */
+/* The compare-and-swap, if it fails. One that succeeds switches and adds the occupant at once. */
 inline fail_to_switch()
 {
     entry.state = table.state;
@@ -59,10 +59,10 @@ inline fail_to_switch()
     forbid(livelock, failed_swaps > 2 * WARPS)
 }
 
-inline become_holder()
+inline become_occupant()
 {
     entry.state = tag_of(table.state);
-    table.state = table.state + STATE_HOLDER - STATE_VISITOR
+    table.state = table.state + STATE_OCCUPANT - STATE_VISITOR
 }
 
 inline ferry_enter(may_start)
@@ -82,14 +82,14 @@ inline ferry_enter(may_start)
     :: atomic {
             has_order && must_switch && table.state == entry.state ->
             table.state = table.state ^ place_of(entry.state ^ entry.order);
-            become_holder();
+            become_occupant();
             break
         }
     :: d_step { has_order && must_switch && table.state != entry.state -> fail_to_switch() }
-    :: atomic { has_order && !must_switch && !tag_has_changed -> become_holder(); break }
+    :: atomic { has_order && !must_switch && !tag_has_changed -> become_occupant(); break }
     :: d_step {
             has_order && !must_switch && tag_has_changed ->
-            become_holder();
+            become_occupant();
             entry.order = UNREAD
         }
         atomic { entry.order = table.order; break }
@@ -105,7 +105,7 @@ inline forget_entry()
 
 inline ferry_leave()
 {
-    table.state = table.state - STATE_HOLDER;
+    table.state = table.state - STATE_OCCUPANT;
     forget_entry();
     stream.threads_inside--
 }
@@ -206,7 +206,7 @@ inline builtin_renew_leases(may_start)
 #define may_discard (place_of(entry.state) != PLACE_HOST && place_of(entry.order) != PLACE_HOST && \
                      !(entry.order & ORDER_PAUSE))
 
-#define is_only_holder (table.state == entry.state + STATE_HOLDER)
+#define is_only_occupant (table.state == entry.state + STATE_OCCUPANT)
 
 inline forbid_leased_writes()
 {
@@ -220,23 +220,23 @@ inline builtin_discard()
 {
     ferry_enter(true);
     if
-#ifdef BUG_DISCARD_BESIDE_HOLDER
+#ifdef BUG_DISCARD_BESIDE_OCCUPANT
     :: may_discard ->
         forbid_leased_writes();
         ferry_set_parity(true, entry.order & PARITY)
 #else
     /*
-     * Another holder may be about to take a lease for writing, so the swap must find none. The
+     * Another occupant may be about to take a lease for writing, so the swap must find none. The
      * report goes first, so that it cannot overwrite that of the next writer.
      */
     :: d_step { may_discard && !entry_is_clean -> table.report = report_of(entry.state) ^ PARITY }
         if
-        :: d_step { is_only_holder -> table.state = table.state ^ PARITY }
+        :: d_step { is_only_occupant -> table.state = table.state ^ PARITY }
 #ifdef BUG_DISCARD_REPORTS_LATE
             table.report = report_of(entry.state) ^ PARITY;
 #endif
             forbid_leased_writes()
-        :: !is_only_holder -> table.report = report_of(entry.state)
+        :: !is_only_occupant -> table.report = report_of(entry.state)
         fi
     :: may_discard && entry_is_clean
 #endif

@@ -1,6 +1,6 @@
 /*
  * The two events by which src/backend/cuda_plain_marks.c follows one stream. Names follow the C
- * code, and each d_step is one hold of marks_lock. Each launch has a thread of its own.
+ * code, and each d_step is one turn with marks_lock. Each launch has a thread of its own.
  *
  * Left out: failed driver calls, and the reuse of an idle stream's record.
  *

@@ -15,7 +15,7 @@ typedef Step {
     bool copying;
     byte state; /* the snapshot's place and parity */
     bool visitors;
-    bool holders;
+    bool occupants;
     byte lessees
 }
 Step step;
@@ -243,7 +243,7 @@ inline act_on_quiet_snapshot()
 inline act_on_snapshot()
 {
     if
-    :: has_visitors || (in_frame && step.holders) -> resume_soon()
+    :: has_visitors || (in_frame && step.occupants) -> resume_soon()
     :: else ->
         when(block.may_be_leased, end_leases());
         when(!block.may_be_leased, act_on_quiet_snapshot());
@@ -309,7 +309,7 @@ inline upload_start()
     fi
 }
 
-#define snapshot_is_quiet (!step.visitors && !step.holders)
+#define snapshot_is_quiet (!step.visitors && !step.occupants)
 
 inline upload_finish_refresh()
 {
@@ -403,7 +403,7 @@ inline clear_snapshot()
 {
     step.state = 0;
     step.visitors = false;
-    step.holders = false;
+    step.occupants = false;
     step.lessees = 0
 }
 
@@ -468,7 +468,7 @@ end:
     od
 }
 
-/* ---- pager.c: any move that some wish could ask for ---- */
+/* ---- pager.c: any move that some request could ask for ---- */
 
 /* The program has finished with the block, though later launches may still renew leases on it. */
 inline pager_retire()

@@ -71,7 +71,7 @@ end:
         is_next(STEP_READ_STATE, BEFORE_STATE) ->
         step.state = tag_of(table.state);
         step.visitors = (table.state & STATE_VISITORS) != 0;
-        step.holders = (table.state & STATE_HOLDERS) != 0;
+        step.occupants = (table.state & STATE_OCCUPANTS) != 0;
         done(STEP_READ_STATE)
     }
 #if LEASES

@@ -46,7 +46,7 @@ bool is_real_gpu(void);
 struct runtime *the_runtime(void);
 ferry_stats stats(void);
 ferry_range_info query(const void *ptr, size_t size);
-/* NULL, or the rule that the directory breaks just now. */
+/* NULL, or the invariant that the pager breaks just now. */
 const char *broken_invariant(void);
 
 #endif

@@ -1,4 +1,4 @@
-// Which views share their windows on time and on addresses.
+// Which views share their ranges of time and of addresses.
 import { Span, View } from "./view.js";
 /** @import { Allocation, Trace } from "./trace.js" */
 

@@ -1,8 +1,8 @@
-// The part of a run that is in sight: a window on time, and one on addresses.
+// The part of a run that is in sight: a range of time, and one of addresses.
 import { countWhile } from "./history.js";
 /** @import { Allocation, Trace } from "./trace.js" */
 
-/** A window on [0, limit]. */
+/** The part of [0, limit] that is in sight. */
 export class Span {
   /** @param {number} limit @param {number} least */
   constructor(limit, least) {
