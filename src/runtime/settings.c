@@ -93,40 +93,10 @@ static int parse_switch(const char *text, bool *on)
     return error_set(EINVAL, "expected on or off");
 }
 
-static int parse_compress(const char *text, struct settings *settings)
-{
-    return parse_switch(text, &settings->compress);
-}
-
-static int parse_spill_compress(const char *text, struct settings *settings)
-{
-    return parse_switch(text, &settings->spill_compress);
-}
-
-static int parse_early_upload(const char *text, struct settings *settings)
-{
-    return parse_switch(text, &settings->early_upload);
-}
-
-static int parse_read_ahead(const char *text, struct settings *settings)
-{
-    return parse_switch(text, &settings->read_ahead);
-}
-
-static int parse_duplicate(const char *text, struct settings *settings)
-{
-    return parse_switch(text, &settings->duplicate);
-}
-
 static int parse_trace(const char *text, struct settings *settings)
 {
     settings->trace = text;
     return 0;
-}
-
-static int parse_trace_usage(const char *text, struct settings *settings)
-{
-    return parse_switch(text, &settings->trace_usage);
 }
 
 static int parse_exit_wait(const char *text, struct settings *settings)
@@ -146,57 +116,43 @@ static int parse_preset(const char *text, struct settings *settings)
     return preset_find(text, &preset);
 }
 
-static int parse_evict(const char *text, struct settings *settings)
-{
-    return policy_choose(FERRY_POLICY_EVICT, text, &settings->policies[FERRY_POLICY_EVICT]);
-}
-
-static int parse_prefetch(const char *text, struct settings *settings)
-{
-    return policy_choose(FERRY_POLICY_PREFETCH, text, &settings->policies[FERRY_POLICY_PREFETCH]);
-}
-
-static int parse_place(const char *text, struct settings *settings)
-{
-    return policy_choose(FERRY_POLICY_PLACE, text, &settings->policies[FERRY_POLICY_PLACE]);
-}
-
-static int parse_plain(const char *text, struct settings *settings)
-{
-    return policy_choose(FERRY_POLICY_PLAIN, text, &settings->policies[FERRY_POLICY_PLAIN]);
-}
-
 /* ---- The table ---- */
+
+#define FIELD(member) offsetof(struct settings, member)
 
 static struct setting {
     const char *name;
     const char *variable;
     const char *fallback;
+    /* How it is read: by a parser, as a switch, or as the name of a policy. */
     int (*parse)(const char *text, struct settings *settings);
+    size_t switch_at; /* the FIELD that is its bool */
+    bool is_policy;
+    ferry_policy_kind kind;
     char *override;
 } table[] = {
-    {"backend", "FERRY_BACKEND", "auto", parse_backend, NULL},
-    {"device", "FERRY_DEVICE", "0", parse_device, NULL},
-    {"budget", "FERRY_BUDGET", NULL, parse_budget, NULL},
-    {"block_size", "FERRY_BLOCK_SIZE", NULL, parse_block_size, NULL},
-    {"arena", "FERRY_ARENA", NULL, parse_arena, NULL},
-    {"host_budget", "FERRY_HOST_BUDGET", NULL, parse_host_budget, NULL},
-    {"spill_dir", "FERRY_SPILL_DIR", "/var/tmp", parse_spill_directory, NULL},
-    {"spill_compress", "FERRY_SPILL_COMPRESS", "off", parse_spill_compress, NULL},
-    {"disable", "FERRY_DISABLE", NULL, parse_disable, NULL},
-    {"compress", "FERRY_COMPRESS", "off", parse_compress, NULL},
-    {"early_upload", "FERRY_EARLY_UPLOAD", "on", parse_early_upload, NULL},
-    {"read_ahead", "FERRY_READ_AHEAD", "on", parse_read_ahead, NULL},
-    {"duplicate", "FERRY_DUPLICATE", "on", parse_duplicate, NULL},
-    {"preset", "FERRY_PRESET", NULL, parse_preset, NULL},
-    {"evict", "FERRY_EVICT", "default", parse_evict, NULL},
-    {"prefetch", "FERRY_PREFETCH", "default", parse_prefetch, NULL},
-    {"place", "FERRY_PLACE", "default", parse_place, NULL},
-    {"plain", "FERRY_PLAIN", "default", parse_plain, NULL},
-    {"trace", "FERRY_TRACE", NULL, parse_trace, NULL},
-    {"trace_usage", "FERRY_TRACE_USAGE", "off", parse_trace_usage, NULL},
-    {"stats", "FERRY_STATS", NULL, NULL, NULL},
-    {"exit_wait", "FERRY_EXIT_WAIT", NULL, parse_exit_wait, NULL},
+    {"backend", "FERRY_BACKEND", "auto", .parse = parse_backend},
+    {"device", "FERRY_DEVICE", "0", .parse = parse_device},
+    {"budget", "FERRY_BUDGET", NULL, .parse = parse_budget},
+    {"block_size", "FERRY_BLOCK_SIZE", NULL, .parse = parse_block_size},
+    {"arena", "FERRY_ARENA", NULL, .parse = parse_arena},
+    {"host_budget", "FERRY_HOST_BUDGET", NULL, .parse = parse_host_budget},
+    {"spill_dir", "FERRY_SPILL_DIR", "/var/tmp", .parse = parse_spill_directory},
+    {"spill_compress", "FERRY_SPILL_COMPRESS", "off", .switch_at = FIELD(spill_compress)},
+    {"disable", "FERRY_DISABLE", NULL, .parse = parse_disable},
+    {"compress", "FERRY_COMPRESS", "off", .switch_at = FIELD(compress)},
+    {"early_upload", "FERRY_EARLY_UPLOAD", "on", .switch_at = FIELD(early_upload)},
+    {"read_ahead", "FERRY_READ_AHEAD", "on", .switch_at = FIELD(read_ahead)},
+    {"duplicate", "FERRY_DUPLICATE", "on", .switch_at = FIELD(duplicate)},
+    {"preset", "FERRY_PRESET", NULL, .parse = parse_preset},
+    {"evict", "FERRY_EVICT", "default", .is_policy = true, .kind = FERRY_POLICY_EVICT},
+    {"prefetch", "FERRY_PREFETCH", "default", .is_policy = true, .kind = FERRY_POLICY_PREFETCH},
+    {"place", "FERRY_PLACE", "default", .is_policy = true, .kind = FERRY_POLICY_PLACE},
+    {"plain", "FERRY_PLAIN", "default", .is_policy = true, .kind = FERRY_POLICY_PLAIN},
+    {"trace", "FERRY_TRACE", NULL, .parse = parse_trace},
+    {"trace_usage", "FERRY_TRACE_USAGE", "off", .switch_at = FIELD(trace_usage)},
+    {"stats", "FERRY_STATS", NULL, .parse = NULL},
+    {"exit_wait", "FERRY_EXIT_WAIT", NULL, .parse = parse_exit_wait},
 };
 
 static struct setting *find(const char *name)
@@ -226,7 +182,13 @@ static const char *value_of(const struct setting *setting)
 static int parse(const struct setting *setting, const char *label, const char *value,
                  struct settings *settings)
 {
-    const int error = value && setting->parse ? setting->parse(value, settings) : 0;
+    int error = 0;
+    if (value && setting->parse)
+        error = setting->parse(value, settings);
+    else if (value && setting->switch_at)
+        error = parse_switch(value, (bool *)((char *)settings + setting->switch_at));
+    else if (value && setting->is_policy)
+        error = policy_choose(setting->kind, value, &settings->policies[setting->kind]);
     if (!error)
         return 0;
     return error_set(error == -ENOMEM ? ENOMEM : EINVAL, "%s is '%.100s': %s", label, value,
