@@ -5,32 +5,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* ---- Counts of accesses ---- */
-
-static bool needs_counts(const struct settings *settings)
-{
-    bool needed = settings->trace && settings->trace_usage;
-    for (int kind = 0; kind < POLICY_KINDS; kind++)
-        needed |= settings->policies[kind].policy->flags & FERRY_POLICY_COUNTS;
-    return needed;
-}
-
-static size_t usage_bytes(const struct runtime *runtime)
-{
-    return runtime->table.blocks * sizeof(uint64_t);
-}
-
-static int start_counting(struct runtime *runtime)
-{
-    struct backend *backend = runtime->backend;
-    ferry_view *view = &runtime->table.view;
-    const int error =
-        backend->ops->allocate_device(backend, usage_bytes(runtime), (void **)&view->usage);
-    return error ? error
-                 : backend->ops->allocate_mapped(backend, usage_bytes(runtime),
-                                                 (void **)&view->usage_copies);
-}
-
 /* ---- The trace ---- */
 
 static struct runtime *_Atomic traced;
@@ -59,8 +33,11 @@ __attribute__((destructor)) static void finish_at_exit(void)
     runtime_unlock(runtime);
 }
 
-static int start_trace(struct runtime *runtime, const struct pager_config *config)
+int observation_start(struct runtime *runtime, struct pager_config *config)
 {
+    config->usage = runtime->table.view.usage_copies;
+    if (!runtime->settings.trace)
+        return 0;
     const struct trace_device device = {runtime->backend->ops->name, runtime->backend->device_name,
                                         runtime->space.block_size, config->frames,
                                         runtime->space.capacity};
@@ -80,27 +57,10 @@ static int start_trace(struct runtime *runtime, const struct pager_config *confi
     return error;
 }
 
-/* ---- Starting and stopping ---- */
-
-int observation_start(struct runtime *runtime, struct pager_config *config)
-{
-    int error = needs_counts(&runtime->settings) ? start_counting(runtime) : 0;
-    if (!error && runtime->settings.trace)
-        error = start_trace(runtime, config);
-    config->usage = runtime->table.view.usage_copies;
-    return error;
-}
-
 void observation_stop(struct runtime *runtime)
 {
-    struct backend *backend = runtime->backend;
-    const ferry_view *view = &runtime->table.view;
     traced = NULL;
     trace_close(runtime->space.journal.trace);
-    if (!view->usage)
-        return;
-    backend->ops->free_mapped(backend, view->usage_copies, usage_bytes(runtime));
-    backend->ops->free_device(backend, view->usage, usage_bytes(runtime));
 }
 
 /* ---- Launches ---- */

@@ -1,4 +1,4 @@
-/* What is recorded only on request: the trace, and the counts of accesses. */
+/* What onlookers are told: the trace, and the description of each launch. */
 #ifndef RUNTIME_OBSERVATION_H
 #define RUNTIME_OBSERVATION_H
 

@@ -28,6 +28,11 @@ static size_t mapped_bytes(const struct table *table)
     return sizeof(struct ferry_mailbox) + table->blocks * (sizeof(uint32_t) + sizeof(uint8_t));
 }
 
+static size_t usage_bytes(const struct table *table)
+{
+    return table->blocks * sizeof(uint64_t);
+}
+
 size_t table_bytes(const struct table *table, uint32_t used)
 {
     /* A device that pins nothing pays only for the entries that it touches. */
@@ -61,26 +66,21 @@ static void free_frames(struct table *table)
 }
 
 /* Other allocators may take memory at any moment, so only trying tells how much there is. */
-static int allocate_what_fits(struct table *table, size_t budget)
+static int set_budget_aside(struct table *table, struct settings *settings)
 {
     struct backend *backend = table->backend;
-    const size_t block_size = table->view.block_size;
-    const size_t least = MIN_FRAMES * block_size;
-    for (;; budget = budget / 4 * 3) {
-        table->frame_bytes = MAX(round_down(budget, block_size), least);
-        int error = allocate_frames(table);
+    const size_t least = MIN_FRAMES * settings->block_size;
+    size_t budget = backend_budget_within_reach(backend, settings->budget);
+    int error;
+    do {
+        table->frame_bytes = MAX(round_down(budget, settings->block_size), least);
+        error = allocate_frames(table);
         if (!error && (error = backend->ops->allocate_device(backend, device_bytes(table),
                                                              (void **)&table->view.control)))
             free_frames(table);
-        if (error != -ENOMEM || table->frame_bytes == least)
-            return error;
-    }
-}
+        budget = budget / 4 * 3;
+    } while (error == -ENOMEM && table->frame_bytes > least);
 
-static int set_budget_aside(struct table *table, struct settings *settings)
-{
-    const int error =
-        allocate_what_fits(table, backend_budget_within_reach(table->backend, settings->budget));
     if (error)
         return error_set(-error,
                          "cannot set aside a budget (FERRY_BUDGET) of %s, in blocks "
@@ -95,6 +95,14 @@ static int set_budget_aside(struct table *table, struct settings *settings)
 }
 
 /* ---- Creating and destroying ---- */
+
+static bool needs_counts(const struct settings *settings)
+{
+    bool needed = settings->trace && settings->trace_usage;
+    for (int kind = 0; kind < POLICY_KINDS; kind++)
+        needed |= settings->policies[kind].policy->flags & FERRY_POLICY_COUNTS;
+    return needed;
+}
 
 int table_init(struct table *table, const struct arena *arena, struct settings *settings)
 {
@@ -124,6 +132,10 @@ int table_init(struct table *table, const struct arena *arena, struct settings *
         error = ops->allocate_mapped(backend, mapped_bytes(table), (void **)&view->mailbox);
     if (!error)
         error = ops->allocate_mapped(backend, settings->block_size, (void **)&view->scratch_frame);
+    if (!error && needs_counts(settings))
+        error = ops->allocate_device(backend, usage_bytes(table), (void **)&view->usage);
+    if (!error && view->usage)
+        error = ops->allocate_mapped(backend, usage_bytes(table), (void **)&view->usage_copies);
     if (error)
         return error;
 
@@ -145,6 +157,8 @@ void table_destroy(struct table *table)
         return;
     for (uint32_t index = 0; view->mailbox && index < FERRY_LEASE_TABLES; index++)
         backend->ops->free_device(backend, table_leases(table, index), lease_bytes(table));
+    backend->ops->free_mapped(backend, view->usage_copies, usage_bytes(table));
+    backend->ops->free_device(backend, view->usage, usage_bytes(table));
     backend->ops->free_mapped(backend, view->scratch_frame, view->block_size);
     backend->ops->free_mapped(backend, view->mailbox, mapped_bytes(table));
     backend->ops->free_device(backend, view->control, device_bytes(table));

@@ -1,4 +1,4 @@
-/* The memory that kernels see: frames, the residency table and the mailbox. */
+/* The memory that kernels see: frames, the residency table, the mailbox and counts of accesses. */
 #ifndef RUNTIME_TABLE_H
 #define RUNTIME_TABLE_H
 
