@@ -134,31 +134,29 @@ static int make_memory(struct runtime *runtime)
     return pool->requests ? pool_files_init(runtime) : error_no_memory();
 }
 
-static int open_store(struct runtime *runtime)
+static int start_tier(struct runtime *runtime)
 {
     const struct settings *settings = &runtime->settings;
     struct pool *pool = &runtime->pool;
-    return store_open(&(struct store_config){.block_size = settings->block_size,
-                                             .blocks = runtime->table.blocks,
-                                             .pool = pool->window.pool,
-                                             .pool_size = pool->size,
-                                             .directory = settings->host_budget
-                                                              ? settings->spill_directory
-                                                              : NULL,
-                                             .memory = runtime->arena.frames,
-                                             .compress = settings->spill_compress,
-                                             .disabled = settings->disabled,
-                                             .finished = pool_finish_moves,
-                                             .context = runtime},
-                      &pool->store);
-}
+    const struct store_config config = {
+        .block_size = settings->block_size,
+        .blocks = runtime->table.blocks,
+        .pool = pool->window.pool,
+        .pool_size = pool->size,
+        .directory = settings->host_budget ? settings->spill_directory : NULL,
+        .memory = runtime->arena.frames,
+        .compress = settings->spill_compress,
+        .disabled = settings->disabled,
+        .finished = pool_finish_moves,
+        .context = runtime,
+    };
+    int error = store_open(&config, &pool->store);
+    if (error)
+        return error;
 
-static int start_tier(struct runtime *runtime)
-{
-    struct pool *pool = &runtime->pool;
     runtime_lock(runtime);
-    const int error = tier_init(&runtime->space, (uint32_t)(pool->size / block_size(runtime)),
-                                pool->window, pool_port(runtime));
+    error = tier_init(&runtime->space, (uint32_t)(pool->size / settings->block_size), pool->window,
+                      pool_port(runtime));
     runtime->transfers.pool = pool;
     pool->open = !error;
     pool->launches_before = runtime->ledger.launches;
@@ -181,8 +179,6 @@ int pool_open(struct runtime *runtime)
     pool->file = -1;
 
     int error = make_memory(runtime);
-    if (!error)
-        error = open_store(runtime);
     if (!error)
         error = start_tier(runtime);
     if (error) {

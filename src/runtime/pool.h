@@ -35,7 +35,6 @@ struct pool {
 
     /* Guarded by the runtime's lock. */
     struct store_request *requests; /* one for each slot */
-    struct store_request *gathered, **gathered_end;
 };
 
 /* Opens the pool if the settings or the device limit host memory. pool_close is due either way. */

@@ -1,13 +1,8 @@
 /* Carrying out what the host tier asks for, and telling it what the store has done. */
 #include "runtime/runtime.h"
+#include "store/queue.h"
 
-#include <string.h>
 #include <sys/mman.h>
-
-static char *slot_address(const struct runtime *runtime, uint32_t slot)
-{
-    return runtime->pool.window.pool + slot * runtime->settings.block_size;
-}
 
 static int map_slot(void *context, ferry_block id, uint32_t slot)
 {
@@ -22,44 +17,32 @@ static int map_slot(void *context, ferry_block id, uint32_t slot)
     return error;
 }
 
-static void clear_slot(void *context, uint32_t slot)
-{
-    const struct runtime *runtime = context;
-    memset(slot_address(runtime, slot), 0, runtime->settings.block_size);
-}
-
 static uint64_t offset_in(const struct runtime *runtime, const struct mapped_file *mapped,
                           ferry_block id)
 {
     return (id - mapped->first) * runtime->settings.block_size;
 }
 
-static void add_move(void *context, const struct tier_move *move)
+static void submit_moves(void *context, const struct tier_move *moves, uint32_t count)
 {
-    struct runtime *runtime = context;
-    struct pool *pool = &runtime->pool;
-    const struct mapped_file *mapped = move->file;
+    const struct runtime *runtime = context;
+    const struct pool *pool = &runtime->pool;
     const size_t size = runtime->settings.block_size;
-    struct store_request *request = &pool->requests[move->slot];
-    *request = (struct store_request){
-        .operation = move->write ? STORE_WRITE : STORE_READ,
-        .block = move->block,
-        .file = mapped ? mapped->file : NULL,
-        .offset = mapped ? offset_in(runtime, mapped, move->block) : 0,
-        .buffer = slot_address(runtime, move->slot),
-        .unused = size - pool_bytes_in_use(pool, move->block, size),
-        .urgent = move->urgent,
-    };
-    *(pool->gathered ? pool->gathered_end : &pool->gathered) = request;
-    pool->gathered_end = &request->next;
-}
-
-static void submit_moves(void *context)
-{
-    struct pool *pool = &((struct runtime *)context)->pool;
-    if (pool->gathered)
-        store_submit(pool->store, pool->gathered);
-    pool->gathered = NULL;
+    struct request_list requests = {0};
+    for (const struct tier_move *move = moves; move < moves + count; move++) {
+        const struct mapped_file *mapped = move->file;
+        pool->requests[move->slot] = (struct store_request){
+            .operation = move->write ? STORE_WRITE : STORE_READ,
+            .block = move->block,
+            .file = mapped ? mapped->file : NULL,
+            .offset = mapped ? offset_in(runtime, mapped, move->block) : 0,
+            .buffer = pool->window.pool + move->slot * size,
+            .unused = size - pool_bytes_in_use(pool, move->block, size),
+            .urgent = move->urgent,
+        };
+        requests_append(&requests, &pool->requests[move->slot]);
+    }
+    store_submit(pool->store, requests.first);
 }
 
 static void forget_block(void *context, ferry_block id)
@@ -76,10 +59,9 @@ void pool_finish_moves(void *context, struct store_request *requests)
 {
     struct runtime *runtime = context;
     runtime_lock(runtime);
-    for (struct store_request *request = requests, *next; request; request = next) {
+    while (requests) {
         /* Finishing a move may start another with the same request. */
-        const struct store_request done = *request;
-        next = done.next;
+        const struct store_request done = *requests_pop(&requests);
         tier_finish_move(&runtime->space, done.block, done.error ? done.message : NULL,
                          done.file_bytes);
     }
@@ -94,5 +76,5 @@ void pool_finish_moves(void *context, struct store_request *requests)
 
 struct tier_port pool_port(struct runtime *runtime)
 {
-    return (struct tier_port){map_slot, clear_slot, add_move, submit_moves, forget_block, runtime};
+    return (struct tier_port){map_slot, submit_moves, forget_block, runtime};
 }

@@ -14,24 +14,17 @@ struct mapped_memory {
     uint32_t rewritten_orders[REWRITE_ENTRIES];
 };
 
-static const struct backend_ops *ops_of(const struct transfers *transfers)
-{
-    return transfers->table->backend->ops;
-}
-
 int transfers_init(struct transfers *transfers, struct table *table, struct arena *arena)
 {
     struct backend *backend = table->backend;
+    transfers->ops = backend->ops;
     transfers->table = table;
     transfers->arena = arena;
     int error = backend->ops->allocate_mapped(backend, sizeof *transfers->mapped,
                                               (void **)&transfers->mapped);
-    for (int lane = 0; !error && lane < LANE_COUNT; lane++) {
-        for (int index = 0; index < LANE_DEPTH; index++)
-            transfers->lanes[lane].ring[index].staging = &transfers->mapped->staging[lane][index];
+    for (int lane = 0; !error && lane < LANE_COUNT; lane++)
         error = backend->ops->create_queue(backend, QUEUE_KIND_OWN, NULL,
                                            &transfers->lanes[lane].queue);
-    }
     return error ? error
                  : backend->ops->create_queue(backend, QUEUE_KIND_OWN, NULL,
                                               &transfers->rewrite_queue);
@@ -40,8 +33,8 @@ int transfers_init(struct transfers *transfers, struct table *table, struct aren
 static void close_queue(const struct transfers *transfers, struct queue *queue)
 {
     if (queue) {
-        ops_of(transfers)->wait(queue);
-        ops_of(transfers)->destroy_queue(queue);
+        transfers->ops->wait(queue);
+        transfers->ops->destroy_queue(queue);
     }
 }
 
@@ -52,8 +45,8 @@ void transfers_destroy(struct transfers *transfers)
     for (int lane = 0; lane < LANE_COUNT; lane++)
         close_queue(transfers, transfers->lanes[lane].queue);
     close_queue(transfers, transfers->rewrite_queue);
-    ops_of(transfers)->free_mapped(transfers->table->backend, transfers->mapped,
-                                   sizeof *transfers->mapped);
+    transfers->ops->free_mapped(transfers->table->backend, transfers->mapped,
+                                sizeof *transfers->mapped);
 }
 
 size_t transfers_bytes(void)
@@ -67,21 +60,11 @@ size_t transfers_bytes(void)
 struct copy_list {
     const struct backend_ops *ops;
     struct queue *queue;
+    struct copy *copies; /* room for BATCH_STEPS */
     enum copy_kind kind;
     int error;
     uint32_t sent, count;
-    struct copy copies[BATCH_STEPS];
 };
-
-static void open_list(struct copy_list *list, const struct transfers *transfers,
-                      struct queue *queue)
-{
-    list->ops = ops_of(transfers);
-    list->queue = queue;
-    list->kind = COPY_DATA;
-    list->error = 0;
-    list->sent = list->count = 0;
-}
 
 /* Whatever is added after this follows whatever was added before. */
 static void send(struct copy_list *list, enum copy_kind next_kind)
@@ -102,7 +85,7 @@ static void add(struct copy_list *list, void *to, const void *from, size_t size,
             return;
         }
     }
-    if (list->count == LENGTH(list->copies))
+    if (list->count == BATCH_STEPS)
         send(list, list->kind);
     list->copies[list->count++] = (struct copy){to, from, size};
 }
@@ -167,8 +150,8 @@ static int send_batch(const struct transfers *transfers, struct transfer_lane *l
                       struct transfer *transfer)
 {
     const struct batch *batch = &transfer->batch;
-    struct copy_list list;
-    open_list(&list, transfers, lane->queue);
+    struct copy copies[BATCH_STEPS];
+    struct copy_list list = {transfers->ops, lane->queue, copies, .kind = COPY_DATA};
 
     add_data(transfers, &list, batch);
     send(&list, COPY_WORDS);
@@ -184,12 +167,11 @@ static int send_batch(const struct transfers *transfers, struct transfer_lane *l
                   table_leases(transfers->table, table), sizeof(uint32_t));
     send(&list, COPY_DATA);
 
-    if (list.sent) {
-        lane->marks_made++;
-        const int error = list.ops->mark(lane->queue);
-        return list.error ? list.error : error;
-    }
-    return 0;
+    if (!list.sent)
+        return 0;
+    lane->marks_made++;
+    const int error = list.ops->mark(lane->queue);
+    return list.error ? list.error : error;
 }
 
 struct batch *transfers_vacancy(struct transfers *transfers, enum lane name)
@@ -203,6 +185,7 @@ int transfers_start(struct transfers *transfers, enum lane name)
 {
     struct transfer_lane *lane = &transfers->lanes[name];
     struct transfer *transfer = &lane->ring[lane->started++ % LANE_DEPTH];
+    transfer->staging = &transfers->mapped->staging[name][transfer - lane->ring];
     transfer->data_copies = 0;
     const int error = transfer->batch.failed ? 0 : send_batch(transfers, lane, transfer);
     transfer->batch.failed |= error != 0;
@@ -216,7 +199,7 @@ int transfers_poll(struct transfers *transfers, bool *any)
     for (struct transfer_lane *lane = transfers->lanes; lane < transfers->lanes + LANE_COUNT;
          lane++) {
         const int error = lane->marks_passed < lane->marks_made
-                              ? ops_of(transfers)->poll(lane->queue, &lane->marks_passed)
+                              ? transfers->ops->poll(lane->queue, &lane->marks_passed)
                               : 0;
         failure = error ? error : failure;
         for (; lane->completed < lane->started; lane->completed++) {
@@ -255,10 +238,10 @@ int transfers_send_rewritten(struct transfers *transfers, size_t count)
 {
     struct mapped_memory *mapped = transfers->mapped;
     const ferry_view *view = &transfers->table->view;
-    struct copy_list states;
-    struct copy_list orders;
-    open_list(&states, transfers, transfers->rewrite_queue);
-    open_list(&orders, transfers, transfers->rewrite_queue);
+    struct queue *queue = transfers->rewrite_queue;
+    struct copy copies[2][BATCH_STEPS];
+    struct copy_list states = {transfers->ops, queue, copies[0], .kind = COPY_DATA};
+    struct copy_list orders = {transfers->ops, queue, copies[1], .kind = COPY_DATA};
 
     for (size_t index = 0; index < count; index++) {
         const ferry_block id = transfers->rewritten[index].block;
@@ -272,6 +255,6 @@ int transfers_send_rewritten(struct transfers *transfers, size_t count)
     send(&states, COPY_DATA);
     send(&orders, COPY_DATA);
     const int error = states.error ? states.error : orders.error;
-    const int wait_error = ops_of(transfers)->wait(transfers->rewrite_queue);
+    const int wait_error = transfers->ops->wait(queue);
     return error ? error : wait_error;
 }

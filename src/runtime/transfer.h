@@ -25,6 +25,7 @@ struct transfer_lane {
 };
 
 struct transfers {
+    const struct backend_ops *ops;
     struct table *table;
     struct arena *arena;
     const struct pool *pool; /* set before any step names a slot */

@@ -3,6 +3,4 @@ sources += files(
   'protection.c',
   'space.c',
   'tier.c',
-  'tier_flush.c',
-  'tier_slots.c',
 )

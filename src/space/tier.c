@@ -1,6 +1,6 @@
-/* Getting pooled blocks into host memory, for the CPU, kernels and the link. */
-#include "space/tier_slots.h"
+#include "space/space.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +11,17 @@
 /* Requests that follow a refusal this closely do not wait again. */
 #define REFUSAL_NS (200 * MILLISECOND)
 #define WRITE_RETRY_NS (100 * MILLISECOND)
+/* A block that has just been used keeps its slot for this long. */
+#define SLOT_SPARE_NS (2 * MILLISECOND)
+#define LARGEST_SHARE (256 * MIB)
+/* Each mapped slot may cost two of the process's mappings. */
+#define MOST_MAPPED 8000
+#define UNMAPPING_TRIES 64
+
+static struct tier_block *tier_at(const struct space *space, ferry_block id)
+{
+    return &space->tier.blocks[id];
+}
 
 int tier_init(struct space *space, uint32_t slots, struct ferry_window window,
               struct tier_port port)
@@ -20,11 +31,13 @@ int tier_init(struct space *space, uint32_t slots, struct ferry_window window,
     tier_destroy(space);
     *tier = (struct tier){.port = port,
                           .window = window,
+
+                          .planned = calloc(slots, sizeof *tier->planned),
                           .slots = slots,
                           .owners = calloc(slots, sizeof *tier->owners),
                           .links = calloc(blocks, sizeof *tier->links)};
     tier->wanted = tier->present = list_empty(tier->links);
-    if (tier->owners && tier->links && !bitset_init(&tier->free, slots) &&
+    if (tier->planned && tier->owners && tier->links && !bitset_init(&tier->free, slots) &&
         !bitset_init(&tier->lost, blocks))
         tier->blocks = calloc(blocks, sizeof *tier->blocks);
     return tier->blocks ? 0 : error_no_memory();
@@ -37,6 +50,7 @@ void tier_destroy(struct space *space)
     bitset_destroy(&space->tier.free);
     free(space->tier.links);
     free(space->tier.owners);
+    free(space->tier.planned);
 }
 
 bool tier_has_work(const struct space *space)
@@ -50,6 +64,126 @@ void tier_note_failure(struct space *space, const char *cause)
     space->tier.failures++;
 }
 
+/* ---- Slots ---- */
+
+void tier_grow(struct space *space, uint32_t usable, bool last)
+{
+    struct tier *tier = &space->tier;
+    for (; tier->usable < usable; tier->usable++, tier->free_count++) {
+        tier->owners[tier->usable] = FERRY_NO_BLOCK;
+        bitset_add(&tier->free, tier->usable);
+    }
+    if (last)
+        tier->slots = usable;
+    tier->share = (uint32_t)MIN(tier->slots / 8, LARGEST_SHARE / space->block_size);
+}
+
+uint32_t tier_hold_limit(const struct space *space)
+{
+    return space->tier.slots - 3 * space->tier.share;
+}
+
+/* One must be free. In rotation, so that neighbours get neighbouring slots and share a copy. */
+static void take_slot(struct space *space, ferry_block id)
+{
+    struct tier *tier = &space->tier;
+    uint32_t slot = bitset_next(&tier->free, tier->next_free);
+    if (slot >= tier->usable)
+        slot = bitset_next(&tier->free, 0);
+    bitset_remove(&tier->free, slot);
+    tier->free_count--;
+    tier->next_free = slot;
+    tier->owners[slot] = id;
+    tier_at(space, id)->slot = slot;
+}
+
+static void release_slot(struct space *space, ferry_block id)
+{
+    struct tier_block *pooled = tier_at(space, id);
+    space->listener.lost_slot(space->listener.context, id);
+    bitset_add(&space->tier.free, pooled->slot);
+    space->tier.free_count++;
+    space->tier.owners[pooled->slot] = FERRY_NO_BLOCK;
+    pooled->slot = NO_SLOT;
+    pooled->state = SLOT_ABSENT;
+    tier_review_twin(space, id);
+}
+
+void tier_review_twin(struct space *space, ferry_block id)
+{
+    if (space_file_mode(space, id) == FERRY_FILE_SHARED && tier_at(space, id)->slot == NO_SLOT &&
+        !space->blocks[id].has_frame)
+        space->tier.port.forget(space->tier.port.context, id);
+}
+
+static void touch(struct space *space, ferry_block id)
+{
+    tier_at(space, id)->kept_until = space->journal.now + SLOT_SPARE_NS;
+    list_remove(&space->tier.present, id);
+    list_add_newest(&space->tier.present, id);
+}
+
+/* ---- Kernels; include/ferry/detail/window.h is their half ---- */
+
+static void publish(struct space *space, ferry_block id, uint32_t word)
+{
+    __atomic_store_n(&space->tier.window.slots[id], word, __ATOMIC_SEQ_CST);
+}
+
+static bool is_dirty(const struct space *space, ferry_block id)
+{
+    return tier_at(space, id)->dirty ||
+           __atomic_load_n(&space->tier.window.written[id], __ATOMIC_SEQ_CST);
+}
+
+/* Hides the slot from kernels, and returns whether none is using it. */
+static bool withdraw(struct space *space, ferry_block id)
+{
+    publish(space, id, FERRY_SLOT_ABSENT);
+    const bool unused = __atomic_load_n(&space->tier.window.users[id], __ATOMIC_SEQ_CST) == 0;
+    tier_at(space, id)->dirty = is_dirty(space, id);
+    if (unused)
+        __atomic_store_n(&space->tier.window.written[id], 0, __ATOMIC_SEQ_CST);
+    return unused;
+}
+
+/* ---- The CPU ---- */
+
+static bool must_stay_open(const struct space *space, ferry_block id)
+{
+    return space->blocks[id].holds ||
+           space->listener.needs_slot(space->listener.context, id, false);
+}
+
+static bool unmap_for_cpu(struct space *space, ferry_block id)
+{
+    struct tier_block *pooled = tier_at(space, id);
+    if (!pooled->mapped)
+        return true;
+    protection_set(space, id, 0);
+    protection_apply(space);
+    pooled->mapped = space->tier.port.map(space->tier.port.context, id, NO_SLOT) != 0;
+    space->tier.mapped -= !pooled->mapped;
+    return !pooled->mapped;
+}
+
+static bool map_for_cpu(struct space *space, ferry_block id)
+{
+    struct tier *tier = &space->tier;
+    struct tier_block *pooled = tier_at(space, id);
+    if (pooled->mapped)
+        return true;
+    for (unsigned tries = 0; tier->mapped >= MOST_MAPPED && tries < UNMAPPING_TRIES; tries++) {
+        tier->mapped_hand = (tier->mapped_hand + 1) % tier->usable;
+        const ferry_block other = tier->owners[tier->mapped_hand];
+        if (other != FERRY_NO_BLOCK && !must_stay_open(space, other))
+            (void)unmap_for_cpu(space, other);
+    }
+    pooled->mapped = tier->port.map(tier->port.context, id, pooled->slot) == 0;
+    tier->mapped += pooled->mapped;
+    return pooled->mapped;
+}
+
 /* ---- Allocation and free ---- */
 
 void tier_adopt(struct space *space, ferry_block id, const struct pooling *pooling)
@@ -57,7 +191,7 @@ void tier_adopt(struct space *space, ferry_block id, const struct pooling *pooli
     if (!space->tier.blocks)
         return;
     bitset_remove(&space->tier.lost, id);
-    tier_publish(space, id, pooling ? FERRY_SLOT_ABSENT : FERRY_SLOT_FIXED);
+    publish(space, id, pooling ? FERRY_SLOT_ABSENT : FERRY_SLOT_FIXED);
     if (!pooling)
         return;
     space->blocks[id].pooled = true;
@@ -78,16 +212,16 @@ bool tier_let_go(struct space *space, ferry_block id)
     if (pooled->state == SLOT_WANTED)
         list_remove(&space->tier.wanted, id);
     if (pooled->state == SLOT_PRESENT) {
-        if (!tier_unmap(space, id))
+        if (!unmap_for_cpu(space, id))
             return false;
         /* A user can only be a kernel that has strayed into freed memory. */
-        (void)tier_withdraw(space, id);
+        (void)withdraw(space, id);
         list_remove(&space->tier.present, id);
-        tier_release_slot(space, id);
+        release_slot(space, id);
     }
     if (pooled->home == HOME_SPILL)
         space->tier.port.forget(space->tier.port.context, id);
-    tier_publish(space, id, FERRY_SLOT_LOST);
+    publish(space, id, FERRY_SLOT_LOST);
     bitset_remove(&space->tier.lost, id);
     space->tier.held -= space->blocks[id].holds > 0;
     space->tier.pooled_blocks--;
@@ -120,7 +254,7 @@ void tier_serve_kernel(struct space *space, ferry_block id)
 {
     struct tier_block *pooled = tier_at(space, id);
     if (pooled->state == SLOT_PRESENT) {
-        tier_touch(space, id);
+        touch(space, id);
         return;
     }
     pooled->kernel_waits = true;
@@ -135,8 +269,8 @@ bool tier_open_to_cpu(struct space *space, ferry_block id)
         want(space, id);
         return false;
     }
-    tier_touch(space, id);
-    if (!tier_map(space, id)) {
+    touch(space, id);
+    if (!map_for_cpu(space, id)) {
         tier_note_failure(space, ferry_last_error());
         space_refuse(space, id);
         return false;
@@ -176,7 +310,7 @@ static void make_present(struct space *space, ferry_block id)
     pooled->kernel_waits = false;
     pooled->kept_until = space->journal.now + SLOT_SPARE_NS;
     list_add_newest(&space->tier.present, id);
-    tier_publish(space, id, pooled->slot + FERRY_SLOT_FIRST);
+    publish(space, id, pooled->slot + FERRY_SLOT_FIRST);
 }
 
 void tier_end_claim(struct space *space, ferry_block id, bool copied)
@@ -192,7 +326,7 @@ void tier_end_claim(struct space *space, ferry_block id, bool copied)
     if (pooled->state == SLOT_BLANK && copied) {
         make_present(space, id);
     } else if (pooled->state == SLOT_BLANK) {
-        tier_release_slot(space, id);
+        release_slot(space, id);
     } else if (copied && claim == CLAIM_UPLOAD) {
         /* The device has it now, so it is the first that host memory can do without. */
         list_remove(&space->tier.present, id);
@@ -221,7 +355,7 @@ static void disappoint(struct space *space, ferry_block id)
     space->tier.failures++;
     if (pooled->kernel_waits) {
         pooled->kernel_waits = false;
-        tier_publish(space, id, FERRY_SLOT_LOST);
+        publish(space, id, FERRY_SLOT_LOST);
         bitset_add(&space->tier.lost, id);
         memcpy(space->tier.kernel_failure, space->tier.failure, sizeof space->tier.failure);
     }
@@ -241,30 +375,44 @@ void tier_forgive(struct space *space)
     for (ferry_block id = bitset_next(&tier->lost, 0); id < space->capacity;
          id = bitset_next(&tier->lost, id + 1))
         if (tier_at(space, id)->state != SLOT_PRESENT)
-            tier_publish(space, id, FERRY_SLOT_ABSENT);
+            publish(space, id, FERRY_SLOT_ABSENT);
     bitset_clear(&tier->lost);
     tier->refused_at = 0;
 }
 
 /* ---- Moves ---- */
 
+static void add_move(struct space *space, ferry_block id, bool write, bool urgent)
+{
+    struct tier *tier = &space->tier;
+    struct tier_block *pooled = tier_at(space, id);
+    if (write) {
+        pooled->writing = true;
+        pooled->home = pooled->mode == FERRY_FILE_SHARED ? HOME_FILE : HOME_SPILL;
+    }
+    tier->moving++;
+    tier->planned[tier->planned_count++] = (struct tier_move){
+        id, pooled->slot, pooled->home == HOME_FILE ? pooled->file : NULL, write, urgent};
+}
+
 static void fill_slot(struct space *space, ferry_block id)
 {
     struct tier_block *pooled = tier_at(space, id);
     const struct space_block *block = &space->blocks[id];
-    tier_take_slot(space, id);
+    take_slot(space, id);
     if (pooled->claim == CLAIM_DOWNLOAD) {
         pooled->state = SLOT_BLANK;
         tell_change(space, id);
     } else if (pooled->home == HOME_NONE) {
         if (block->content != CONTENT_UNDEFINED)
-            space->tier.port.clear(space->tier.port.context, pooled->slot);
+            memset(space->tier.window.pool + pooled->slot * space->block_size, 0,
+                   space->block_size);
         arrive(space, id);
     } else {
         pooled->state = SLOT_LOADING;
-        tier_add_move(space, id, false,
-                      pooled->kernel_waits || block->urgent ||
-                          (pooled->claim && pooled->claim_is_urgent));
+        add_move(space, id, false,
+                 pooled->kernel_waits || block->urgent ||
+                     (pooled->claim && pooled->claim_is_urgent));
     }
 }
 
@@ -275,7 +423,7 @@ static void finish_read(struct space *space, ferry_block id, const char *failure
         return;
     }
     tier_note_failure(space, failure);
-    tier_release_slot(space, id);
+    release_slot(space, id);
     if (tier_at(space, id)->claim == CLAIM_DOWNLOAD)
         want(space, id);
     else
@@ -300,7 +448,7 @@ static void finish_write(struct space *space, ferry_block id, const char *failur
     if (was_leaving && keeps_slot)
         arrive(space, id);
     else if (was_leaving)
-        tier_release_slot(space, id);
+        release_slot(space, id);
     if (failure)
         pooled->kept_until = space->journal.now + WRITE_RETRY_NS;
     tell_change(space, id);
@@ -316,6 +464,56 @@ void tier_finish_move(struct space *space, ferry_block id, const char *failure, 
         journal_block(&space->journal, was_read ? TRACE_LOADED : TRACE_STORED, id, 0, 0,
                       file_bytes);
     (was_read ? finish_read : finish_write)(space, id, failure);
+}
+
+/* ---- Making room ---- */
+
+/* Starts writing out a block that is detached. */
+static void send_home(struct space *space, ferry_block id)
+{
+    list_remove(&space->tier.present, id);
+    tier_at(space, id)->state = SLOT_LEAVING;
+    tier_at(space, id)->dirty = false;
+    space->tier.leaving++;
+    add_move(space, id, true, false);
+}
+
+/* Withdraws and unmaps a block if nobody is using it, and returns whether it has. */
+static bool detach(struct space *space, ferry_block id)
+{
+    if (tier_at(space, id)->claim || must_stay_open(space, id))
+        return false;
+    if (withdraw(space, id) && unmap_for_cpu(space, id)) {
+        space->listener.lost_slot(space->listener.context, id);
+        return true;
+    }
+    publish(space, id, tier_at(space, id)->slot + FERRY_SLOT_FIRST);
+    return false;
+}
+
+static void evict(struct space *space, ferry_block id)
+{
+    const struct tier_block *pooled = tier_at(space, id);
+    if (pooled->writing || space->journal.now < pooled->kept_until || !detach(space, id))
+        return;
+    if (pooled->dirty) {
+        send_home(space, id);
+    } else {
+        journal_block(&space->journal, TRACE_STORED, id, 0, 0, 0);
+        list_remove(&space->tier.present, id);
+        release_slot(space, id);
+    }
+}
+
+static void make_room(struct space *space)
+{
+    struct tier *tier = &space->tier;
+    const uint32_t target = tier->pooled_blocks > tier->usable ? tier->share : 0;
+    for (ferry_block id = tier->present.oldest, next;
+         id != FERRY_NO_BLOCK && tier->free_count + tier->leaving < target; id = next) {
+        next = tier->links[id].newer;
+        evict(space, id);
+    }
 }
 
 /* ---- Planning ---- */
@@ -353,7 +551,7 @@ void tier_plan(struct space *space)
 {
     struct tier *tier = &space->tier;
     while (tier->wanted.length) {
-        tier_make_room(space);
+        make_room(space);
         if (!tier->free_count)
             break;
         const ferry_block id = take_wanted(space);
@@ -365,5 +563,48 @@ void tier_plan(struct space *space)
         refuse_if_starved(space);
     if (!tier->wanted.length)
         tier->starved_since = 0;
-    tier->port.submit(tier->port.context);
+    if (tier->planned_count)
+        tier->port.submit(tier->port.context, tier->planned, tier->planned_count);
+    tier->planned_count = 0;
+}
+
+/* ---- Writing a shared mapping to its file ---- */
+
+/* A block that someone is using is written as it stands, and stays dirty. */
+static void write_and_keep(struct space *space, ferry_block id)
+{
+    if (!space->listener.needs_slot(space->listener.context, id, true) && detach(space, id)) {
+        tier_at(space, id)->only_flushing = true;
+        send_home(space, id);
+    } else {
+        add_move(space, id, true, false);
+    }
+}
+
+/* A write that began before the request may have missed something, so another follows it. */
+static void write_if_requested(struct space *space, ferry_block id)
+{
+    struct tier_block *pooled = tier_at(space, id);
+    if (!pooled->flush_requested || pooled->writing || pooled->claim == CLAIM_DOWNLOAD)
+        return;
+    pooled->flush_requested = false;
+    if (pooled->state == SLOT_PRESENT && is_dirty(space, id))
+        write_and_keep(space, id);
+}
+
+int tier_flush(struct space *space, struct flush *flush)
+{
+    for (; flush->asked < flush->end; flush->asked++) {
+        tier_at(space, flush->asked)->flush_requested = true;
+        write_if_requested(space, flush->asked);
+    }
+    for (; flush->written < flush->end; flush->written++) {
+        const struct tier_block *pooled = tier_at(space, flush->written);
+        write_if_requested(space, flush->written);
+        if (pooled->flush_requested || pooled->writing)
+            return -EAGAIN;
+        if (pooled->write_failed)
+            return error_set(EIO, "%s", space->tier.write_failure);
+    }
+    return 0;
 }

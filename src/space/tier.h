@@ -78,10 +78,7 @@ struct tier_move {
 struct tier_port {
     /* Points the block's addresses at a slot, or at none, and closes them to the CPU. */
     int (*map)(void *context, ferry_block id, uint32_t slot);
-    void (*clear)(void *context, uint32_t slot);
-    /* Moves are gathered, and start at the next submit. */
-    void (*add_move)(void *context, const struct tier_move *move);
-    void (*submit)(void *context);
+    void (*submit)(void *context, const struct tier_move *moves, uint32_t count);
     /* Drops what the store keeps for a block: its spilled copy, or a shared mapping's twin. */
     void (*forget)(void *context, ferry_block id);
     void *context;
@@ -107,6 +104,8 @@ struct tier {
     uint32_t moving;  /* reads and writes in flight */
     uint32_t leaving; /* the writes that will free a slot */
     uint32_t mapped, mapped_hand;
+    struct tier_move *planned; /* for tier_plan to submit; at most one for each slot */
+    uint32_t planned_count;
 
     uint64_t starved_since, refused_at;
     bool write_failed; /* since it began to starve */
@@ -130,8 +129,6 @@ struct pooling {
     ferry_file_mode mode;
 };
 
-/* ---- tier.c: requests and moves ---- */
-
 /* On failure there is no tier, and tier_destroy frees what was made. */
 int tier_init(struct space *space, uint32_t slots, struct ferry_window window,
               struct tier_port port);
@@ -146,6 +143,12 @@ void tier_plan(struct space *space);
 bool tier_has_work(const struct space *space);
 /* `failure` is NULL on success. */
 void tier_finish_move(struct space *space, ferry_block id, const char *failure, size_t file_bytes);
+/* More slots can be used. With `last`, no more will follow. */
+void tier_grow(struct space *space, uint32_t usable, bool last);
+/* The most pooled blocks that holds, or a plain launch, may keep in host memory. */
+uint32_t tier_hold_limit(const struct space *space);
+/* Any block has lost a slot or a frame. A shared mapping's twin goes with the last of the two. */
+void tier_review_twin(struct space *space, ferry_block id);
 
 /* The rest are for pooled blocks only. */
 bool tier_let_go(struct space *space, ferry_block id);
@@ -160,18 +163,6 @@ bool tier_claim(struct space *space, ferry_block id, enum claim claim, bool urge
 void tier_end_claim(struct space *space, ferry_block id, bool copied);
 bool tier_has_claim(const struct space *space, ferry_block id);
 bool tier_may_claim(const struct space *space, enum claim claim);
-
-/* ---- tier_slots.c: who has the slots ---- */
-
-/* More slots can be used. With `last`, no more will follow. */
-void tier_grow(struct space *space, uint32_t usable, bool last);
-/* The most pooled blocks that holds, or a plain launch, may keep in host memory. */
-uint32_t tier_hold_limit(const struct space *space);
-/* Any block has lost a slot or a frame. A shared mapping's twin goes with the last of the two. */
-void tier_review_twin(struct space *space, ferry_block id);
-
-/* ---- tier_flush.c ---- */
-
 /* The second half of pager_flush, for blocks whose host frames are current. */
 int tier_flush(struct space *space, struct flush *flush);
 

@@ -1,5 +1,5 @@
 /*
- * The window of pooled slots: include/ferry/detail/window.h against src/space/tier*.c. Names
+ * The window of pooled slots: include/ferry/detail/window.h against src/space/tier.c. Names
  * follow the C code, and each d_step makes at most one operation on the window.
  *
  * Warps use any block, for ever. The host loads, evicts and flushes whatever and whenever it likes,
