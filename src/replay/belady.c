@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 /* Stands for a fate that is no access, or for none. Fates are numbered from 1. */
@@ -20,10 +21,8 @@ struct belady {
     struct ranking ranking;
     uint64_t *next_use; /* after each fate */
     uint64_t passed, capacity;
-    struct {
-        uint64_t next_use;
-        uint64_t latest; /* its fate, while foreseeing */
-    } blocks[];
+    bool has_foreseen;
+    uint64_t latest[]; /* each block's fate */
 };
 
 static void destroy(void *state)
@@ -38,7 +37,7 @@ static void destroy(void *state)
 static void *create(const ferry_pager *pager, const double *parameters)
 {
     (void)parameters;
-    struct belady *belady = calloc(1, sizeof *belady + pager->blocks * sizeof *belady->blocks);
+    struct belady *belady = calloc(1, sizeof *belady + pager->blocks * sizeof *belady->latest);
     if (belady && !ranking_init(&belady->ranking, pager->blocks)) {
         destroy(belady);
         return NULL;
@@ -57,15 +56,15 @@ static ferry_block fated_end(const struct replay_step *step)
                           (step->kind == STEP_CPU_FAULT && step->usage.written));
 }
 
-static void foresee_step(void *state, const struct replay_step *step)
+void belady_step(void *state, const struct replay_step *step)
 {
     struct belady *belady = state;
     for (ferry_block id = step->block;
          id < fated_end(step) && belady->passed + 1 < belady->capacity; id++) {
-        const uint64_t latest = belady->blocks[id].latest;
-        belady->blocks[id].latest = ++belady->passed;
-        if (latest && step->kind == STEP_ACCESS)
-            belady->next_use[latest] = belady->passed;
+        const uint64_t previous = belady->latest[id];
+        belady->latest[id] = ++belady->passed;
+        if (!belady->has_foreseen && previous && step->kind == STEP_ACCESS)
+            belady->next_use[previous] = belady->passed;
     }
 }
 
@@ -94,23 +93,17 @@ int belady_foresee(void *state, struct source *source)
     belady->capacity = source->fates + 1;
     int error = map_fates(belady);
     if (!error)
-        error = source_walk(source, "looking ahead", (struct visitor){foresee_step, belady});
+        error = source_walk(source, "looking ahead", (struct visitor){belady_step, belady});
+    belady->has_foreseen = true;
     belady->passed = 0;
+    memset(belady->latest, 0, source->blocks * sizeof *belady->latest);
     return error;
 }
 
 static void rank(struct belady *belady, ferry_block id)
 {
-    const uint64_t next_use = belady->blocks[id].next_use;
+    const uint64_t next_use = belady->next_use[belady->latest[id]];
     ranking_set(&belady->ranking, id, next_use == NEVER ? 0 : UINT64_MAX - next_use);
-}
-
-void belady_step(void *state, const struct replay_step *step)
-{
-    struct belady *belady = state;
-    for (ferry_block id = step->block;
-         id < fated_end(step) && belady->passed + 1 < belady->capacity; id++)
-        belady->blocks[id].next_use = belady->next_use[++belady->passed];
 }
 
 static void observe(void *state, const ferry_event *event)

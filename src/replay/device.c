@@ -40,11 +40,6 @@ struct device {
     struct batch batch;
 };
 
-const ferry_pager *device_pager(const struct device *device)
-{
-    return pager_policy_view(device->pager, FERRY_POLICY_EVICT);
-}
-
 void *device_policy_state(const struct device *device, ferry_policy_kind kind)
 {
     return pager_policy_state(device->pager, kind);
@@ -53,7 +48,10 @@ void *device_policy_state(const struct device *device, ferry_policy_kind kind)
 struct device_counts device_counts(const struct device *device)
 {
     struct device_counts counts = device->counts;
-    counts.evictions = device->space.journal.stats.evictions;
+    const ferry_stats *stats = &device->space.journal.stats;
+    counts.evictions = stats->evictions;
+    counts.bytes_to_device = stats->bytes_to_device;
+    counts.bytes_to_host = stats->bytes_to_host;
     return counts;
 }
 
@@ -165,37 +163,19 @@ bool device_has_copy(const struct device *device, ferry_block block)
 
 /* ---- Batches ---- */
 
-static void count_upload(struct device *device, const struct step *step)
-{
-    device->counts.bytes_to_device += device_pager(device)->block_size;
-    if (!device->entries[step->block].awaited) {
-        device->counts.prefetches++;
-        device->fetched_ahead = true;
-    }
-}
-
-static void count_download(struct device *device, struct entry *entry)
-{
-    entry->uncopied = false;
-    device->counts.bytes_to_host += device_pager(device)->block_size;
-}
-
 static bool run_batch(struct device *device, enum lane lane)
 {
-    const ferry_pager *pager = device_pager(device);
-    const uint32_t free_frames = lane == LANE_UPLOAD ? pager->free_frames(pager) : 0;
     struct batch *batch = &device->batch;
     if (!pager_next_batch(device->pager, lane, batch))
         return false;
-    /* The pager need not copy a block that was never written, but a replayed one stands for data.
-     */
-    const bool fills_frames = free_frames && pager->free_frames(pager) < free_frames;
     for (struct step *step = batch->steps; step < batch->steps + batch->count; step++) {
         struct entry *entry = &device->entries[step->block];
-        if (fills_frames || (step->flags & STEP_COPY_IN))
-            count_upload(device, step);
+        if ((step->flags & STEP_COPY_IN) && !entry->awaited) {
+            device->counts.prefetches++;
+            device->fetched_ahead = true;
+        }
         if (step->flags & STEP_COPY_OUT)
-            count_download(device, entry);
+            entry->uncopied = false;
         if (step->flags & STEP_WRITE_ORDER)
             entry->order = step->order;
         step->state = (uint64_t)entry->tag << FERRY_STATE_TAG_SHIFT;
@@ -239,7 +219,7 @@ static bool is_live(const struct device *device, ferry_block block)
     return is_allocated(device, block) && device->space.blocks[block].life == LIFE_LIVE;
 }
 
-static void clear_the_way(struct device *device, ferry_block first, ferry_block end)
+static void adopt(struct device *device, ferry_block first, ferry_block end, bool extends)
 {
     for (ferry_block id = first; id < MIN(end, device->space.end); id++) {
         device_free(device, id);
@@ -247,24 +227,22 @@ static void clear_the_way(struct device *device, ferry_block first, ferry_block 
             device_end_launches(device, 0);
         device->entries[id].uncopied = false;
     }
+    extends = extends && is_live(device, first - 1);
+    pager_adopt(device->pager, &(struct adoption){first, end, .extends = extends});
+    /* The pager need not copy a block that was never written, but these stand for data. */
+    for (ferry_block id = first; id < end; id++)
+        space_note_written(&device->space, id);
+    settle(device);
 }
 
 void device_allocate(struct device *device, ferry_block first, ferry_block end)
 {
-    clear_the_way(device, first, end);
-    pager_adopt(device->pager, &(struct adoption){.first = first, .end = end, .zeroed = true});
-    settle(device);
+    adopt(device, first, end, false);
 }
 
 void device_extend(struct device *device, ferry_block first, ferry_block end)
 {
-    clear_the_way(device, first, end);
-    if (!is_live(device, first - 1)) {
-        device_allocate(device, first, end);
-        return;
-    }
-    pager_adopt(device->pager, &(struct adoption){.first = first, .end = end, .extends = true});
-    settle(device);
+    adopt(device, first, end, true);
 }
 
 void device_free(struct device *device, ferry_block block)
@@ -288,7 +266,7 @@ void device_cpu_fault(struct device *device, ferry_block block, bool write)
     if (!is_allocated(device, block))
         return;
     const ferry_access access = write ? FERRY_WRITE : FERRY_READ;
-    pager_cpu_fault(device->pager, block * device_pager(device)->block_size, access);
+    pager_cpu_fault(device->pager, block * device->space.block_size, access);
     pager_cpu_request(device->pager, block, access);
     settle(device);
 }
@@ -319,6 +297,7 @@ void device_launch(struct device *device, const ferry_launch_info *info)
     if (!device->spare_work && !(device->spare_work = work_create(WORK_CHECKED, NULL, 0)))
         device_end_launches(device, 0);
     struct work *work = device->spare_work;
+    assert(work && "an empty list means a launch in flight, whose end refills it");
     device->spare_work = work->next;
     *work = (struct work){.kind = WORK_CHECKED};
     take_rewritten_entries(device);
@@ -463,9 +442,11 @@ void device_note_written(struct device *device, ferry_block block)
         return;
     struct entry *entry = &device->entries[block];
     const uint32_t place = place_of(entry);
-    /* If it has left, it is too late to tell the pager, which would have copied it. */
-    if (place != FERRY_PLACE_HOST && place == (entry->tag & FERRY_PLACE_MASK))
+    if (place != FERRY_PLACE_HOST && place == (entry->tag & FERRY_PLACE_MASK)) {
         mark_dirty(device, block);
-    else
-        count_download(device, entry);
+        return;
+    }
+    /* It has left, so it is too late to tell the pager, which would have copied it. */
+    entry->uncopied = false;
+    device->space.journal.stats.bytes_to_host += device->space.block_size;
 }

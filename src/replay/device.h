@@ -41,7 +41,6 @@ int device_open(const struct device_config *config, struct device **opened);
 void device_close(struct device *device);
 
 struct device_counts device_counts(const struct device *device);
-const ferry_pager *device_pager(const struct device *device);
 void *device_policy_state(const struct device *device, ferry_policy_kind kind);
 bool device_has_copy(const struct device *device, ferry_block block);
 

@@ -42,32 +42,24 @@ static int cannot_read(const struct input *input, int error)
     return error_set(-error, "cannot read %s: %s", input->name, lines_problem(error));
 }
 
-static int copy(struct input *input, FILE *to)
-{
-    char piece[PIECE];
-    for (size_t got, done = 0; (got = fread(piece, 1, sizeof piece, input->file));) {
-        if (ferror(input->file) || !fwrite(piece, got, 1, to))
-            break;
-        progress_show(input->task, done += got, 0);
-    }
-    if (ferror(input->file))
-        return cannot_read(input, -errno);
-    if (ferror(to) || fflush(to))
-        return error_from_errno("cannot copy %s to a temporary file (set TMPDIR)", input->name);
-    return 0;
-}
-
 static int replace_with_copy(struct input *input)
 {
-    FILE *file = NULL;
-    int error = input_temporary(&file);
+    FILE *copy = NULL;
+    int error = input_temporary(&copy);
     if (error)
         return error;
-    error = copy(input, file);
-    input_close(input);
-    input->file = file;
+    char piece[PIECE];
     input->start = 0;
-    input->size = (uint64_t)ftello(file);
+    input->size = 0;
+    for (size_t got; (got = fread(piece, 1, sizeof piece, input->file)) && !ferror(input->file) &&
+                     fwrite(piece, got, 1, copy);)
+        progress_show(input->task, input->size += got, 0);
+    if (ferror(input->file))
+        error = cannot_read(input, -errno);
+    else if (ferror(copy) || fflush(copy))
+        error = error_from_errno("cannot copy %s to a temporary file (set TMPDIR)", input->name);
+    input_close(input);
+    input->file = copy;
     return error ? error : input_rewind(input);
 }
 

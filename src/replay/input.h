@@ -13,13 +13,12 @@ struct input {
     uint64_t size;
 };
 
-/* "-" is standard input. A pipe is copied to a temporary file, as is UTF-16, which becomes UTF-8.
- */
+/* "-" is standard input. A pipe is copied to a temporary file, and so is UTF-16, as UTF-8. */
 int input_open(struct input *input, const char *path);
 void input_close(struct input *input);
 int input_rewind(struct input *input);
 
-/* A file in TMPDIR that has no name. */
+/* A file in TMPDIR that has no name. A failure leaves *file NULL, if it was. */
 int input_temporary(FILE **file);
 
 #endif

@@ -8,91 +8,77 @@
 #define CHUNK_BYTES (2 * MIB)
 #define MOST_WIDTH 32
 #define MOST_BLOCKS (UINT32_C(1) << 28)
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
-struct layout layout_empty(size_t block_size, bool trims)
+struct chunk {
+    uint64_t index;
+    uint32_t touched; /* one bit for each block; 0 in a vacant entry */
+    ferry_block base; /* plus a number's offset in the chunk, it gives the block */
+};
+
+struct layout layout_empty(size_t block_size)
 {
-    return (struct layout){.width = (uint32_t)clamp(CHUNK_BYTES / block_size, 1, MOST_WIDTH),
-                           .trims = trims};
+    return (struct layout){.width = (uint32_t)clamp(CHUNK_BYTES / block_size, 1, MOST_WIDTH)};
 }
 
 void layout_destroy(struct layout *layout)
 {
     free(layout->chunks);
+    free(layout->allocation_ends);
 }
 
-static int compare_chunks(const void *left, const void *right)
+/* The chunk's entry, or the vacant one where it belongs. */
+static struct chunk *find(const struct layout *layout, uint64_t index)
 {
-    const uint64_t a = ((const struct chunk *)left)->index;
-    const uint64_t b = ((const struct chunk *)right)->index;
-    return (a > b) - (a < b);
+    size_t at = index * GOLDEN_RATIO >> (64 - __builtin_ctzll(layout->capacity));
+    while (layout->chunks[at].touched && layout->chunks[at].index != index)
+        at = (at + 1) & (layout->capacity - 1);
+    return &layout->chunks[at];
 }
 
-static struct chunk *find(struct layout *layout, uint64_t index)
+static int grow(struct layout *layout)
 {
-    if (layout->latest < layout->count && layout->chunks[layout->latest].index == index)
-        return &layout->chunks[layout->latest];
-    struct chunk *chunk = layout->sorted ? bsearch(&(struct chunk){.index = index}, layout->chunks,
-                                                   layout->sorted, sizeof *chunk, compare_chunks)
-                                         : NULL;
-    if (chunk)
-        layout->latest = (size_t)(chunk - layout->chunks);
-    return chunk;
-}
-
-static void sort_and_merge(struct layout *layout)
-{
-    struct chunk *chunks = layout->chunks;
-    if (layout->count)
-        qsort(chunks, layout->count, sizeof *chunks, compare_chunks);
-    layout->sorted = 0;
-    for (size_t at = 0; at < layout->count; at++) {
-        if (layout->sorted && chunks[layout->sorted - 1].index == chunks[at].index)
-            chunks[layout->sorted - 1].touched |= chunks[at].touched;
-        else
-            chunks[layout->sorted++] = chunks[at];
-    }
-    layout->count = layout->sorted;
+    struct layout grown = *layout;
+    grown.capacity = MAX(2 * layout->capacity, 1024);
+    if (!(grown.chunks = calloc(grown.capacity, sizeof *grown.chunks)))
+        return error_no_memory();
+    for (size_t at = 0; at < layout->capacity; at++)
+        if (layout->chunks[at].touched)
+            *find(&grown, layout->chunks[at].index) = layout->chunks[at];
+    free(layout->chunks);
+    *layout = grown;
+    return 0;
 }
 
 int layout_add(struct layout *layout, uint64_t number)
 {
+    if (2 * layout->count == layout->capacity && grow(layout))
+        return -ENOMEM;
     struct chunk *chunk = find(layout, number / layout->width);
-    if (!chunk && layout->count == layout->capacity) {
-        sort_and_merge(layout);
-        const size_t capacity = 2 * layout->count + 1024;
-        struct chunk *chunks = realloc(layout->chunks, capacity * sizeof *chunks);
-        if (!chunks)
-            return error_no_memory();
-        layout->chunks = chunks;
-        layout->capacity = capacity;
-    }
-    if (!chunk) {
-        chunk = &layout->chunks[layout->latest = layout->count++];
-        *chunk = (struct chunk){.index = number / layout->width};
-    }
+    layout->count += !chunk->touched;
+    chunk->index = number / layout->width;
     chunk->touched |= 1U << number % layout->width;
     return 0;
 }
 
-static bool joins_next(const struct layout *layout, size_t at)
+static int compare_indices(const void *left, const void *right)
 {
-    return at + 1 < layout->count && layout->chunks[at + 1].index == layout->chunks[at].index + 1;
+    const uint64_t a = *(const uint64_t *)left;
+    const uint64_t b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
 }
 
-static uint32_t length_of(const struct layout *layout, size_t at)
+static int place_chunks(struct layout *layout, const uint64_t *indices, bool prefetching)
 {
-    const bool alone = is_power_of_two(layout->chunks[at].touched) && !joins_next(layout, at) &&
-                       !(at && joins_next(layout, at - 1));
-    return layout->trims && alone ? 1 : layout->width;
-}
-
-int layout_finish(struct layout *layout)
-{
-    sort_and_merge(layout);
     for (size_t at = 0; at < layout->count; at++) {
-        layout->chunks[at].first = layout->blocks;
-        /* A block that belongs to nothing lies between allocations. */
-        layout->blocks += length_of(layout, at) + !joins_next(layout, at);
+        struct chunk *chunk = find(layout, indices[at]);
+        const bool is_first = !at || indices[at - 1] != indices[at] - 1;
+        const bool is_last = at + 1 == layout->count || indices[at + 1] != indices[at] + 1;
+        const bool trimmed = !prefetching && is_first && is_last && is_power_of_two(chunk->touched);
+        chunk->base = layout->blocks - (trimmed ? (uint32_t)__builtin_ctz(chunk->touched) : 0);
+        layout->blocks += trimmed ? 1 : layout->width;
+        if (is_last)
+            layout->allocation_ends[layout->allocations++] = layout->blocks++;
         if (layout->blocks > MOST_BLOCKS)
             return error_set(EFBIG, "the numbers and their neighbours come to over %u blocks",
                              MOST_BLOCKS);
@@ -100,21 +86,24 @@ int layout_finish(struct layout *layout)
     return 0;
 }
 
-ferry_block layout_block(struct layout *layout, uint64_t number)
+int layout_finish(struct layout *layout, bool prefetching)
 {
-    const struct chunk *chunk = find(layout, number / layout->width);
-    const uint32_t leaf = (uint32_t)(number % layout->width);
-    if (!chunk || !(chunk->touched >> leaf & 1))
-        return FERRY_NO_BLOCK;
-    return chunk->first + (length_of(layout, layout->latest) > 1 ? leaf : 0);
+    layout->allocation_ends = calloc(layout->count, sizeof *layout->allocation_ends);
+    uint64_t *indices = layout->allocation_ends ? calloc(layout->count, sizeof *indices) : NULL;
+    if (!indices)
+        return error_no_memory();
+    for (size_t at = 0, found = 0; at < layout->capacity; at++)
+        if (layout->chunks[at].touched)
+            indices[found++] = layout->chunks[at].index;
+    qsort(indices, layout->count, sizeof *indices, compare_indices);
+    const int error = place_chunks(layout, indices, prefetching);
+    free(indices);
+    return error;
 }
 
-void layout_next_allocation(const struct layout *layout, size_t *at, ferry_block *first,
-                            ferry_block *end)
+ferry_block layout_block(const struct layout *layout, uint64_t number)
 {
-    *first = layout->chunks[*at].first;
-    while (joins_next(layout, *at))
-        ++*at;
-    *end = layout->chunks[*at].first + length_of(layout, *at);
-    ++*at;
+    const struct chunk *chunk = find(layout, number / layout->width);
+    const uint32_t offset = (uint32_t)(number % layout->width);
+    return chunk->touched >> offset & 1 ? chunk->base + offset : FERRY_NO_BLOCK;
 }

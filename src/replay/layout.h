@@ -10,32 +10,24 @@
 
 #include <ferry/policy.h>
 
-struct chunk {
-    uint64_t index;
-    uint32_t touched; /* one bit for each block */
-    ferry_block first;
-};
-
 struct layout {
-    uint32_t width; /* of a chunk, in blocks */
-    /* Without prefetching, a block with no neighbours needs none of the rest of its chunk. */
-    bool trims;
-    struct chunk *chunks;
-    size_t sorted, count, capacity;
-    size_t latest; /* the chunk that was last looked for */
-    uint32_t blocks;
+    uint32_t width;       /* of a chunk, in blocks */
+    struct chunk *chunks; /* a hash table, at most half full */
+    size_t count, capacity;
+
+    /* Once it is finished. A block that belongs to nothing follows each allocation. */
+    uint32_t blocks, allocations;
+    ferry_block *allocation_ends;
 };
 
-struct layout layout_empty(size_t block_size, bool trims);
+struct layout layout_empty(size_t block_size);
 void layout_destroy(struct layout *layout);
 
 int layout_add(struct layout *layout, uint64_t number);
-int layout_finish(struct layout *layout);
+/* After at least one number. Without prefetching, a lone block needs no more of its chunk. */
+int layout_finish(struct layout *layout, bool prefetching);
 
 /* FERRY_NO_BLOCK if the number was not added. */
-ferry_block layout_block(struct layout *layout, uint64_t number);
-/* The allocation that starts at the chunk *at, which moves on to the next. */
-void layout_next_allocation(const struct layout *layout, size_t *at, ferry_block *first,
-                            ferry_block *end);
+ferry_block layout_block(const struct layout *layout, uint64_t number);
 
 #endif

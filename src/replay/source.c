@@ -16,13 +16,6 @@ static void drop_decoded(struct source *source)
     source->decoded = NULL;
 }
 
-/* Parsing is much of a replay's time, so it is done only once if the numbers can be kept. */
-static void keep_decoded(struct source *source, uint64_t number)
-{
-    if (source->decoded && !fwrite_unlocked(&number, sizeof number, 1, source->decoded))
-        drop_decoded(source);
-}
-
 static int read_again(struct source *source, struct numbers *numbers, uint64_t done,
                       uint64_t *number)
 {
@@ -34,36 +27,38 @@ static int read_again(struct source *source, struct numbers *numbers, uint64_t d
                : error_set(EIO, "cannot read back a temporary file");
 }
 
-static int survey_text(struct source *source)
+static int survey_text(struct source *source, bool prefetching)
 {
     struct numbers numbers = {.input = &source->input};
     uint64_t number;
     int result;
-    if (input_temporary(&source->decoded))
-        source->decoded = NULL;
+    /* Parsing is much of a replay's time, so it is done only once if the numbers can be kept. */
+    (void)input_temporary(&source->decoded);
     while ((result = numbers_read(&numbers, &number)) > 0 &&
            !(result = layout_add(&source->layout, number))) {
-        keep_decoded(source, number);
+        if (source->decoded && !fwrite_unlocked(&number, sizeof number, 1, source->decoded))
+            drop_decoded(source);
         source->accesses++;
     }
     if (source->decoded && fflush(source->decoded))
         drop_decoded(source);
-    if (result || (result = layout_finish(&source->layout)))
-        return result;
+    if (!result && !source->accesses)
+        return error_set(EINVAL, "%s has no block numbers: expected one a line",
+                         source->input.name);
+    result = result ? result : layout_finish(&source->layout, prefetching);
     source->header = numbers.header;
     source->blocks = source->layout.blocks;
     source->fates = source->accesses + source->blocks;
-    return source->accesses ? 0
-                            : error_set(EINVAL, "%s has no block numbers: expected one a line",
-                                        source->input.name);
+    return result;
 }
 
 static int walk_text(struct source *source, struct visitor visitor)
 {
     struct replay_step step = {.kind = STEP_ALLOCATE};
-    for (size_t at = 0; at < source->layout.count;) {
-        layout_next_allocation(&source->layout, &at, &step.block, &step.end);
+    for (uint32_t index = 0; index < source->layout.allocations; index++) {
+        step.end = source->layout.allocation_ends[index];
         visitor.visit(visitor.context, &step);
+        step.block = step.end + 1;
     }
     visitor.visit(visitor.context, &(struct replay_step){.kind = STEP_LAUNCH});
 
@@ -82,37 +77,15 @@ static int walk_text(struct source *source, struct visitor visitor)
     return 0;
 }
 
-struct survey {
-    struct source *source;
-    uint32_t blocks;
-};
-
-static void survey_step(void *context, const struct replay_step *step)
-{
-    struct survey *survey = context;
-    survey->blocks = MAX(survey->blocks, MAX(step->end, step->block + 1));
-    survey->source->accesses += step->kind == STEP_ACCESS;
-    survey->source->fates += step->end ? step->end - step->block : 1;
-}
-
-static int survey_trace(struct source *source)
-{
-    struct survey survey = {source, 1};
-    source->blocks = UINT32_MAX;
-    const int error = source_walk_trace(source, (struct visitor){survey_step, &survey});
-    source->blocks = survey.blocks;
-    return error;
-}
-
 int source_open(struct source *source, const char *path, size_t text_block_size, bool prefetching)
 {
-    *source = (struct source){.block_size = text_block_size,
-                              .layout = layout_empty(text_block_size, !prefetching)};
+    *source =
+        (struct source){.block_size = text_block_size, .layout = layout_empty(text_block_size)};
     const int error = input_open(&source->input, path);
     if (error)
         return error;
     source->is_trace = trace_is_next(source->input.file);
-    return source->is_trace ? survey_trace(source) : survey_text(source);
+    return source->is_trace ? source_survey_trace(source) : survey_text(source, prefetching);
 }
 
 void source_close(struct source *source)

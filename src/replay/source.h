@@ -37,9 +37,9 @@ struct source {
     bool truncated;
     size_t block_size;
     uint32_t blocks;
-    uint32_t frames; /* of the recorded run, or 0 */
-    uint64_t accesses;
-    uint64_t fates; /* at least the steps, counting one for each block of an allocation */
+    uint32_t frames;   /* of the recorded run, or 0 */
+    uint64_t accesses; /* for a trace, with the repeats that a replay passes over */
+    uint64_t fates;    /* at least as many as belady.c will find */
 
     /* Of a text. */
     struct layout layout;
@@ -52,7 +52,8 @@ int source_open(struct source *source, const char *path, size_t text_block_size,
 void source_close(struct source *source);
 int source_walk(struct source *source, const char *task, struct visitor visitor);
 
-/* The part of source_walk for a trace. Every block that it names is below source->blocks. */
+/* The parts of those for a trace. Every block that the walk names is below source->blocks. */
+int source_survey_trace(struct source *source);
 int source_walk_trace(struct source *source, struct visitor visitor);
 
 #endif

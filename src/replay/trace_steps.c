@@ -23,8 +23,7 @@ struct walk {
     uint32_t submitted, ended;
     bool running;
 
-    bool announcing; /* the launch's arguments are still coming */
-    uint32_t launch;
+    uint32_t announced; /* the launch whose arguments are still coming, or 0 */
     ferry_launch_info info;
     ferry_block arguments[MOST_ARGUMENTS];
 };
@@ -62,6 +61,12 @@ static void catch_up(struct walk *walk)
     walk->running &= left > 0;
 }
 
+static void host_acts(struct walk *walk, struct replay_step step)
+{
+    catch_up(walk);
+    emit(walk, step);
+}
+
 /*
  * One use is heard of several times: each warp's miss while the block is on its way, and then the
  * first use. A remote block's misses stand for its hits, so they all count.
@@ -88,42 +93,21 @@ static void use(struct walk *walk, const struct trace_record *record)
                                     .later_launches = launches_after(walk, record->launch)});
 }
 
-static void allocate(struct walk *walk, ferry_block first, ferry_block end, bool resizes)
-{
-    for (ferry_block id = first; id < end; id++)
-        walk->blocks[id] = (struct recorded_block){.starts_allocation = id == first && !resizes};
-    emit(walk, (struct replay_step){
-                   .kind = STEP_ALLOCATE, .block = first, .end = end, .resizes = resizes});
-}
-
-static void host_acts(struct walk *walk, const struct trace_record *record)
+static void allocate(struct walk *walk, const struct trace_record *record)
 {
     const bool resizes = record->flags & TRACE_RESIZE;
-    catch_up(walk);
-    if (record->kind == TRACE_ALLOCATE && record->count) {
-        allocate(walk, record->block, MIN(record->block + record->count, walk->limit), resizes);
-    } else if (record->kind == TRACE_FREE) {
-        emit(walk,
-             (struct replay_step){.kind = STEP_FREE, .block = record->block, .resizes = resizes});
-    } else if (record->kind == TRACE_CPU_FAULT) {
-        emit(walk, (struct replay_step){.kind = STEP_CPU_FAULT,
-                                        .block = record->block,
-                                        .usage.written = record->flags & TRACE_WRITE});
-    } else if (record->kind == TRACE_RELEASE) {
-        emit(walk, (struct replay_step){.kind = STEP_CPU_TAKE, .block = record->block});
-    } else if (record->kind == TRACE_LAUNCH) {
-        walk->announcing = true;
-        walk->launch = MAX(record->launch, 1);
-        walk->info = (ferry_launch_info){record->value, walk->arguments, 0,
-                                         record->flags & TRACE_PLAIN, false};
-    }
+    const ferry_block first = record->block;
+    const ferry_block end = MIN(first + record->count, walk->limit);
+    for (ferry_block id = first; id < end; id++)
+        walk->blocks[id] = (struct recorded_block){.starts_allocation = id == first && !resizes};
+    host_acts(walk, (struct replay_step){STEP_ALLOCATE, first, end, .resizes = resizes});
 }
 
 static void take_record(struct walk *walk, const struct trace_record *record)
 {
-    if (walk->announcing && record->kind != TRACE_ARGUMENT) {
-        walk->announcing = false;
-        launch(walk, walk->launch, &walk->info);
+    if (walk->announced && record->kind != TRACE_ARGUMENT) {
+        launch(walk, walk->announced, &walk->info);
+        walk->announced = 0;
     }
     if (record->block >= walk->limit)
         return;
@@ -153,17 +137,60 @@ static void take_record(struct walk *walk, const struct trace_record *record)
         break;
     case TRACE_RELEASE:
         if (record->cause == FERRY_CAUSE_HOST)
-            host_acts(walk, record);
+            host_acts(walk, (struct replay_step){STEP_CPU_TAKE, .block = record->block});
         break;
     case TRACE_ALLOCATE:
+        allocate(walk, record);
+        break;
     case TRACE_FREE:
+        host_acts(walk, (struct replay_step){STEP_FREE, record->block,
+                                             .resizes = record->flags & TRACE_RESIZE});
+        break;
     case TRACE_CPU_FAULT:
+        host_acts(walk, (struct replay_step){STEP_CPU_FAULT, record->block,
+                                             .usage.written = record->flags & TRACE_WRITE});
+        break;
     case TRACE_LAUNCH:
-        host_acts(walk, record);
+        catch_up(walk);
+        walk->announced = MAX(record->launch, 1);
+        walk->info = (ferry_launch_info){record->value, walk->arguments, 0,
+                                         record->flags & TRACE_PLAIN, false};
         break;
     default:
         break;
     }
+}
+
+/* How many blocks, from the record's own on, its step names. */
+static uint32_t blocks_named(const struct trace_record *record)
+{
+    const unsigned kind = record->kind;
+    if (kind == TRACE_ALLOCATE)
+        return record->count;
+    return kind == TRACE_MISS || kind == TRACE_HIT || kind == TRACE_DOWNLOAD ||
+           kind == TRACE_FREE || kind == TRACE_CPU_FAULT ||
+           (kind == TRACE_RELEASE && record->cause == FERRY_CAUSE_HOST);
+}
+
+int source_survey_trace(struct source *source)
+{
+    struct input *input = &source->input;
+    struct trace_reader reader;
+    int result = trace_reader_start(&reader, input->file, input->name);
+    if (result)
+        return result;
+    source->block_size = reader.header.block_size;
+    source->frames = reader.header.frames;
+    source->blocks = 1;
+    for (struct trace_record record; (result = trace_read(&reader, &record)) > 0;) {
+        const uint32_t named = blocks_named(&record);
+        source->blocks = MAX(source->blocks, named ? record.block + named : 0);
+        source->fates += named;
+        source->accesses += record.kind == TRACE_MISS || record.kind == TRACE_HIT;
+        progress_show(input->task, reader.offset, input->size);
+    }
+    source->truncated = reader.truncated;
+    return result;
 }
 
 int source_walk_trace(struct source *source, struct visitor visitor)
@@ -173,20 +200,13 @@ int source_walk_trace(struct source *source, struct visitor visitor)
     int result = trace_reader_start(&reader, input->file, input->name);
     if (result)
         return result;
-    source->block_size = reader.header.block_size;
-    source->frames = reader.header.frames;
-
-    struct walk walk = {.visitor = visitor, .limit = MIN(source->blocks, reader.header.blocks)};
-    walk.blocks = calloc(walk.limit, sizeof *walk.blocks);
-    if (walk.blocks) {
-        for (struct trace_record record; (result = trace_read(&reader, &record)) > 0;) {
-            take_record(&walk, &record);
-            progress_show(input->task, reader.offset, input->size);
-        }
-    } else {
-        result = error_no_memory();
+    struct walk walk = {.visitor = visitor, .limit = source->blocks};
+    if (!(walk.blocks = calloc(walk.limit, sizeof *walk.blocks)))
+        return error_no_memory();
+    for (struct trace_record record; (result = trace_read(&reader, &record)) > 0;) {
+        take_record(&walk, &record);
+        progress_show(input->task, reader.offset, input->size);
     }
     free(walk.blocks);
-    source->truncated = reader.truncated;
     return result;
 }

@@ -10,6 +10,7 @@
 #define TIMED_ACCESSES 2000000
 #define ALLOCATION_BLOCKS 64
 #define LAUNCH_ACCESSES 64
+#define BLOCKS_FOR(frames) ((frames) / 2 * 3)
 
 enum pattern {
     LOOP,       /* over one and a half times the frames */
@@ -25,14 +26,14 @@ static double processor_ns(void)
     return (double)now.tv_sec * SECOND + (double)now.tv_nsec;
 }
 
-static void run(struct device *device, enum pattern pattern, uint32_t first_step, uint32_t count)
+static void run(struct device *device, uint32_t frames, enum pattern pattern, uint32_t first_step,
+                uint32_t count)
 {
-    const uint32_t blocks = device_pager(device)->blocks;
+    const uint32_t blocks = BLOCKS_FOR(frames);
     for (uint32_t step = first_step; step < first_step + count; step++) {
-        const ferry_block block =
-            pattern == SKEWED
-                ? scatter(step) % (scatter(~step) % blocks + 1)
-                : step % (pattern == LOOP ? blocks : device_pager(device)->frames + 1);
+        const ferry_block block = pattern == SKEWED
+                                      ? scatter(step) % (scatter(~step) % blocks + 1)
+                                      : step % (pattern == LOOP ? blocks : frames + 1);
         const ferry_block allocation = block / ALLOCATION_BLOCKS * ALLOCATION_BLOCKS;
         if (step % LAUNCH_ACCESSES == 0) {
             device_launch(device, &(ferry_launch_info){allocation, &allocation, 1, false, false});
@@ -44,16 +45,16 @@ static void run(struct device *device, enum pattern pattern, uint32_t first_step
 
 static double time_access(const char *policy, enum pattern pattern, uint32_t frames)
 {
-    struct device_config config = {64 * KIB, .blocks = frames / 2 * 3, .frames = frames};
+    struct device_config config = {64 * KIB, .blocks = BLOCKS_FOR(frames), .frames = frames};
     struct device *device;
     if (policy_choose(FERRY_POLICY_EVICT, policy, &config.policies[FERRY_POLICY_EVICT]) ||
         device_open(&config, &device))
         errx(1, "%s", ferry_last_error());
     for (ferry_block first = 0; first < config.blocks; first += ALLOCATION_BLOCKS)
         device_allocate(device, first, first + ALLOCATION_BLOCKS);
-    run(device, LOOP, 0, frames);
+    run(device, frames, LOOP, 0, frames);
     const double start = processor_ns();
-    run(device, pattern, frames, TIMED_ACCESSES);
+    run(device, frames, pattern, frames, TIMED_ACCESSES);
     const double elapsed = processor_ns() - start;
     device_close(device);
     return elapsed / TIMED_ACCESSES;
