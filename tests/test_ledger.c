@@ -34,6 +34,14 @@ static struct work *begin(enum work_kind kind, const struct reach *range)
     return work;
 }
 
+static void submit(struct work *work, struct timeline *stream, uint64_t mark)
+{
+    if (work->kind == WORK_PLAIN)
+        work_submit(work, stream, mark);
+    else
+        ledger_submit(&ledger, work, stream, mark);
+}
+
 static size_t take_ended(void)
 {
     size_t count = 0;
@@ -49,11 +57,11 @@ CASE(work_of_every_kind_holds_back_the_finished_number)
         const uint64_t before = ledger.finished;
         struct work *first = begin(slow, NULL);
         for (enum work_kind quick = 0; quick < WORK_KINDS; quick++)
-            ledger_submit(&ledger, begin(quick, NULL), NULL, 0);
+            submit(begin(quick, NULL), &ledger.no_stream, 0);
         assert_int_equal(take_ended(), WORK_KINDS);
         assert_int_equal(ledger.finished, before);
 
-        ledger_submit(&ledger, first, &streams[0], slow + 1);
+        submit(first, &streams[0], slow + 1);
         assert_int_equal(take_ended(), 0);
         assert_false(ledger_is_empty(&ledger));
         streams[0].marks_passed++;
@@ -67,8 +75,8 @@ CASE(work_of_every_kind_holds_back_the_finished_number)
 
 CASE(a_range_is_let_go_while_an_older_stream_still_runs)
 {
-    ledger_submit(&ledger, begin(WORK_PLAIN, &(struct reach){0, 4, true}), &streams[0], 1);
-    ledger_submit(&ledger, begin(WORK_PLAIN, &(struct reach){3, 8, false}), &streams[1], 1);
+    submit(begin(WORK_PLAIN, &(struct reach){0, 4, true}), &streams[0], 1);
+    submit(begin(WORK_PLAIN, &(struct reach){3, 8, false}), &streams[1], 1);
     assert_int_equal(take_ended(), 0);
     assert_true(ledger.reaching[3] == 2 && ledger.reaching[7] && !ledger.reaching[8]);
     assert_int_equal(ledger.reaching_all, 0);
@@ -88,7 +96,7 @@ static void launch_or_collect(size_t index, void *context)
     for (uint64_t mark = 1; index && mark <= EACH; mark++) {
         struct work *work = begin(WORK_PLAIN, NULL);
         const uint64_t free_after = ledger.begun;
-        ledger_submit(&ledger, work, &streams[index], mark);
+        submit(work, &streams[index], mark);
         require(ledger.finished < free_after);
         streams[index].marks_passed = mark;
     }
@@ -99,7 +107,7 @@ CASE(work_that_many_threads_enter_without_a_lock_is_all_counted)
     size_t ended = 0;
     run_threads(THREADS, launch_or_collect, &ended);
     assert_int_equal(ledger.finished, (THREADS - 1) * EACH);
-    assert_true(ledger_is_empty(&ledger) && !ledger.reaching_all && !ledger.open_launches);
+    assert_true(ledger_is_empty(&ledger) && !ledger.reaching_all && !ledger.open);
 }
 
 int main(void)

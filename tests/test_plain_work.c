@@ -49,7 +49,7 @@ static void launch_plain(struct timeline *stream, const struct reach *range)
     }
     pager_end_preparing(the_pager);
     ledger_begin(&stepped.ledger, work);
-    ledger_submit(&stepped.ledger, work, stream, stream->marks_passed + 1);
+    work_submit(work, stream, stream->marks_passed + 1);
     stepped_catch_up();
 }
 
@@ -72,7 +72,7 @@ CASE(a_launch_keeps_every_block_in_place_until_it_ends)
     launch_plain(&streams[0], NULL);
     assert_true(pager_is_warm(the_pager));
     assert_false(cpu_gets(5, FERRY_READ));
-    assert_true(pager_is_held_up(the_pager) && !pager_is_warm(the_pager));
+    assert_true(pager_awaits_plain_work(the_pager) && !pager_is_warm(the_pager));
     end_work_on(&streams[0]);
     assert_true(cpu_gets(5, FERRY_READ));
     assert_int_equal(stepped.space.journal.stats.bytes_to_host, 64 * KIB);

@@ -1,7 +1,7 @@
 /*
  * After page reuse in cyclic thrashing (Park, Kim and Han, CASES 2020). The order is LRU until as
  * many victims in a row have come back as there are frames. Then most residents are pinned, so that
- * they survive until the next pass, and the rest of the loop streams through a window.
+ * they survive until the next pass, and the rest of the loop streams through a passage.
  */
 #include "all.h"
 #include "events.h"
@@ -15,7 +15,7 @@ enum queue {
 /* Time is counted in uses. */
 struct cyclic {
     struct queues queues;
-    uint32_t window;
+    uint32_t passage_frames;
     uint32_t streak;      /* of victims that came back */
     uint64_t streak_time; /* the sum of their times between uses */
     uint64_t now, cycle;
@@ -27,7 +27,8 @@ static void *create(const ferry_pager *pager, const double *parameters)
     struct cyclic *cyclic =
         queues_create(pager, sizeof *cyclic + pager->blocks * sizeof *cyclic->used_at);
     if (cyclic)
-        cyclic->window = parameters[0] >= 1 ? (uint32_t)parameters[0] : pager->transit_frames;
+        cyclic->passage_frames =
+            parameters[0] >= 1 ? (uint32_t)parameters[0] : pager->transit_frames;
     return cyclic;
 }
 
@@ -35,7 +36,8 @@ static void pin(struct cyclic *cyclic)
 {
     struct queues *queues = &cyclic->queues;
     while (queues->lists[STREAMING].length &&
-           queues->lists[PINNED].length + (uint64_t)cyclic->window < queues->pager->frames) {
+           queues->lists[PINNED].length + (uint64_t)cyclic->passage_frames <
+               queues->pager->frames) {
         const ferry_block block = queues->lists[STREAMING].oldest;
         queues_move(queues, block, PINNED);
         cyclic->used_at[block] = cyclic->now;
@@ -60,7 +62,7 @@ static void arrive(struct cyclic *cyclic, ferry_block block)
         cyclic->streak_time = cyclic->streak = 0;
         return;
     }
-    /* A victim that is back at once shows a window too small, not a shorter cycle. */
+    /* A victim that is back at once shows a passage too small, not a shorter cycle. */
     const uint64_t away = cyclic->now - last_use;
     unpin_unused_since(cyclic, cyclic->now - (away > cyclic->cycle ? away : cyclic->cycle));
     cyclic->streak_time += away;
@@ -87,7 +89,7 @@ static void observe(void *state, const ferry_event *event)
     }
 }
 
-/* A busy window is waited for, or the pins would wear away. */
+/* A busy passage is waited for, or the pins would wear away. */
 static ferry_block choose_victim(void *state)
 {
     const struct queues *queues = state;

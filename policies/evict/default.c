@@ -1,13 +1,13 @@
 /*
  * LRU misses on every block of a loop that is larger than the budget. This policy keeps most frames
- * for the blocks that got them first, and streams the rest of the loop through a small window.
+ * for the blocks that got them first, and streams the rest of the loop through a small passage.
  *
  * A block earns its way into the kept part by being used twice while some kept block was not used
  * at all, as in LIRS (Jiang and Zhang, 2002). In a steady loop that never happens, and after the
  * program moves on to other data it happens as soon as the kept block is overdue. A block
  * with heavy traffic need not wait for that.
  *
- * The window grows when blocks are missed again just after leaving it, which means that the
+ * The passage grows when blocks are missed again just after leaving it, which means that the
  * kernel's warps are spread over more than it holds, and shrinks slowly otherwise.
  */
 #include "all.h"
@@ -15,15 +15,15 @@
 
 #include <stdlib.h>
 
-/* Until blocks are fetched ahead, the window needs no room for them. */
-#define LEAST_WINDOW 4
+/* Until blocks are fetched ahead, the passage needs no room for them. */
+#define LEAST_PASSAGE 4
 #define LONG_STREAK 4
 #define MOST_SKIPS 16
 #define HOT 6 /* blocks' worth of traffic */
 
 enum part {
     ABSENT,
-    WINDOW,
+    PASSAGE,
     KEPT,
     PARTS
 };
@@ -35,7 +35,7 @@ struct history {
     uint32_t missed_at;   /* the count of outside uses at its last miss */
     int32_t gap;          /* the most launches between two of its uses */
     uint32_t streak;      /* its latest uses that each came much sooner than that */
-    uint32_t near_misses; /* its latest misses that a stay in the window would have saved */
+    uint32_t near_misses; /* its latest misses that a stay in the passage would have saved */
     enum part part;
     bool is_hot;
 };
@@ -44,7 +44,7 @@ struct keeper {
     const ferry_pager *pager;
     struct list parts[PARTS];
     struct list_link *links;
-    uint32_t extra_window; /* frames, beyond those in transit */
+    uint32_t extra_passage; /* frames, beyond those in transit */
     uint32_t evictions;
     uint32_t promised;     /* places among the kept, to blocks that are on their way */
     uint32_t outside_uses; /* of blocks that are not kept, once for each launch */
@@ -69,7 +69,7 @@ static void *create(const ferry_pager *pager, const double *parameters)
         return NULL;
     keeper->pager = pager;
     keeper->links = calloc(pager->blocks, sizeof *keeper->links);
-    keeper->parts[WINDOW] = keeper->parts[KEPT] = list_empty(keeper->links);
+    keeper->parts[PASSAGE] = keeper->parts[KEPT] = list_empty(keeper->links);
     if (keeper->links)
         return keeper;
     destroy(keeper);
@@ -87,16 +87,16 @@ static void take_out(struct keeper *keeper, ferry_block block)
 static uint32_t kept_limit(const struct keeper *keeper)
 {
     const uint32_t transit = keeper->pager->transit_frames;
-    const bool is_wide = keeper->fetches_ahead || transit < LEAST_WINDOW;
-    return keeper->pager->frames - (is_wide ? transit : LEAST_WINDOW) - keeper->extra_window;
+    const bool is_wide = keeper->fetches_ahead || transit < LEAST_PASSAGE;
+    return keeper->pager->frames - (is_wide ? transit : LEAST_PASSAGE) - keeper->extra_passage;
 }
 
 static void demote_oldest(struct keeper *keeper)
 {
     const ferry_block block = keeper->parts[KEPT].oldest;
     take_out(keeper, block);
-    list_add_oldest(&keeper->parts[WINDOW], block);
-    keeper->blocks[block].part = WINDOW;
+    list_add_oldest(&keeper->parts[PASSAGE], block);
+    keeper->blocks[block].part = PASSAGE;
 }
 
 /* Tries to make the oldest kept block one that was not seen hot, and returns whether it is. */
@@ -113,11 +113,11 @@ static bool skip_hot(struct keeper *keeper)
     return false;
 }
 
-static void resize_window(struct keeper *keeper, const ferry_event *event)
+static void resize_passage(struct keeper *keeper, const ferry_event *event)
 {
     if (event->launch > keeper->newest_launch) {
         keeper->newest_launch = event->launch;
-        keeper->extra_window -= (keeper->extra_window + 7) / 8;
+        keeper->extra_passage -= (keeper->extra_passage + 7) / 8;
     }
     keeper->fetches_ahead |= event->kind == FERRY_EVENT_ADMIT && event->cause < FERRY_CAUSE_FAULT;
     const uint32_t most = keeper->pager->frames / 4;
@@ -126,8 +126,8 @@ static void resize_window(struct keeper *keeper, const ferry_event *event)
                                event->cause == FERRY_CAUSE_FAULT &&
                                keeper->blocks[event->block].launch == (uint32_t)event->launch &&
                                evicted_at && keeper->evictions - evicted_at < most;
-    if (left_too_soon && keeper->extra_window < most && kept_limit(keeper) > 1)
-        keeper->extra_window++;
+    if (left_too_soon && keeper->extra_passage < most && kept_limit(keeper) > 1)
+        keeper->extra_passage++;
     if (keeper->parts[KEPT].length > kept_limit(keeper)) {
         skip_hot(keeper);
         demote_oldest(keeper);
@@ -196,18 +196,18 @@ static void use(struct keeper *keeper, const ferry_event *event)
     keeper->promised -= keeper->promised && event->kind == FERRY_EVENT_ADMIT;
     const bool insists = event->cause == FERRY_CAUSE_REQUEST ||
                          (history->part != KEPT && is_hotter(keeper, event->block));
-    /* The window keeps its order of arrival, or used blocks would outlive those fetched ahead. */
-    if (history->part == WINDOW && !insists && history->launch == launch)
+    /* The passage keeps its order of arrival, or used blocks would outlive those fetched ahead. */
+    if (history->part == PASSAGE && !insists && history->launch == launch)
         return;
-    keeper->outside_uses += history->part == WINDOW;
+    keeper->outside_uses += history->part == PASSAGE;
     catch_up(keeper, event->block, launch);
-    resize_window(keeper, event);
+    resize_passage(keeper, event);
     take_out(keeper, event->block);
 
     if (kept->length >= kept_limit(keeper) && kept->length &&
         (insists || deserves_keeping(keeper, event->block, launch)))
         demote_oldest(keeper);
-    history->part = kept->length < kept_limit(keeper) ? KEPT : WINDOW;
+    history->part = kept->length < kept_limit(keeper) ? KEPT : PASSAGE;
     list_add_newest(&keeper->parts[history->part], event->block);
     date_use(history, launch);
     history->missed_in = 0;
@@ -247,7 +247,7 @@ static void observe(void *state, const ferry_event *event)
 static ferry_block choose_victim(void *state)
 {
     const struct keeper *keeper = state;
-    return list_oldest_evictable(&keeper->parts[WINDOW], keeper->pager);
+    return list_oldest_evictable(&keeper->parts[PASSAGE], keeper->pager);
 }
 
 static bool will_keep(void *state, ferry_block block)

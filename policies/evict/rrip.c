@@ -1,9 +1,9 @@
 /*
  * Re-reference interval prediction (Jaleel et al., ISCA 2010). Each block has a value from 0, after
- * a hit, to 3. All values rise together until one is 3, and the lowest slot with a 3 is emptied.
+ * a hit, to 3. All values rise together until one is 3, and the lowest way with a 3 is emptied.
  *
  * Raising every value would take linear time. So a block is ranked by the count of rises at which
- * its value reaches 3, and then by its slot.
+ * its value reaches 3, and then by its way.
  */
 #include "all.h"
 #include "events.h"
@@ -31,7 +31,7 @@ struct rrip {
     uint32_t bimodal_insertions;
     uint32_t duel; /* high when the static sample misses more */
     uint32_t free_count;
-    uint32_t free_slots[];
+    uint32_t free_ways[];
 };
 
 static void destroy(void *state)
@@ -43,7 +43,7 @@ static void destroy(void *state)
 
 static void *create(const ferry_pager *pager, const double *parameters)
 {
-    struct rrip *rrip = calloc(1, sizeof *rrip + pager->frames * sizeof *rrip->free_slots);
+    struct rrip *rrip = calloc(1, sizeof *rrip + pager->frames * sizeof *rrip->free_ways);
     if (!rrip)
         return NULL;
     rrip->pager = pager;
@@ -74,15 +74,14 @@ static unsigned value_on_arrival(struct rrip *rrip, ferry_block block)
     return mode == BIMODAL && ++rrip->bimodal_insertions % BIMODAL_PERIOD ? DISTANT : DISTANT - 1;
 }
 
-static uint32_t slot_of(const struct rrip *rrip, ferry_block block)
+static uint32_t way_of(const struct rrip *rrip, ferry_block block)
 {
     return (uint32_t)(rrip->ranking.entries[rrip->ranking.places[block]].key % rrip->pager->frames);
 }
 
-static void set_value(struct rrip *rrip, ferry_block block, uint32_t slot, unsigned value)
+static void set_value(struct rrip *rrip, ferry_block block, uint32_t way, unsigned value)
 {
-    ranking_set(&rrip->ranking, block,
-                (rrip->rises + DISTANT - value) * rrip->pager->frames + slot);
+    ranking_set(&rrip->ranking, block, (rrip->rises + DISTANT - value) * rrip->pager->frames + way);
 }
 
 static void observe(void *state, const ferry_event *event)
@@ -90,14 +89,14 @@ static void observe(void *state, const ferry_event *event)
     struct rrip *rrip = state;
     const ferry_block block = event->block;
     if (event->kind == FERRY_EVENT_ADMIT) {
-        const uint32_t slot =
-            rrip->free_count ? rrip->free_slots[--rrip->free_count] : rrip->ranking.count;
-        set_value(rrip, block, slot, is_reprieve(event) ? 0 : value_on_arrival(rrip, block));
+        const uint32_t way =
+            rrip->free_count ? rrip->free_ways[--rrip->free_count] : rrip->ranking.count;
+        set_value(rrip, block, way, is_reprieve(event) ? 0 : value_on_arrival(rrip, block));
     } else if (event->kind == FERRY_EVENT_REMOVE) {
-        rrip->free_slots[rrip->free_count++] = slot_of(rrip, block);
+        rrip->free_ways[rrip->free_count++] = way_of(rrip, block);
         ranking_remove(&rrip->ranking, block);
     } else if (is_reuse(event)) {
-        set_value(rrip, block, slot_of(rrip, block), 0);
+        set_value(rrip, block, way_of(rrip, block), 0);
     }
 }
 

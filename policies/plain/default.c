@@ -12,7 +12,8 @@
 #define STREAK 64
 
 struct record {
-    bool lost_frame;        /* so it is probably the CPU's, and waits until it is named */
+    bool lost_frame;     /* one that a launch used, so it is probably the CPU's until it is named */
+    uint32_t idle_until; /* the first launch after it came unasked */
     uint32_t cpu_waited_at; /* the next launch leaves it on the host */
 
     /* For an allocation, in its first block. Times count launches. */
@@ -55,12 +56,15 @@ static void observe(void *state, const ferry_event *event)
     /* A program without plain launches never pays for the records. */
     if (!placer->now)
         return;
-    if (event->kind == FERRY_EVENT_FREE)
-        placer->records[event->block] = (struct record){0};
-    if (event->kind == FERRY_EVENT_ADMIT || event->kind == FERRY_EVENT_REMOVE)
-        placer->records[event->block].lost_frame = event->kind == FERRY_EVENT_REMOVE;
-    if (event->kind == FERRY_EVENT_CPU_FAULT && (event->flags & FERRY_EVENT_HELD_UP))
-        placer->records[event->block].cpu_waited_at = placer->now + 1;
+    struct record *record = event->block < placer->end ? &placer->records[event->block] : NULL;
+    if (record && event->kind == FERRY_EVENT_FREE)
+        *record = (struct record){0};
+    else if (record && event->kind == FERRY_EVENT_CPU_FAULT && (event->flags & FERRY_EVENT_HELD_UP))
+        record->cpu_waited_at = placer->now + 1;
+    else if (record && event->kind == FERRY_EVENT_ADMIT)
+        record->idle_until = event->cause == FERRY_CAUSE_REQUEST ? 0 : placer->now + 1;
+    else if (record && event->kind == FERRY_EVENT_REMOVE)
+        record->lost_frame |= record->idle_until != placer->now + 1;
 }
 
 /* Returns whether the block is left out for want of a frame. */
@@ -88,7 +92,7 @@ static double uses_per_block(const struct placer *placer, ferry_block first)
 static bool has_resident(const struct placer *placer, ferry_block block)
 {
     for (const ferry_block end = end_of(placer, block); block < end; block++)
-        if (!placer->records[block].lost_frame && placer->pager->is_resident(placer->pager, block))
+        if (placer->pager->is_resident(placer->pager, block))
             return true;
     return false;
 }
@@ -158,7 +162,8 @@ static void place_plain(void *state, const ferry_launch_info *launch)
     for (size_t index = 0; index < launch->allocation_count; index++)
         place_named(placer, launch->allocations[index]);
 
-    for (ferry_block block = 0; launch->may_need_all && block < placer->end; block++)
+    const bool fills_up = launch->may_need_all && pager->free_frames(pager);
+    for (ferry_block block = 0; fills_up && block < placer->end; block++)
         if (is_left_out(placer, block))
             break;
     for (ferry_block block = pager->next_changed(pager, 0); block != FERRY_NO_BLOCK;

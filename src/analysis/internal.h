@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
-#define STREAM_SLOTS 256
+#define TRACKED_STREAMS 256
 /* In place of a kernel's index: the one that is launched next. */
 #define NEXT_KERNEL (ANALYSIS_NONE - 1)
 
@@ -65,7 +65,7 @@ struct analysis_state {
     uint32_t checked_count;
     uint32_t oldest_running; /* a position in `checked` */
     uint32_t plain_launch;   /* the one that is running, or ANALYSIS_NONE */
-    uint64_t stream_free_at[STREAM_SLOTS];
+    uint64_t stream_free_at[TRACKED_STREAMS];
 
     /* A checked launch is recorded after the moves that prepare it, and a plain one before them. */
     bool preparing;         /* a policy has asked for blocks while no kernel ran */

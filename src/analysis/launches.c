@@ -87,7 +87,7 @@ static void end(struct analysis *analysis, struct traced_launch *launch, uint64_
     if (launch->ended != FOREVER)
         return;
     if (!launch->plain) {
-        uint64_t *free_at = &analysis->state->stream_free_at[launch->stream % STREAM_SLOTS];
+        uint64_t *free_at = &analysis->state->stream_free_at[launch->stream % TRACKED_STREAMS];
         launch->started = MAX(launch->submitted, *free_at);
         *free_at = time;
     }

@@ -9,6 +9,8 @@
 int api_runtime(struct runtime **runtime);
 /* NULL if it is not. */
 struct runtime *api_running(void);
+/* For all streams, and for host functions too, unless it is called from one. */
+void api_wait_for_all_work(struct runtime *runtime);
 /* Once it is up. */
 void api_admit_early_host_functions(struct runtime *runtime);
 

@@ -51,7 +51,7 @@ int ferry_plain_begin(const void *args, size_t args_size, unsigned flags)
                                                   .on_host = flags & FERRY_PLAIN_ON_HOST});
 }
 
-int ferry_private_copy_begin(const void *to, const void *from)
+int ferry_private_copy_begin(const void *to, const void *from, size_t from_size)
 {
     const void *const sides[] = {to, from};
     struct reach ranges[LENGTH(sides)];
@@ -60,17 +60,19 @@ int ferry_private_copy_begin(const void *to, const void *from)
     if (is_in_checked_launch() || api_runtime(&runtime))
         return ferry_plain_begin(NULL, 0, 0);
 
-    /* Whole allocations, because a large copy comes in pieces, and mapping is quicker in one go. */
     for (size_t index = 0; index < LENGTH(sides); index++) {
         struct range found;
+        const bool writes = index == 0;
         if (!api_is_in_arena(runtime, sides[index]))
             continue;
-        const int error = api_find_range(__func__, sides[index], 0, &found);
+        const int error = api_find_range(__func__, sides[index], writes ? 0 : from_size, &found);
         if (error)
             return error;
+        /* A large copy comes in pieces, and its target is mapped more quickly in one go. */
         const struct block_range blocks =
-            runtime_blocks_around(runtime, found.allocation.offset, found.allocation.size);
-        ranges[request.range_count++] = (struct reach){blocks.first, blocks.end, index == 0};
+            writes ? runtime_blocks_around(runtime, found.allocation.offset, found.allocation.size)
+                   : runtime_blocks_around(runtime, found.offset, found.size);
+        ranges[request.range_count++] = (struct reach){blocks.first, blocks.end, writes};
     }
     return begin(runtime, &request);
 }
@@ -88,7 +90,7 @@ int ferry_plain_end(void *cuda_stream)
     int error = api_runtime(&runtime);
     brackets.innermost = error ? NULL : work->outer;
     if (!error)
-        error = admission_submit(runtime, work, cuda_stream, brackets.innermost != NULL);
+        error = admission_submit(runtime, work, cuda_stream);
     if (!brackets.innermost)
         fault_close_launch();
     return error;
@@ -143,8 +145,23 @@ int ferry_private_host_function_begin(void **ticket)
     return *ticket ? 0 : -ENOMEM;
 }
 
+static _Thread_local bool is_in_host_function;
+
+void ferry_private_host_function_run(void)
+{
+    is_in_host_function = true;
+}
+
+void api_wait_for_all_work(struct runtime *runtime)
+{
+    if (!is_in_host_function)
+        admission_wait(runtime, WORK_HOST_FUNCTION);
+    stream_wait(runtime, NULL);
+}
+
 void ferry_private_host_function_end(void *ticket)
 {
+    is_in_host_function = false;
     end(ticket);
     early_functions -= !ticket;
     end_early_work();

@@ -77,7 +77,7 @@ int ferry_flush(const void *ptr, size_t size)
     if (mapped.mode != FERRY_FILE_SHARED)
         return 0;
 
-    stream_wait_for_all_work(runtime);
+    stream_wait(runtime, NULL);
     error = write_out(runtime, blocks, FOREVER);
     return error ? error : store_sync(mapped.file);
 }
@@ -92,7 +92,7 @@ int files_prepare_free(struct runtime *runtime, const void *ptr)
     if (mapped.mode != FERRY_FILE_SHARED || mapped.first * block_size != offset ||
         mapping_from(runtime, mapped.first).file != mapped.file)
         return 0;
-    stream_wait_for_all_work(runtime);
+    api_wait_for_all_work(runtime);
     return write_out(runtime, (struct block_range){mapped.first, mapped.end}, FOREVER);
 }
 

@@ -40,7 +40,7 @@ static int hold(struct runtime *runtime, struct block_range blocks, ferry_access
     (void)space_release(space, blocks.first, blocks.end);
     if (answer == CPU_PENDING)
         return error_set(EDEADLK,
-                         "%s: the range is held by a launch that this thread has not ended, or "
+                         "%s: the range is in use by a launch that this thread has not ended, or "
                          "that is queued behind this host function",
                          call);
     if (answer == CPU_READ_ONLY)

@@ -160,11 +160,14 @@ int ferry_shutdown(void)
     DEFER_CANCELLATION;
     if (is_orphan)
         return refuse_orphan();
+    if (fault_open_launches)
+        return error_set(EDEADLK, "%s: this thread is between a launch's begin and its end",
+                         __func__);
     int error = 0;
     pthread_mutex_lock(&starting);
     struct runtime *runtime = current;
     if (runtime) {
-        stream_wait_for_all_work(runtime);
+        api_wait_for_all_work(runtime);
         error = stream_take_failure(runtime);
         const int write_error = files_write_back(runtime, FOREVER);
         error = write_error ? write_error : error;

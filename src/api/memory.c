@@ -252,7 +252,7 @@ void *ferry_realloc(void *ptr, size_t size)
     error = resize_in_place(runtime, ptr, size, &old);
     if (error == -EAGAIN) {
         /* What is in the way may be freed memory that only waits for kernels to end. */
-        stream_wait_for_all_work(runtime);
+        stream_wait(runtime, NULL);
         error = resize_in_place(runtime, ptr, size, &old);
     }
     if (error == -EAGAIN)

@@ -6,13 +6,13 @@
 
 /*
  * As ferry_plain_begin, for a copy or fill. It writes only the allocation around `to`, and reads
- * only that around `from`. Either may be foreign, or NULL.
+ * only `from_size` bytes at `from`. Either may be foreign, or NULL.
  */
-FERRY_API int ferry_private_copy_begin(const void *to, const void *from);
+FERRY_API int ferry_private_copy_begin(const void *to, const void *from, size_t from_size);
 
-/* Call one before a host function is queued, and the other after it has run. Neither starts Ferry.
- */
+/* Before a host function is queued, before it runs, and after that. None starts Ferry. */
 FERRY_API int ferry_private_host_function_begin(void **ticket);
+FERRY_API void ferry_private_host_function_run(void);
 FERRY_API void ferry_private_host_function_end(void *ticket);
 
 #endif

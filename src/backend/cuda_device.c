@@ -180,13 +180,16 @@ static int describe(struct cuda_device *device, const struct backend_options *op
     return error;
 }
 
-/* Or this thread's calls would break the program's graph captures. */
+void cuda_exchange_capture_mode(CUstreamCaptureMode *mode)
+{
+    if (cuda.cuThreadExchangeStreamCaptureMode)
+        cuda.cuThreadExchangeStreamCaptureMode(mode);
+}
+
 static void adopt_thread(struct backend *backend)
 {
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     cuda_enter(cuda_device_of(backend));
-    if (cuda.cuThreadExchangeStreamCaptureMode)
-        cuda.cuThreadExchangeStreamCaptureMode(&mode);
+    cuda_exchange_capture_mode(&(CUstreamCaptureMode){CU_STREAM_CAPTURE_MODE_RELAXED});
 }
 
 static void close_device(struct backend *backend)

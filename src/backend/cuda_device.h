@@ -37,6 +37,9 @@ CUcontext cuda_enter(const struct cuda_device *device);
 /* A thread that had no context keeps ours, as it would after any CUDA runtime call. */
 void cuda_leave(const struct cuda_device *device, CUcontext previous);
 
+/* Unless a thread is in the relaxed mode, its calls break the program's graph captures. */
+void cuda_exchange_capture_mode(CUstreamCaptureMode *mode);
+
 /* Runs one driver call in the primary context, and gives 0 or a Ferry error. */
 #define CUDA_CALL(device, doing, call)                                                             \
     __extension__({                                                                                \

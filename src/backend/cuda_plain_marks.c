@@ -100,7 +100,10 @@ static CUresult poll_event(struct cuda_device *device, struct plain_stream *stre
         stream->open = !stream->open;
     pthread_mutex_unlock(&device->marks_lock);
     CUcontext previous = cuda_enter(device);
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    cuda_exchange_capture_mode(&mode);
     const CUresult result = cuda.cuEventQuery(stream->events[index]);
+    cuda_exchange_capture_mode(&mode);
     cuda_leave(device, previous);
     pthread_mutex_lock(&device->marks_lock);
     if (result != CUDA_ERROR_NOT_READY && mark > stream->timeline.marks_passed)

@@ -3,7 +3,6 @@
 #include "base/error.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static uint64_t bit(uint32_t member)
 {
@@ -12,7 +11,7 @@ static uint64_t bit(uint32_t member)
 
 int bitset_init(struct bitset *set, uint32_t capacity)
 {
-    *set = (struct bitset){calloc(capacity / 64 + 1, sizeof(uint64_t)), capacity, capacity, 0};
+    *set = (struct bitset){calloc(capacity / 64 + 1, sizeof(uint64_t)), capacity, 0, capacity, 0};
     return set->words ? 0 : error_no_memory();
 }
 
@@ -29,6 +28,7 @@ bool bitset_has(const struct bitset *set, uint32_t member)
 
 void bitset_add(struct bitset *set, uint32_t member)
 {
+    set->count += !bitset_has(set, member);
     set->words[member / 64] |= bit(member);
     set->low = MIN(set->low, member);
     set->high = MAX(set->high, member + 1);
@@ -36,14 +36,11 @@ void bitset_add(struct bitset *set, uint32_t member)
 
 void bitset_remove(struct bitset *set, uint32_t member)
 {
+    set->count -= bitset_has(set, member);
     set->words[member / 64] &= ~bit(member);
-}
-
-void bitset_clear(struct bitset *set)
-{
-    if (set->low < set->high)
-        memset(&set->words[set->low / 64], 0,
-               (set->high / 64 - set->low / 64 + 1) * sizeof(uint64_t));
+    /* Or the bounds would come to span everything, and every walk would cross that. */
+    if (set->count)
+        return;
     set->low = set->capacity;
     set->high = 0;
 }
@@ -61,6 +58,15 @@ static uint32_t find(const struct bitset *set, uint32_t from, uint32_t end, uint
 uint32_t bitset_next(const struct bitset *set, uint32_t from)
 {
     return find(set, MAX(from, set->low), set->high, 0);
+}
+
+bool bitset_take(struct bitset *set, uint32_t *member)
+{
+    if (!set->count)
+        return false;
+    set->low = *member = bitset_next(set, 0);
+    bitset_remove(set, *member);
+    return true;
 }
 
 uint32_t bitset_next_absent(const struct bitset *set, uint32_t from)

@@ -6,7 +6,7 @@
 
 struct bitset {
     uint64_t *words;
-    uint32_t capacity;
+    uint32_t capacity, count;
     uint32_t low, high; /* every member is in [low, high) */
 };
 
@@ -16,7 +16,8 @@ void bitset_destroy(struct bitset *set);
 bool bitset_has(const struct bitset *set, uint32_t member);
 void bitset_add(struct bitset *set, uint32_t member);
 void bitset_remove(struct bitset *set, uint32_t member);
-void bitset_clear(struct bitset *set);
+/* Removes the first member, if there is one. */
+bool bitset_take(struct bitset *set, uint32_t *member);
 
 /* The first member, or non-member, from `from` on. The capacity if there is none. */
 uint32_t bitset_next(const struct bitset *set, uint32_t from);

@@ -11,7 +11,6 @@
 /* A faulting thread waits for its answer in a seat. Threads beyond this many wait for a seat. */
 #define FAULT_SEATS 64
 #define FAULT_ALL_SEATS UINT64_MAX
-#define FAULT_ALL_SLOTS FAULT_ALL_SEATS
 
 enum fault_answer {
     FAULT_SERVED,

@@ -35,11 +35,12 @@ CUresult bracket_open(struct bracket *bracket, CUstream stream, const void *args
 }
 
 CUresult bracket_open_for_copy(struct bracket *bracket, CUstream stream, CUdeviceptr to,
-                               CUdeviceptr from)
+                               CUdeviceptr from, size_t from_size)
 {
     const CUresult result = enter(bracket, stream);
     return result ? result
-                  : check_begun(bracket, ferry_private_copy_begin((void *)to, (void *)from));
+                  : check_begun(bracket,
+                                ferry_private_copy_begin((void *)to, (void *)from, from_size));
 }
 
 CUresult bracket_close(struct bracket *bracket, CUresult submitted)

@@ -12,9 +12,9 @@ struct bracket {
 /* `flags` are those of ferry_plain_begin. There is nothing to close if it fails. */
 CUresult bracket_open(struct bracket *bracket, CUstream stream, const void *args, size_t size,
                       unsigned flags);
-/* For work that writes only the allocation around `to`, and reads only that around `from`. */
+/* For work that writes only the allocation around `to`, and reads only those bytes at `from`. */
 CUresult bracket_open_for_copy(struct bracket *bracket, CUstream stream, CUdeviceptr to,
-                               CUdeviceptr from);
+                               CUdeviceptr from, size_t from_size);
 /* Takes the result of submitting the work, and returns the first failure. */
 CUresult bracket_close(struct bracket *bracket, CUresult submitted);
 

@@ -31,35 +31,38 @@ static void end_call(struct call *call)
     free(call);
 }
 
-static void run_function(void *argument)
+static void run_call(CUstream stream, CUresult status, void *argument)
 {
     struct call *call = argument;
-    if (call->function)
+    ferry_private_host_function_run();
+    if (call->callback)
+        call->callback(stream, status, call->data);
+    else if (call->function && status == CUDA_SUCCESS)
         call->function(call->data);
     end_call(call);
 }
 
-static void run_callback(CUstream stream, CUresult status, void *argument)
+/* Always as a callback: after a kernel's fault the driver drops host functions, but calls these. */
+static CUresult queue_call(struct call model, CUstream stream, unsigned flags)
 {
-    struct call *call = argument;
-    call->callback(stream, status, call->data);
-    end_call(call);
+    DEFER_CANCELLATION;
+    struct call *call = begin_call(model);
+    if (!call)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    const CUresult result = driver()->cuStreamAddCallback(stream, run_call, call, flags);
+    if (result)
+        end_call(call);
+    return result;
 }
 
 WRAP_TWO(cuLaunchHostFunc, _ptsz, (CUstream stream, CUhostFn function, void *data),
          (stream, function, data))
 {
+    CUstream actual = stream_or(stream, default_stream);
     /* A captured one becomes a host node, which is noticed when its graph is instantiated. */
-    if (!function || stream_is_capturing(stream_or(stream, default_stream)))
+    if (!function || stream_is_capturing(actual))
         return real(stream, function, data);
-    DEFER_CANCELLATION;
-    struct call *call = begin_call((struct call){.function = function, .data = data});
-    if (!call)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    const CUresult result = real(stream, run_function, call);
-    if (result)
-        end_call(call);
-    return result;
+    return queue_call((struct call){.function = function, .data = data}, actual, 0);
 }
 
 WRAP_TWO(cuStreamAddCallback, _ptsz,
@@ -68,14 +71,8 @@ WRAP_TWO(cuStreamAddCallback, _ptsz,
 {
     if (!callback)
         return real(stream, callback, data, flags);
-    DEFER_CANCELLATION;
-    struct call *call = begin_call((struct call){.callback = callback, .data = data});
-    if (!call)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    const CUresult result = real(stream, run_callback, call, flags);
-    if (result)
-        end_call(call);
-    return result;
+    return queue_call((struct call){.callback = callback, .data = data},
+                      stream_or(stream, default_stream), flags);
 }
 
 CUresult host_functions_launch_graph(__typeof__(cuGraphLaunch) *real, CUgraphExec executable,
@@ -86,7 +83,7 @@ CUresult host_functions_launch_graph(__typeof__(cuGraphLaunch) *real, CUgraphExe
     if (!call)
         return CUDA_ERROR_OUT_OF_MEMORY;
     const CUresult result = real(executable, stream);
-    if (result || driver()->cuLaunchHostFunc(stream, run_function, call)) {
+    if (result || driver()->cuStreamAddCallback(stream, run_call, call, 0)) {
         /* Waiting does that function's job too. */
         if (!result)
             (void)driver()->cuStreamSynchronize(stream);

@@ -88,11 +88,13 @@ static CUresult launch(enum operation operation, struct transfer work, CUstream 
     const size_t units = (work.width + work.unit - 1) / work.unit * work.height * work.depth;
     const size_t blocks = MIN(units / UNITS_PER_THREAD / THREADS_PER_BLOCK + 1, MAX_BLOCKS);
 
+    const size_t from_size =
+        (work.depth - 1) * work.from.slice_pitch + (work.height - 1) * work.from.pitch + work.width;
     struct bracket bracket;
     serving_note_arguments(&work, sizeof work);
     const bool runs_now = !stream_is_capturing(stream);
-    if (runs_now &&
-        (result = bracket_open_for_copy(&bracket, stream, work.to.start, work.from.start)))
+    if (runs_now && (result = bracket_open_for_copy(&bracket, stream, work.to.start,
+                                                    work.from.start, from_size)))
         return result;
     result = driver()->cuLaunchKernel((CUfunction)kernel, (unsigned)blocks, 1, 1, THREADS_PER_BLOCK,
                                       1, 1, 0, stream, (void *[]){&work}, NULL);

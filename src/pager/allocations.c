@@ -16,7 +16,6 @@ void pager_adopt(struct pager *pager, const struct adoption *adoption)
             .cpu_launch = (uint32_t)pager->ledger->launches_finished,
         };
         bitset_add(&pager->plain.unready, id);
-        pager->plain.unready_count++;
         if (adoption->pooling)
             mapping_lose_slot(pager, id);
         block_move(pager, id, STATE_HOST);
@@ -90,7 +89,6 @@ void allocations_finish_free(struct pager *pager, ferry_block id)
         return;
     plain_disturb(pager, id);
     bitset_remove(&pager->plain.unready, id);
-    pager->plain.unready_count--;
     block_move(pager, id, STATE_FREE);
     policies_notify(pager, (ferry_event){.kind = FERRY_EVENT_FREE, .block = id});
 }

@@ -67,35 +67,22 @@ bool pager_announce(struct pager *pager, const struct launch *launch)
     return pager->requests.fetches > 0;
 }
 
-/* A block that the last launch used remotely gets another chance. */
-static void reconsider_refusals(struct pager *pager)
-{
-    for (ferry_block id = bitset_next(&pager->refused, 0); id < pager->space->capacity;
-         id = bitset_next(&pager->refused, id + 1)) {
-        const struct block *block = block_at(pager, id);
-        if (block->state != STATE_FREE && (block->order & FERRY_ORDER_REMOTE) &&
-            !block_is_busy(block) && !space_keeps_on_host(pager->space, id))
-            entry_refresh(pager, id);
-    }
-    bitset_clear(&pager->refused);
-}
-
 size_t pager_take_rewritten(struct pager *pager, struct rewritten_entry *entries, size_t most)
 {
     if (!is_idle(pager))
         return 0;
     batch_recover(pager);
     tier_forgive(pager->space);
-    reconsider_refusals(pager);
-
-    size_t count = 0;
-    ferry_block id = bitset_next(&pager->rewritten, 0);
-    for (; id < pager->space->capacity && count < most; id = bitset_next(&pager->rewritten, id)) {
-        bitset_remove(&pager->rewritten, id);
-        entries[count++] = (struct rewritten_entry){id, block_at(pager, id)->order};
+    /* A block that the last launch used remotely gets another chance. */
+    for (ferry_block id; bitset_take(&pager->refused, &id);) {
+        const struct block *block = block_at(pager, id);
+        if (block->state != STATE_FREE && (block->order & FERRY_ORDER_REMOTE) &&
+            !block_is_busy(block) && !space_keeps_on_host(pager->space, id))
+            entry_refresh(pager, id);
     }
-    if (id == pager->space->capacity)
-        bitset_clear(&pager->rewritten);
+    size_t count = 0;
+    for (ferry_block id; count < most && bitset_take(&pager->rewritten, &id);)
+        entries[count++] = (struct rewritten_entry){id, block_at(pager, id)->order};
     return count;
 }
 
@@ -125,7 +112,7 @@ void pager_note_end(struct pager *pager, const struct work *work)
         return;
     if (!ledger_has(pager->ledger, WORK_PLAIN))
         journal_block(pager->journal, TRACE_LAUNCH_END, 0, 0, TRACE_PLAIN, 0);
-    if (pager->ledger->reaching_all)
+    if (pager->ledger->reaching_all && !work->range_count)
         return;
     ferry_block id = queue_head(pager, QUEUE_DEFERRED);
     for (uint32_t left = queue_length(pager, QUEUE_DEFERRED); left; left--) {

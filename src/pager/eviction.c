@@ -57,19 +57,9 @@ void eviction_release(struct pager *pager, ferry_block id)
 
 void eviction_heed_policies(struct pager *pager)
 {
-    struct bitset *victims = &pager->requests.victims;
-    if (!pager->requests.has_victims)
-        return;
-    pager->requests.has_victims = false;
-    for (ferry_block id = bitset_next(victims, 0); id < pager->space->capacity;
-         id = bitset_next(victims, id + 1)) {
-        bitset_remove(victims, id);
+    for (ferry_block id; bitset_take(&pager->requests.victims, &id);)
         if (eviction_allowed(pager, id))
             eviction_start(pager, id);
-    }
-    /* Or its bounds would come to span the arena, and every walk would cross that. */
-    if (!pager->requests.has_victims)
-        bitset_clear(victims);
 }
 
 /* Stands in for a policy that names no usable victim (invariant 6). */

@@ -46,7 +46,6 @@ struct requests {
     ferry_cause fetch_cause; /* what it asks with */
     uint32_t fetches;
     struct bitset victims;
-    bool has_victims;
     uint32_t free_frames; /* UINT32_MAX leaves that to the pager */
     uint32_t upload_limit;
 };
@@ -55,7 +54,7 @@ struct requests {
 struct plain {
     uint32_t *mappings; /* they outlive allocations, which often saves remapping */
     struct bitset unready, stale;
-    uint32_t unready_count, stale_count, ready_on_host;
+    uint32_t ready_on_host;
     uint32_t remapping; /* how many the map lane has */
     bool unmaps_host;   /* for some of those */
     ferry_block host_mappings_end;
@@ -184,9 +183,11 @@ static inline bool cpu_asked_during(const struct pager *pager, ferry_block id, u
 static inline bool plain_reaches(const struct pager *pager, ferry_block id)
 {
     const struct ledger *ledger = pager->ledger;
+    /* A mapping of host memory cannot be undone beside any plain work. */
     return ledger_has(ledger, WORK_PLAIN) && space_is_usable(pager->space, id) &&
            (ledger->reaching[id] ||
-            (ledger->reaching_all && !bitset_has(&pager->plain.unready, id)));
+            ((ledger->reaching_all || pager->plain.mappings[id] == MAPPING_HOST) &&
+             !bitset_has(&pager->plain.unready, id)));
 }
 
 /* A scan's blocks come in order, and qsort takes as long over those as over any. */

@@ -13,7 +13,6 @@ static bool is_of_host(uint32_t mapping)
 static void record(struct pager *pager, ferry_block id, uint32_t mapping)
 {
     struct plain *plain = &pager->plain;
-    plain->stale_count += (mapping == MAPPING_STALE) - (plain->mappings[id] == MAPPING_STALE);
     (mapping == MAPPING_STALE ? bitset_add : bitset_remove)(&plain->stale, id);
     plain->mappings[id] = mapping;
 }
@@ -103,17 +102,15 @@ static struct remapping begin_remapping(struct pager *pager, ferry_block id, uin
 
 size_t pager_next_remappings(struct pager *pager, struct remapping *remappings, size_t most)
 {
-    const struct plain *plain = &pager->plain;
+    struct plain *plain = &pager->plain;
     const struct launch *launch = plain->preparing;
     const bool is_quiet = is_idle(pager) && !ledger_has(pager->ledger, WORK_PLAIN);
     size_t count = 0;
     if (!launch)
         return 0;
     /* All of them, since the next chance may be far off. */
-    for (ferry_block id = 0; is_quiet && plain->stale_count && count < most;) {
-        id = bitset_next(&plain->stale, id);
+    for (ferry_block id; is_quiet && count < most && bitset_take(&plain->stale, &id);)
         remappings[count++] = begin_remapping(pager, id, MAPPING_NONE);
-    }
     if (count)
         return count;
 

@@ -160,7 +160,8 @@ bool pager_has_work(const struct pager *pager)
 {
     const uint32_t await_launch = is_idle(pager) ? 0 : 1U << QUEUE_LEASED | 1U << QUEUE_FAILED;
     return (pager->occupied & ~await_launch) || pager->retiring != pager->unstarted ||
-           pager->open_miss_count || pager->requests.has_victims || pager->plain.preparing ||
+           pager->open_miss_count || pager->requests.victims.count ||
+           (pager->plain.preparing && !pager->plain.remapping) ||
            pager->frames.end > pager->frames.count || tier_has_work(pager->space);
 }
 

@@ -178,7 +178,7 @@ int pager_advise(struct pager *pager, size_t start, size_t end, enum advice_fiel
 /* Whether any plain work could go ahead with nothing asked of the pager. */
 bool pager_is_warm(const struct pager *pager);
 /* Whether a move is waiting for plain work to end. */
-bool pager_is_held_up(const struct pager *pager);
+bool pager_awaits_plain_work(const struct pager *pager);
 /* Has the policies choose what gets device memory, and starts those moves. */
 void pager_place(struct pager *pager, const struct launch *launch);
 /*

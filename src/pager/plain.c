@@ -20,7 +20,6 @@ void plain_disturb(struct pager *pager, ferry_block id)
         return;
     plain->ready_on_host -= plain->mappings[id] == MAPPING_HOST;
     bitset_add(&plain->unready, id);
-    plain->unready_count++;
 }
 
 ferry_block plain_next_unready(const struct pager *pager, const struct launch *launch,
@@ -28,7 +27,7 @@ ferry_block plain_next_unready(const struct pager *pager, const struct launch *l
 {
     const struct work *work = launch->work;
     const struct bitset *unready = &pager->plain.unready;
-    ferry_block id = pager->plain.unready_count ? bitset_next(unready, from) : FERRY_NO_BLOCK;
+    ferry_block id = bitset_next(unready, from);
     while (id < pager->space->end) {
         ferry_block reached = work->range_count ? FERRY_NO_BLOCK : id;
         for (const struct reach *range = work->ranges; range < work->ranges + work->range_count;
@@ -53,7 +52,7 @@ bool plain_leaves_on_host(const struct pager *pager, ferry_block id)
     return sharing == SHARING_FLAGS || (advice.field[ADVICE_ATTACHMENT] && !asked_for);
 }
 
-bool pager_is_held_up(const struct pager *pager)
+bool pager_awaits_plain_work(const struct pager *pager)
 {
     return ledger_has(pager->ledger, WORK_PLAIN) &&
            (queue_length(pager, QUEUE_DEFERRED) || frames_wanted(pager) > free_frames(pager) ||
@@ -64,8 +63,8 @@ bool pager_is_warm(const struct pager *pager)
 {
     const struct plain *plain = &pager->plain;
     const bool may_improve = plain->ready_on_host && pager->config.maps_frames;
-    return plain->launches && !plain->unready_count && !plain->stale_count && !plain->remapping &&
-           !may_improve && !pager_is_held_up(pager) && !pager_follows_launches(pager);
+    return plain->launches && !plain->unready.count && !plain->stale.count && !plain->remapping &&
+           !may_improve && !pager_awaits_plain_work(pager) && !pager_follows_launches(pager);
 }
 
 /* ---- Placing ---- */
@@ -162,14 +161,14 @@ static void make_ready(struct pager *pager, ferry_block id, bool writes)
     entry_note_written(pager, id, on_host ? FERRY_PLACE_HOST : block->frame_place);
     bitset_remove(&pager->plain.unready, id);
     pager->plain.ready_on_host += on_host;
-    if (--pager->plain.unready_count == 0)
-        bitset_clear(&pager->plain.unready);
 }
 
 int pager_prepare(struct pager *pager, const struct launch *launch)
 {
     const bool has_plain_work = ledger_has(pager->ledger, WORK_PLAIN);
     pager->plain.preparing = launch;
+    if (pager->plain.remapping)
+        return -EAGAIN;
     /* No frame will come for them while that work runs, so they are mapped from the host. */
     if (has_plain_work && frames_wanted(pager) > free_frames(pager))
         upload_cancel_queued(pager);
@@ -178,10 +177,10 @@ int pager_prepare(struct pager *pager, const struct launch *launch)
         return error;
 
     const ferry_block first = plain_next_unready(pager, launch, 0);
-    const bool can_clear_stale = pager->plain.stale_count && !has_plain_work && is_idle(pager);
+    const bool can_clear_stale = pager->plain.stale.count && !has_plain_work && is_idle(pager);
     if (first != FERRY_NO_BLOCK && !is_idle(pager))
         return -EBUSY;
-    if (pager->plain.remapping || can_clear_stale)
+    if (can_clear_stale)
         return -EAGAIN;
     for (ferry_block id = first; id != FERRY_NO_BLOCK;
          id = plain_next_unready(pager, launch, id + 1))

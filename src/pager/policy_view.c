@@ -85,7 +85,6 @@ static void evict(const ferry_pager *view, ferry_block id)
     if (!eviction_allowed(pager, id))
         return;
     bitset_add(&pager->requests.victims, id);
-    pager->requests.has_victims = true;
 }
 
 static void keep_free(const ferry_pager *view, uint32_t frames)

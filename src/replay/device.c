@@ -16,7 +16,7 @@
 /* A block's entry in the table, as in ferry/detail/table.h, and what its counts need. */
 struct entry {
     uint32_t order;
-    uint8_t tag;   /* the place and parity of its state; nobody holds it between two calls */
+    uint8_t tag;   /* the place and parity of its state; it has no occupant between two calls */
     bool awaited;  /* a kernel has missed it, and is waiting */
     bool uncopied; /* kernels have used its frame since it was last copied back */
 };
@@ -303,7 +303,6 @@ void device_launch(struct device *device, const ferry_launch_info *info)
     take_rewritten_entries(device);
     ledger_begin(&device->ledger, work);
     ledger_submit(&device->ledger, work, &device->stream, device->ledger.launches + 1);
-    ledger_collect(&device->ledger);
     pager_launch(device->pager, NULL);
     settle(device);
 }

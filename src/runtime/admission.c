@@ -40,7 +40,7 @@ static bool has_work_up_to(const struct ledger *ledger, enum work_kind kind, uin
 {
     /* A launch that is still open may be this thread's own. A host function is open to its end. */
     const struct work *work = ledger->oldest[kind];
-    while (work && work->is_open && kind == WORK_PLAIN)
+    while (work && !work->stream && kind == WORK_PLAIN)
         work = work->newer;
     return work && work->number <= number;
 }
@@ -91,7 +91,7 @@ static bool outlast_host_functions(struct runtime *runtime)
 /* A program that never stops launching would otherwise starve faults, frees and prefetches. */
 static bool others_are_waiting(const struct runtime *runtime)
 {
-    return pager_is_held_up(runtime->pager) || runtime->service.unanswered ||
+    return pager_awaits_plain_work(runtime->pager) || runtime->service.unanswered ||
            stream_any_has_prefetch(runtime);
 }
 
@@ -195,7 +195,7 @@ static struct work *begin_warm(struct runtime *runtime)
     ledger_begin(&runtime->ledger, work);
     if (runtime->admission.gate_is_open)
         return work;
-    ledger_submit(&runtime->ledger, work, NULL, 0);
+    work_submit(work, &runtime->ledger.no_stream, 0);
     service_wake();
     return NULL;
 }
@@ -217,15 +217,16 @@ int admission_begin(struct runtime *runtime, const struct plain_request *request
     return error;
 }
 
-int admission_submit(struct runtime *runtime, struct work *work, void *cuda_stream, bool is_nested)
+int admission_submit(struct runtime *runtime, struct work *work, void *cuda_stream)
 {
     const struct mapper *mapper = runtime->backend->mapper;
-    struct timeline *stream = NULL;
+    struct timeline *stream = &runtime->ledger.no_stream;
     uint64_t mark = 0;
     const int error =
         mapper->mark ? mapper->mark(runtime->backend, cuda_stream, &stream, &mark) : 0;
-    ledger_submit(&runtime->ledger, work, stream, mark);
-    if (!is_nested && ++runtime->admission.launches % LAUNCHES_PER_POLL == 0 && !error)
+    work->is_launch = !work->outer;
+    work_submit(work, stream, mark);
+    if (!error && runtime->ledger.begun % LAUNCHES_PER_POLL == 0)
         catch_up(runtime);
     return error;
 }
@@ -242,14 +243,14 @@ struct work *admission_begin_host_function(struct runtime *runtime)
     ledger_collect(&runtime->ledger);
     /* Another thread's launch that knows nothing of the function must be queued ahead of it. */
     for (const uint64_t start = runtime_now(runtime);
-         !fault_open_launches && (runtime->admission.preparing || runtime->ledger.open_launches) &&
+         !fault_open_launches && (runtime->admission.preparing || runtime->ledger.open) &&
          runtime_now(runtime) - start < OPEN_LAUNCH_WAIT_NS;) {
         runtime_unlock_quietly(runtime);
         os_sleep(100 * MICROSECOND);
         runtime_lock(runtime);
     }
     runtime->admission.was_overtaken = true;
-    runtime->admission.may_wait_for_cpu |= !fault_open_launches && runtime->ledger.open_launches;
+    runtime->admission.may_wait_for_cpu |= !fault_open_launches && runtime->ledger.open;
     runtime_unlock(runtime);
     return work;
 }
@@ -259,8 +260,7 @@ void admission_end_host_function(struct runtime *runtime, struct work *work)
     DEFER_CANCELLATION;
     /* Under the lock, or a shutdown that waits for the function could end the runtime first. */
     runtime_lock(runtime);
-    ledger_submit(&runtime->ledger, work, NULL, 0);
-    ledger_collect(&runtime->ledger);
+    ledger_submit(&runtime->ledger, work, &runtime->ledger.no_stream, 0);
     stream_advance_all(runtime);
     runtime_unlock(runtime);
 }

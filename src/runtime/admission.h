@@ -13,7 +13,6 @@ struct runtime;
 
 struct admission {
     atomic_bool gate_is_open;
-    _Atomic uint64_t launches;
 
     /* Guarded by the runtime's lock. */
     bool preparing;         /* one thread at a time gets blocks ready */
@@ -37,7 +36,7 @@ struct plain_request {
 int admission_begin(struct runtime *runtime, const struct plain_request *request,
                     struct work **work);
 /* The work is now on this CUDA stream. */
-int admission_submit(struct runtime *runtime, struct work *work, void *cuda_stream, bool is_nested);
+int admission_submit(struct runtime *runtime, struct work *work, void *cuda_stream);
 
 /* Before a host function is queued, and after it has run. The first gives NULL on failure. */
 struct work *admission_begin_host_function(struct runtime *runtime);

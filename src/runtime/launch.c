@@ -108,7 +108,6 @@ static int enter_launch(struct runtime *runtime, ferry_stream *stream, const str
         return error ? error : -ENOMEM;
     ledger_begin(&runtime->ledger, work);
     ledger_submit(&runtime->ledger, work, &stream->timeline, stream->marks_made + 1);
-    ledger_collect(&runtime->ledger);
     pager_launch(runtime->pager, launch);
     view->launch = (uint32_t)work->launch;
     if (runtime->space.tier.blocks) {

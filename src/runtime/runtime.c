@@ -124,7 +124,7 @@ void runtime_read_stats(struct runtime *runtime, ferry_stats *stats)
     pthread_mutex_lock(&runtime->heap_lock);
     runtime_lock(runtime);
     *stats = space->journal.stats;
-    stats->launches = runtime->ledger.launches + runtime->admission.launches;
+    stats->launches = runtime->ledger.launches + runtime->ledger.plain_launches;
     stats->allocated_bytes = space->allocated * space->block_size;
     stats->device_bytes = pager_frames_in_use(runtime->pager) * space->block_size;
     stats->bookkeeping_bytes = table_bytes(&runtime->table, space->end) + transfers_bytes() +

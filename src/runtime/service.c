@@ -36,9 +36,9 @@ static ferry_block block_of(const struct runtime *runtime, const struct fault *f
     return (ferry_block)(fault->offset / runtime->settings.block_size);
 }
 
-static unsigned lowest_slot(uint64_t slots)
+static unsigned lowest_seat(uint64_t seats)
 {
-    return (unsigned)__builtin_ctzll(slots);
+    return (unsigned)__builtin_ctzll(seats);
 }
 
 bool service_is_deadlocked(const struct runtime *runtime, const struct waiter *waiter)
@@ -55,7 +55,7 @@ static bool gives_up(const struct runtime *runtime, const struct fault *fault)
         return false;
     error_print(fault->waiter.inside_launch
                     ? "a thread touched managed memory between a launch's begin and its end"
-                    : "a host function needs memory that a launch queued behind it is holding on "
+                    : "a host function needs memory that a launch queued behind it is keeping on "
                       "the device; prefer that memory on the CPU");
     return true;
 }
@@ -71,14 +71,14 @@ static void serve_cpu_faults(struct runtime *runtime, uint64_t fresh)
     uint64_t *unanswered = &runtime->service.unanswered;
     *unanswered |= fresh;
     for (; fresh; fresh &= fresh - 1) {
-        struct fault *fault = fault_at(lowest_slot(fresh));
+        struct fault *fault = fault_at(lowest_seat(fresh));
         fault->access = pager_cpu_fault(runtime->pager, fault->offset, fault->access);
     }
     pager_plan_host(runtime->pager);
 
-    for (uint64_t slots = *unanswered; slots; slots &= slots - 1) {
-        const unsigned slot = lowest_slot(slots);
-        const struct fault *fault = fault_at(slot);
+    for (uint64_t seats = *unanswered; seats; seats &= seats - 1) {
+        const unsigned seat = lowest_seat(seats);
+        const struct fault *fault = fault_at(seat);
         const enum cpu_answer answer =
             pager_cpu_request(runtime->pager, block_of(runtime, fault), fault->access);
         if (answer == CPU_PENDING && !gives_up(runtime, fault))
@@ -87,8 +87,8 @@ static void serve_cpu_faults(struct runtime *runtime, uint64_t fresh)
             error_print(runtime->space.tier.failure);
         else if (answer == CPU_UNREACHABLE && runtime->failure)
             error_print(runtime->failure_message);
-        *unanswered &= ~(UINT64_C(1) << slot);
-        fault_answer(slot, answers[answer]);
+        *unanswered &= ~(UINT64_C(1) << seat);
+        fault_answer(seat, answers[answer]);
     }
 }
 
@@ -100,7 +100,7 @@ static void *run_standby(void *argument)
         runtime_lock(runtime);
         if (runtime->space.tier.blocks)
             stream_hear_kernels(runtime);
-        serve_cpu_faults(runtime, fault_take(FAULT_ALL_SLOTS));
+        serve_cpu_faults(runtime, fault_take(FAULT_ALL_SEATS));
         while (runtime_close_ahead(runtime))
             continue;
         const bool watches =

@@ -274,12 +274,6 @@ void stream_wait(struct runtime *runtime, ferry_stream *only)
     pthread_mutex_unlock(&runtime->heap_lock);
 }
 
-void stream_wait_for_all_work(struct runtime *runtime)
-{
-    admission_wait(runtime, WORK_HOST_FUNCTION);
-    stream_wait(runtime, NULL);
-}
-
 int stream_take_failure(struct runtime *runtime)
 {
     struct ferry_mailbox *mailbox = runtime->table.view.mailbox;

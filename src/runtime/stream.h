@@ -63,8 +63,6 @@ bool stream_any_has_prefetch(const struct runtime *runtime);
 
 /* Waits for one stream, or for all if it is NULL. Failures stay for stream_take_failure. */
 void stream_wait(struct runtime *runtime, ferry_stream *only);
-/* Waits for all streams, and for host functions too. */
-void stream_wait_for_all_work(struct runtime *runtime);
 int stream_take_failure(struct runtime *runtime);
 
 #endif

@@ -161,7 +161,7 @@ static int send_batch(const struct transfers *transfers, struct transfer_lane *l
     add_reads(&list, batch, STEP_READ_STATE, transfer->staging->states,
               transfers->table->view.states, sizeof(uint64_t));
     send(&list, COPY_DATA);
-    /* After the states: a warp takes its lease before it stops being a holder. */
+    /* After the states: a warp takes its lease before it stops being an occupant. */
     for (uint32_t table = 0; table < batch->lease_tables; table++)
         add_reads(&list, batch, STEP_READ_LEASES, transfer->staging->leases[table],
                   table_leases(transfers->table, table), sizeof(uint32_t));

@@ -372,11 +372,9 @@ void tier_forgive(struct space *space)
     struct tier *tier = &space->tier;
     if (!tier->blocks)
         return;
-    for (ferry_block id = bitset_next(&tier->lost, 0); id < space->capacity;
-         id = bitset_next(&tier->lost, id + 1))
+    for (ferry_block id; bitset_take(&tier->lost, &id);)
         if (tier_at(space, id)->state != SLOT_PRESENT)
             publish(space, id, FERRY_SLOT_ABSENT);
-    bitset_clear(&tier->lost);
     tier->refused_at = 0;
 }
 

@@ -13,13 +13,13 @@ struct shared_copy {
     char *to;
     const char *from;
     size_t size;
-    atomic_size_t claimed;
+    atomic_size_t taken;
     unsigned vacancies, helpers; /* guarded by the workers' lock */
 };
 
 static void copy_pieces(struct shared_copy *copy)
 {
-    for (size_t at; (at = atomic_fetch_add(&copy->claimed, PIECE_BYTES)) < copy->size;)
+    for (size_t at; (at = atomic_fetch_add(&copy->taken, PIECE_BYTES)) < copy->size;)
         streaming_copy(copy->to + at, copy->from + at, MIN(PIECE_BYTES, copy->size - at));
 }
 

@@ -38,7 +38,7 @@ static bool is_own_trace(const char *path)
 }
 
 /* Returns -EEXIST, with no message, if the file must be kept. */
-static int claim(const char *path)
+static int open_unshared(const char *path)
 {
     const int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0666);
     if (file < 0)
@@ -70,7 +70,7 @@ int trace_file_create(const char *pattern, char path[PATH_MAX], struct trace_hea
         return error;
     char *suffix = strchr(path, '\0');
     int file;
-    for (unsigned number = 2; (file = claim(path)) == -EEXIST; number++)
+    for (unsigned number = 2; (file = open_unshared(path)) == -EEXIST; number++)
         (void)snprintf(suffix, SUFFIX_ROOM, ".%u", number);
     if (file >= 0 && *suffix) {
         char notice[ERROR_MESSAGE_SIZE];

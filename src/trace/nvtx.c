@@ -8,14 +8,14 @@
 #include <string.h>
 
 /* With more launches than this in flight, the range of the oldest ends early. */
-#define LAUNCH_SLOTS 4096
+#define LAUNCH_RANGES 4096
 
 /* The ranges that are open, or 0. A block has one copy under way at most. */
 struct nvtx {
     size_t size;
     nvtxDomainHandle_t domain;
     nvtxRangeId_t plain;
-    nvtxRangeId_t launches[LAUNCH_SLOTS];
+    nvtxRangeId_t launches[LAUNCH_RANGES];
     nvtxRangeId_t copies[];
 };
 
@@ -81,7 +81,7 @@ static void begin_copy(struct nvtx *nvtx, enum category category, const struct t
 void nvtx_show(struct nvtx *nvtx, const struct trace_record *record, const char *text)
 {
     const bool plain = record->flags & TRACE_PLAIN;
-    nvtxRangeId_t *launch = plain ? &nvtx->plain : &nvtx->launches[record->launch % LAUNCH_SLOTS];
+    nvtxRangeId_t *launch = plain ? &nvtx->plain : &nvtx->launches[record->launch % LAUNCH_RANGES];
     switch (record->kind) {
     case TRACE_LAUNCH:
         /* Plain launches end together, so they share a range. */

@@ -20,24 +20,24 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define WINDOW_SIZE (256 * KIB)
+#define CHUNK_SIZE (256 * KIB)
 
 struct trace_writer {
     int file; /* -1 once the trace has ended */
     uint64_t started;
     size_t page_size;
     size_t length; /* of what has been written */
-    char *window;
-    size_t window_start, window_end; /* offsets in the file */
+    char *chunk;
+    size_t chunk_start, chunk_end; /* offsets in the file */
     struct nvtx *nvtx;
     char path[PATH_MAX];
 };
 
 static void unmap(struct trace_writer *writer)
 {
-    if (writer->window)
-        munmap(writer->window, writer->window_end - writer->window_start);
-    writer->window = NULL;
+    if (writer->chunk)
+        munmap(writer->chunk, writer->chunk_end - writer->chunk_start);
+    writer->chunk = NULL;
 }
 
 static void close_file(struct trace_writer *writer)
@@ -63,10 +63,10 @@ static void trim(struct trace_writer *writer)
 }
 
 /* Returns NULL, or why there is no room for so many more bytes. */
-static const char *move_window(struct trace_writer *writer, size_t needed)
+static const char *move_chunk(struct trace_writer *writer, size_t needed)
 {
     const size_t start = round_down(writer->length, writer->page_size);
-    size_t end = start + WINDOW_SIZE;
+    size_t end = start + CHUNK_SIZE;
     /* Passing the limit would raise SIGXFSZ. */
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0)
@@ -79,14 +79,14 @@ static const char *move_window(struct trace_writer *writer, size_t needed)
         continue;
     if (error)
         return error == ENOSPC || error == EDQUOT ? "the disk is full" : "the file cannot grow";
-    void *window =
+    void *chunk =
         mmap(NULL, end - start, PROT_READ | PROT_WRITE, MAP_SHARED, writer->file, (off_t)start);
-    if (window == MAP_FAILED)
+    if (chunk == MAP_FAILED)
         return "the file cannot be mapped";
     unmap(writer);
-    writer->window = window;
-    writer->window_start = start;
-    writer->window_end = end;
+    writer->chunk = chunk;
+    writer->chunk_start = start;
+    writer->chunk_end = end;
     return NULL;
 }
 
@@ -104,16 +104,16 @@ static void give_up(struct trace_writer *writer, const char *reason)
 /* Zeroed space at the end of the file, or NULL if the trace has ended. */
 static char *append(struct trace_writer *writer, size_t size)
 {
-    if (writer->file >= 0 && writer->length + size > writer->window_end) {
+    if (writer->file >= 0 && writer->length + size > writer->chunk_end) {
         const int program_errno = errno;
-        const char *reason = move_window(writer, size);
+        const char *reason = move_chunk(writer, size);
         if (reason)
             give_up(writer, reason);
         errno = program_errno;
     }
-    if (!writer->window)
+    if (!writer->chunk)
         return NULL;
-    char *space = writer->window + (writer->length - writer->window_start);
+    char *space = writer->chunk + (writer->length - writer->chunk_start);
     writer->length += size;
     return space;
 }

@@ -13,7 +13,6 @@ int ledger_init(struct ledger *ledger, uint32_t blocks)
 
 void ledger_destroy(struct ledger *ledger)
 {
-    ledger->submitted_tray = NULL;
     ledger_collect(ledger);
     for (enum work_kind kind = 0; kind < WORK_KINDS; kind++) {
         for (struct work *work = ledger->oldest[kind], *newer; work; work = newer) {
@@ -33,30 +32,24 @@ struct work *work_create(enum work_kind kind, const struct reach *ranges, size_t
         error_no_memory();
         return NULL;
     }
-    *work = (struct work){.kind = kind, .is_open = true, .range_count = range_count};
+    *work = (struct work){.kind = kind, .range_count = range_count};
     if (range_count)
         memcpy(work->ranges, ranges, range_count * sizeof *ranges);
     return work;
 }
 
-static void push(struct work *_Atomic *tray, struct work *work, struct work **link)
-{
-    *link = atomic_load_explicit(tray, memory_order_relaxed);
-    while (!atomic_compare_exchange_weak(tray, link, work))
-        continue;
-}
-
 void ledger_begin(struct ledger *ledger, struct work *work)
 {
     ledger->begun++;
-    push(&ledger->begun_tray, work, &work->next_begun);
+    work->next = atomic_load_explicit(&ledger->tray, memory_order_relaxed);
+    while (!atomic_compare_exchange_weak(&ledger->tray, &work->next, work))
+        continue;
 }
 
-void ledger_submit(struct ledger *ledger, struct work *work, struct timeline *stream, uint64_t mark)
+void work_submit(struct work *work, struct timeline *stream, uint64_t mark)
 {
-    work->stream = stream ? stream : &ledger->no_stream;
-    work->mark = stream ? mark : 0;
-    push(&ledger->submitted_tray, work, &work->next);
+    work->mark = mark;
+    atomic_store_explicit(&work->stream, stream, memory_order_release);
 }
 
 /* ---- With it ---- */
@@ -79,7 +72,6 @@ static void enter(struct ledger *ledger, struct work *work)
     work->older = ledger->newest[kind];
     *(work->older ? &work->older->newer : &ledger->oldest[kind]) = work;
     ledger->newest[kind] = work;
-    ledger->open_launches += kind == WORK_PLAIN;
     count_reach(ledger, work, 1);
 }
 
@@ -93,35 +85,40 @@ static void put_on_stream(struct ledger *ledger, struct work *work)
     *(stream->oldest ? &stream->newest->next : &stream->oldest) = work;
     stream->newest = work;
     work->next = NULL;
-    work->is_open = false;
-    ledger->open_launches -= work->kind == WORK_PLAIN;
-}
-
-/* Empties a tray, and gives what it had from the oldest on. `link` is the offset of the links. */
-static struct work *take_all(struct work *_Atomic *tray, size_t link)
-{
-    struct work *oldest = NULL;
-    for (struct work *work = *tray ? atomic_exchange(tray, NULL) : NULL; work;) {
-        struct work **next = (struct work **)((char *)work + link);
-        struct work *older = *next;
-        *next = oldest;
-        oldest = work;
-        work = older;
-    }
-    return oldest;
+    ledger->plain_launches += work->is_launch;
 }
 
 void ledger_collect(struct ledger *ledger)
 {
-    /* In this order, so that whatever is found submitted is also found begun. */
-    struct work *submitted = take_all(&ledger->submitted_tray, offsetof(struct work, next));
-    struct work *begun = take_all(&ledger->begun_tray, offsetof(struct work, next_begun));
-    for (; begun; begun = begun->next_begun)
-        enter(ledger, begun);
-    for (struct work *next; submitted; submitted = next) {
-        next = submitted->next;
-        put_on_stream(ledger, submitted);
+    struct work **link = &ledger->open;
+    while (*link)
+        link = &(*link)->next;
+    /* The tray has the newest first. */
+    for (struct work *work = ledger->tray ? atomic_exchange(&ledger->tray, NULL) : NULL, *older;
+         work; work = older) {
+        older = work->next;
+        work->next = *link;
+        *link = work;
     }
+    link = &ledger->open;
+    for (struct work *work; (work = *link);) {
+        if (!work->number)
+            enter(ledger, work);
+        const bool has_stream = work->stream != NULL;
+        if (has_stream || work->kind != WORK_PLAIN)
+            *link = work->next;
+        else
+            link = &work->next;
+        if (has_stream)
+            put_on_stream(ledger, work);
+    }
+}
+
+void ledger_submit(struct ledger *ledger, struct work *work, struct timeline *stream, uint64_t mark)
+{
+    ledger_collect(ledger);
+    work_submit(work, stream, mark);
+    put_on_stream(ledger, work);
 }
 
 static void leave(struct ledger *ledger, struct work *work)

@@ -5,8 +5,9 @@
  *
  *     ledger_begin --> OPEN -- ledger_submit --> ON ITS STREAM -- its mark is passed --> ENDED
  *
- * Beginning and submitting take no lock: they leave the work in a tray. All other calls need the
- * runtime's lock, whose holder first empties the trays with ledger_collect.
+ * Plain work needs no lock: ledger_begin leaves it in a tray, and work_submit only writes to it.
+ * All other calls need the runtime's lock, whose taker first catches up on those with
+ * ledger_collect.
  */
 #ifndef WORK_LEDGER_H
 #define WORK_LEDGER_H
@@ -38,31 +39,31 @@ struct timeline {
 
 struct work {
     enum work_kind kind;
-    bool is_open; /* it has no stream yet */
+    bool is_launch; /* for the statistics: it is plain, has run, and is no part of other work */
     uint64_t number;
-    uint64_t launch; /* its number among the checked launches, if it is one */
-    struct timeline *stream;
+    uint64_t launch;                 /* its number among the checked launches, if it is one */
+    struct timeline *_Atomic stream; /* NULL while it is open */
     uint64_t mark;
 
     struct work *older, *newer; /* of its kind */
     struct work *outer;         /* while it is open: its thread's previous open work */
-    struct work *next_begun;
-    struct work *next; /* in the tray of submitted work, and then on its stream */
+    struct work *next;          /* in the tray, among the open, and then on its stream */
 
     size_t range_count; /* 0 if it may read and write everything */
     struct reach ranges[];
 };
 
 struct ledger {
-    /* These four need no lock. */
-    struct work *_Atomic begun_tray, *_Atomic submitted_tray;
+    /* These three need no lock. */
+    struct work *_Atomic tray;
     _Atomic uint64_t begun;    /* no work so far will get a higher number */
     _Atomic uint64_t finished; /* all work up to this number has ended */
 
     uint64_t numbered;
     uint64_t launches, launches_finished; /* the same for checked launches alone */
     struct work *oldest[WORK_KINDS], *newest[WORK_KINDS];
-    uint32_t open_launches; /* plain ones */
+    uint64_t plain_launches;
+    struct work *open; /* the plain work that is */
     struct timeline *busy;
     struct timeline no_stream;
 
@@ -78,11 +79,13 @@ void ledger_destroy(struct ledger *ledger);
 /* NULL on failure. Free it with `free`, unless ledger_begin has taken it over. */
 struct work *work_create(enum work_kind kind, const struct reach *ranges, size_t range_count);
 void ledger_begin(struct ledger *ledger, struct work *work);
-/* The work ends when its stream has passed so many marks. With no stream, it has ended already. */
-void ledger_submit(struct ledger *ledger, struct work *work, struct timeline *stream,
-                   uint64_t mark);
+/* The work ends when its stream has passed so many marks. &ledger->no_stream has passed 0. */
+void work_submit(struct work *work, struct timeline *stream, uint64_t mark);
 
 void ledger_collect(struct ledger *ledger);
+/* As work_submit, for work that is not plain. */
+void ledger_submit(struct ledger *ledger, struct work *work, struct timeline *stream,
+                   uint64_t mark);
 /* Removes one piece of work that has ended, for the caller to free. NULL if there is none. */
 struct work *ledger_take_ended(struct ledger *ledger);
 

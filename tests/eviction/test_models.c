@@ -24,47 +24,47 @@ static void assert_agrees(const char *policy, void (*reset)(void), bool (*misses
 
 /* ---- RRIP ---- */
 
-static struct slots {
+static struct ways {
     ferry_block blocks[MOST_FRAMES];
     int values[MOST_FRAMES];
     uint32_t count, insertions;
-} slots;
+} ways;
 
-static void reset_slots(void)
+static void reset_ways(void)
 {
-    slots = (struct slots){.count = 0};
+    ways = (struct ways){.count = 0};
 }
 
-static uint32_t distant_slot(void)
+static uint32_t distant_way(void)
 {
     for (;;) {
-        for (uint32_t slot = 0; slot < slots.count; slot++)
-            if (slots.values[slot] == 3)
-                return slot;
-        for (uint32_t slot = 0; slot < slots.count; slot++)
-            slots.values[slot]++;
+        for (uint32_t way = 0; way < ways.count; way++)
+            if (ways.values[way] == 3)
+                return way;
+        for (uint32_t way = 0; way < ways.count; way++)
+            ways.values[way]++;
     }
 }
 
 static bool rrip_misses(ferry_block block)
 {
-    for (uint32_t slot = 0; slot < slots.count; slot++) {
-        if (slots.blocks[slot] == block) {
-            slots.values[slot] = 0;
+    for (uint32_t way = 0; way < ways.count; way++) {
+        if (ways.blocks[way] == block) {
+            ways.values[way] = 0;
             return false;
         }
     }
     const bool bimodal = subject.evict.parameters[0] > 0;
-    const uint32_t slot = slots.count < pager->frames ? slots.count++ : distant_slot();
-    slots.blocks[slot] = block;
-    slots.values[slot] = bimodal && ++slots.insertions % 32 ? 3 : 2;
+    const uint32_t way = ways.count < pager->frames ? ways.count++ : distant_way();
+    ways.blocks[way] = block;
+    ways.values[way] = bimodal && ++ways.insertions % 32 ? 3 : 2;
     return true;
 }
 
 CASE(rrip_agrees_with_raising_every_value)
 {
-    assert_agrees("rrip:mode=0", reset_slots, rrip_misses);
-    assert_agrees("rrip:mode=1", reset_slots, rrip_misses);
+    assert_agrees("rrip:mode=0", reset_ways, rrip_misses);
+    assert_agrees("rrip:mode=1", reset_ways, rrip_misses);
 }
 
 /* ---- CLOCK-Pro ---- */

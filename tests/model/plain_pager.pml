@@ -382,7 +382,7 @@ inline place_on_host()
 #endif
 }
 
-#define pager_is_held_up (plain_reaches && block.state == STATE_DEVICE && block.cpu_request)
+#define pager_awaits_plain_work (plain_reaches && block.state == STATE_DEVICE && block.cpu_request)
 
 #ifdef BUG_WARM_THOUGH_UNREADY
 #define pager_is_warm true

@@ -130,7 +130,7 @@ bool may_refuse_faults;
 #ifdef BUG_NO_WAIT_FOR_FRAME
 #define awaits_frame false
 #else
-#define awaits_frame (launch.on_host && pager_is_held_up)
+#define awaits_frame (launch.on_host && pager_awaits_plain_work)
 #endif
 
 /* Otherwise the driver might find this kernel running, and wait for it. */
@@ -295,7 +295,7 @@ end:
         work.fault = 0
     }
     :: d_step {
-        work.fault && may_refuse_faults && pager_is_held_up ->
+        work.fault && may_refuse_faults && pager_awaits_plain_work ->
 #ifdef SHOW_REFUSED_FAULT
         forbid(witness, true);
 #endif

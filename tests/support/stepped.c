@@ -47,7 +47,6 @@ uint64_t stepped_launch(void)
     assert_non_null(work);
     ledger_begin(&stepped.ledger, work);
     ledger_submit(&stepped.ledger, work, &stepped.launches, stepped.ledger.launches + 1);
-    ledger_collect(&stepped.ledger);
     pager_launch(the_pager, NULL);
     return stepped.ledger.launches;
 }
