@@ -189,7 +189,7 @@ FERRY_API int ferry_get_stats(int device, ferry_stats *stats, size_t stats_size)
 FERRY_API int ferry_configure(const char *name, const char *value);
 /*
  * Optional. Waits for all work, then frees every allocation and stream; the next call starts a new
- * runtime. No other thread may be using Ferry or its memory.
+ * runtime. No other thread may be using Ferry or its memory. -EDEADLK inside a launch's bracket.
  */
 FERRY_API int ferry_shutdown(void);
 

@@ -69,7 +69,7 @@ void tier_note_failure(struct space *space, const char *cause)
 void tier_grow(struct space *space, uint32_t usable, bool last)
 {
     struct tier *tier = &space->tier;
-    for (; tier->usable < usable; tier->usable++, tier->free_count++) {
+    for (; tier->usable < usable; tier->usable++) {
         tier->owners[tier->usable] = FERRY_NO_BLOCK;
         bitset_add(&tier->free, tier->usable);
     }
@@ -91,7 +91,6 @@ static void take_slot(struct space *space, ferry_block id)
     if (slot >= tier->usable)
         slot = bitset_next(&tier->free, 0);
     bitset_remove(&tier->free, slot);
-    tier->free_count--;
     tier->next_free = slot;
     tier->owners[slot] = id;
     tier_at(space, id)->slot = slot;
@@ -102,7 +101,6 @@ static void release_slot(struct space *space, ferry_block id)
     struct tier_block *pooled = tier_at(space, id);
     space->listener.lost_slot(space->listener.context, id);
     bitset_add(&space->tier.free, pooled->slot);
-    space->tier.free_count++;
     space->tier.owners[pooled->slot] = FERRY_NO_BLOCK;
     pooled->slot = NO_SLOT;
     pooled->state = SLOT_ABSENT;
@@ -508,7 +506,7 @@ static void make_room(struct space *space)
     struct tier *tier = &space->tier;
     const uint32_t target = tier->pooled_blocks > tier->usable ? tier->share : 0;
     for (ferry_block id = tier->present.oldest, next;
-         id != FERRY_NO_BLOCK && tier->free_count + tier->leaving < target; id = next) {
+         id != FERRY_NO_BLOCK && tier->free.count + tier->leaving < target; id = next) {
         next = tier->links[id].newer;
         evict(space, id);
     }
@@ -550,7 +548,7 @@ void tier_plan(struct space *space)
     struct tier *tier = &space->tier;
     while (tier->wanted.length) {
         make_room(space);
-        if (!tier->free_count)
+        if (!tier->free.count)
             break;
         const ferry_block id = take_wanted(space);
         if (is_needed(space, id))

@@ -95,7 +95,7 @@ struct tier {
     uint32_t share;  /* what one direction of the link may claim */
     ferry_block *owners;
     struct bitset free;
-    uint32_t free_count, next_free;
+    uint32_t next_free;
 
     struct list_link *links;
     struct list wanted, present;

@@ -152,6 +152,17 @@ CASE(plain_work_delays_reuse)
     assert_ok(ferry_plain_end(NULL));
 }
 
+CASE(a_shutdown_inside_a_launch_is_refused)
+{
+    skip_unless_emulated();
+    start_runtime(8, BLOCK);
+    char *object = borrow(SIZE);
+    assert_ok(ferry_plain_begin(NULL, 0, 0));
+    assert_fails(ferry_shutdown(), EDEADLK, "between a launch's begin and its end");
+    assert_ok(ferry_plain_end(NULL));
+    assert_ok(ferry_free(object));
+}
+
 CASE(advice_is_forgotten)
 {
     start_runtime(8, BLOCK);
@@ -212,6 +223,7 @@ int main(void)
         RUNTIME_TEST(many_live_objects_are_all_checked),
         RUNTIME_TEST(a_launch_in_flight_delays_reuse),
         RUNTIME_TEST(plain_work_delays_reuse),
+        RUNTIME_TEST(a_shutdown_inside_a_launch_is_refused),
         RUNTIME_TEST(advice_is_forgotten),
         RUNTIME_TEST(a_restart_leaves_nothing_in_any_cache),
         RUNTIME_TEST(the_child_of_a_fork_is_refused),

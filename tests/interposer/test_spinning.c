@@ -71,12 +71,34 @@ static void a_file_is_mapped_after_host_memory_was_freed(void)
     add_beside_spinner(words);
 }
 
+/* The prefetch has to wait for the copy, but not for the spinner. */
+static void a_launch_follows_a_prefetch_that_waited_for_a_copy(void)
+{
+    const CUmemLocation host = {.type = CU_MEM_LOCATION_TYPE_HOST};
+    const size_t size = 2 * MIB;
+    CUstream stream = new_stream();
+    uint32_t *words = new_numbers(size);
+    uint32_t *target = new_numbers(size);
+    launch(kernels.spin, (struct array_job){0}, new_stream());
+    launch(kernels.slow_fill, (struct array_job){words, size, 1}, stream);
+    uint32_t *source = new_numbers(size);
+    require_ok(cuMemcpyAsync((CUdeviceptr)target, (CUdeviceptr)source, size, stream));
+    require_ok(cuMemPrefetchAsync((CUdeviceptr)source, size, host, 0, new_stream()));
+    require_ok(cuStreamSynchronize(stream));
+
+    launch_add(words, size, 1, stream);
+    gpu_release_spinner();
+    require_ok(cuCtxSynchronize());
+    require(is_filled_with(words, size, 2) && is_numbered_from(target, size, 0));
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {SCENARIO(memory_is_allocated_where_host_frames_were_lost),
          .setting = "FERRY_HOST_BUDGET=64M"},
         {SCENARIO(a_file_is_mapped_after_host_memory_was_freed)},
+        {SCENARIO(a_launch_follows_a_prefetch_that_waited_for_a_copy)},
     };
     return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));
 }

@@ -1,5 +1,5 @@
 /*
- * The trays and numbers of src/work/ledger.c, and a free that relies on them. Names follow the C
+ * The tray and numbers of src/work/ledger.c, and a free that relies on them. Names follow the C
  * code. Each piece of work has a thread of its own, and they end in any order.
  *
  * Left out: the marks that show an end (marks.pml); the retries of a push, which is one step here;
@@ -9,7 +9,7 @@
 
 #include "violations.pml"
 
-mtype = { OPEN, IN_TRAY, TAKEN, ON_STREAM, LEFT };
+mtype = { OPEN, SUBMITTED, ON_STREAM, LEFT };
 
 /* In the order of their pushes, so works[w] gets the number w + 1. */
 typedef Work {
@@ -66,7 +66,7 @@ active [WORKS] proctype worker()
         fi
     }
     do
-    :: d_step { work.place == OPEN -> work.place = IN_TRAY }
+    :: d_step { work.place == OPEN -> work.place = SUBMITTED }
     :: d_step { may_end -> work.has_ended = true; work.precedes_free = false }
     /* ledger_take_ended, which has the lock. */
     :: atomic { !locked && work.place == ON_STREAM && work.has_ended -> d_step { leave() } break }
@@ -75,41 +75,25 @@ active [WORKS] proctype worker()
 
 /* ---- With it ---- */
 
-inline take_submitted()
-{
-    for (i : 0 .. WORKS - 1) {
-        when(works[i].place == IN_TRAY, works[i].place = TAKEN)
-    }
-    skip
-}
-
-inline put_on_streams()
-{
-    for (i : 0 .. WORKS - 1) {
-        forbid(unnumbered, works[i].place == TAKEN && i >= numbered);
-        when(works[i].place == TAKEN, works[i].place = ON_STREAM)
-    }
-    locked = false
-}
-
+/* Takes the tray and numbers its work. Then it looks at the open work, which may be changing. */
 inline ledger_collect(is_due)
 {
-#ifdef BUG_COLLECT_BEGUN_FIRST
     d_step { !locked && is_due -> locked = true; numbered = pushed }
-    d_step { take_submitted(); put_on_streams() }
-#else
-    d_step { !locked && is_due -> locked = true; take_submitted() }
-    d_step { numbered = pushed; put_on_streams() }
-#endif
+    d_step {
+        for (i : 0 .. WORKS - 1) {
+            when(i < numbered && works[i].place == SUBMITTED, works[i].place = ON_STREAM)
+        }
+        locked = false
+    }
 }
 
-#define is_in_tray(w) (works[w].place == IN_TRAY)
+#define is_submitted(w) (works[w].place == SUBMITTED)
 
 active proctype service()
 {
 end:
     do
-    :: ledger_collect((pushed > numbered || is_in_tray(0) || is_in_tray(1) || is_in_tray(2)))
+    :: ledger_collect((pushed > numbered || is_submitted(0) || is_submitted(1) || is_submitted(2)))
     od
 }
 
