@@ -55,6 +55,13 @@ else
   kernel_runtime = declare_dependency()
 endif
 
+# Tests on a GPU take turns. They go last, because each waits for all tests before it to end.
+alone = {'is_parallel': false, 'priority': -1}
+on_backend = {
+  'emulated': {'env': {'FERRY_BACKEND': 'emulated'}, 'timeout': 300},
+  'cuda': {'env': {'FERRY_BACKEND': 'cuda'}, 'timeout': 300} + alone,
+}
+
 subdir('policies')
 subdir('src')
 subdir('src/process')

@@ -32,8 +32,7 @@ if bench_cmocka.found()
     '../tests/support/harness.c',
     include_directories: '../tests', dependencies: [bench_support, bench_cmocka])
   foreach backend : ['emulated', 'cuda']
-    test('workloads', test_workloads, suite: backend, env: {'FERRY_BACKEND': backend}, timeout: 300,
-      is_parallel: backend == 'emulated')
+    test('workloads', test_workloads, suite: [backend, 'long'], kwargs: on_backend[backend])
   endforeach
 endif
 

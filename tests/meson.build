@@ -37,8 +37,7 @@ endif
 
 foreach name, program : runtime_tests
   foreach backend : ['emulated', 'cuda']
-    test(name, program, suite: backend, env: {'FERRY_BACKEND': backend}, timeout: 300,
-      is_parallel: backend == 'emulated')
+    test(name, program, suite: backend, kwargs: on_backend[backend])
   endforeach
 endforeach
 

@@ -13,8 +13,7 @@ endforeach
 
 on_runtime = executable('test_on_runtime', 'test_on_runtime.c', dependencies: eviction_support)
 foreach backend : ['emulated', 'cuda']
-  test('eviction_on_runtime', on_runtime, suite: backend, env: {'FERRY_BACKEND': backend},
-    timeout: 300, is_parallel: backend == 'emulated')
+  test('eviction_on_runtime', on_runtime, suite: backend, kwargs: on_backend[backend])
 endforeach
 
 test('replay', executable('test_replay', 'test_replay.c', '../trace/recording.c', replay_sources,

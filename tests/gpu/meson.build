@@ -8,12 +8,12 @@ gpu_tests = {}
 foreach name : ['blocked_driver', 'interop', 'plain']
   gpu_tests += {name: executable('test_' + name, kernels.process('test_' + name + '.cu'),
     dependencies: [ferry, kernel_runtime, cmocka], link_language: 'c')}
-  test(name, gpu_tests[name], suite: 'cuda', timeout: 120, is_parallel: false)
+  test(name, gpu_tests[name], suite: 'cuda', timeout: 120, kwargs: alone)
 endforeach
 
 foreach variable : ['CUDA_LAUNCH_BLOCKING', 'CUDA_DEVICE_MAX_CONNECTIONS']
   test('blocked_driver with ' + variable, gpu_tests['blocked_driver'], env: {variable: '1'},
-    suite: 'cuda', timeout: 120, is_parallel: false)
+    suite: 'cuda', timeout: 120, kwargs: alone)
 endforeach
 
 # Not named test_*, because it must never be started by itself.
@@ -21,5 +21,5 @@ if not is_disabler(libferry_interposer)
   unmodified = executable('unmodified', kernels.process('unmodified.cu'),
     dependencies: [kernel_runtime, cmocka], link_language: 'c')
   test('unmodified', ferry_command, args: ['run', '--budget', '16M', '--', unmodified],
-    depends: libferry_interposer, suite: 'cuda', timeout: 120, is_parallel: false)
+    depends: libferry_interposer, suite: 'cuda', timeout: 120, kwargs: alone)
 endif

@@ -3,8 +3,7 @@ foreach name : ['caches', 'resizing', 'spares']
   heap_tests += {name: executable('test_' + name, 'membarrier.c', 'objects.c', 'other_thread.c',
     'test_' + name + '.c', include_directories: '..', dependencies: test_support)}
   foreach backend : ['emulated', 'cuda']
-    test(name, heap_tests[name], suite: backend, env: {'FERRY_BACKEND': backend}, timeout: 300,
-      is_parallel: backend == 'emulated')
+    test(name, heap_tests[name], suite: backend, kwargs: on_backend[backend])
   endforeach
 endforeach
 test('spares_no_membarrier', heap_tests['spares'], args: 'no-membarrier', suite: 'emulated',

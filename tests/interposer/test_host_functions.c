@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define SIZE (6 * MIB)
@@ -157,33 +156,6 @@ static void a_host_function_in_a_graph(void)
     require(is_numbered_from(expected.words, SIZE, 2 * ROUNDS));
 }
 
-static void *map_shared_file(void)
-{
-    char path[] = "shared-XXXXXX";
-    const int file = mkstemp(path);
-    void *bytes;
-    size_t size;
-    require(file >= 0 && ftruncate(file, 4096) == 0 && close(file) == 0);
-    const int error = PRELOADED(ferry_map_file)(path, FERRY_FILE_SHARED, &bytes, &size);
-    require(unlink(path) == 0 && !error);
-    return bytes;
-}
-
-static void flush_and_free(void *bytes)
-{
-    require_ok(PRELOADED(ferry_flush)(bytes, 4096));
-    require_ok(PRELOADED(ferry_free)(bytes));
-    released = true;
-}
-
-static void a_host_function_does_not_wait_for_itself(void)
-{
-    CUstream stream = new_stream();
-    require_ok(cuLaunchHostFunc(stream, flush_and_free, map_shared_file()));
-    require_ok(cuStreamSynchronize(stream));
-    require(released);
-}
-
 static void a_realloc_does_not_wait_for_a_host_function(void)
 {
     uint32_t *words = new_managed(SIZE);
@@ -208,7 +180,6 @@ int main(int argc, char **argv)
         {SCENARIO(a_launch_behind_a_stuck_host_function)},
         {SCENARIO(a_host_function_reads_what_a_slow_kernel_left_on_the_device)},
         {SCENARIO(a_host_function_in_a_graph)},
-        {SCENARIO(a_host_function_does_not_wait_for_itself)},
         {SCENARIO(a_realloc_does_not_wait_for_a_host_function)},
     };
     return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));

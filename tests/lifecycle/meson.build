@@ -4,7 +4,6 @@ foreach name : ['cancel', 'exit', 'fork']
   program = executable('test_' + name, 'test_' + name + '.c', include_directories: '..',
     link_args: link_args.get(name, []), dependencies: test_support)
   foreach backend : ['emulated', 'cuda']
-    test(name, program, suite: backend, env: {'FERRY_BACKEND': backend}, timeout: 300,
-      is_parallel: backend == 'emulated')
+    test(name, program, suite: backend, kwargs: on_backend[backend])
   endforeach
 endforeach

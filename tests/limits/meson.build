@@ -5,7 +5,7 @@ foreach name : have_cuda ? ['blocked_driver', 'interop'] : []
   checked_kernel_tests += {name: gpu_tests[name]}
 endforeach
 foreach name, program : checked_kernel_tests
-  test(name, program, suite: 'cuda-minimal', timeout: 300, is_parallel: false,
+  test(name, program, suite: 'cuda-minimal', timeout: 300, kwargs: alone,
     env: {'FERRY_BACKEND': 'cuda', 'FERRY_DISABLE': 'all'})
 endforeach
 

@@ -26,8 +26,8 @@ endforeach
 foreach name : ['effects', 'presets', 'safety', 'usage']
   program = executable('test_' + name, 'test_' + name + '.c', dependencies: policy_test_support)
   foreach backend : ['emulated', 'cuda']
-    test('policy_' + name, program, suite: backend, env: {'FERRY_BACKEND': backend}, timeout: 300,
-      is_parallel: backend == 'emulated', depends: policy_plugins)
+    test('policy_' + name, program, suite: backend, kwargs: on_backend[backend],
+      depends: policy_plugins)
   endforeach
 endforeach
 

@@ -45,8 +45,8 @@ endforeach
 foreach name, command : process_tests
   foreach suite, backend : {'process': 'emulated', 'cuda': 'cuda'}
     if backend == 'emulated' or name != 'no_interposer'
-      test(name, command[0], args: command[1], suite: suite, env: {'FERRY_BACKEND': backend},
-        depends: process_needs, timeout: 300, is_parallel: backend == 'emulated')
+      test(name, command[0], args: command[1], suite: suite, depends: process_needs,
+        kwargs: on_backend[backend])
     endif
   endforeach
 endforeach

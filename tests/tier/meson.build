@@ -2,7 +2,6 @@ foreach name : ['bad_days', 'closed_streams', 'kills', 'mapped_files', 'sharing'
   program = executable('test_tier_' + name, 'test_' + name + '.c', 'scratch.c',
     dependencies: [disk_faults, test_support])
   foreach backend : ['emulated', 'cuda']
-    test('tier_' + name, program, suite: backend, env: {'FERRY_BACKEND': backend}, timeout: 300,
-      is_parallel: backend == 'emulated')
+    test('tier_' + name, program, suite: backend, kwargs: on_backend[backend])
   endforeach
 endforeach

@@ -14,8 +14,7 @@ endforeach
 foreach name : ['findings', 'recording']
   program = executable('test_trace_' + name, 'test_' + name + '.c', dependencies: trace_support)
   foreach backend : ['emulated', 'cuda']
-    test('trace_' + name, program, suite: backend, env: {'FERRY_BACKEND': backend}, timeout: 300,
-      is_parallel: backend == 'emulated')
+    test('trace_' + name, program, suite: backend, kwargs: on_backend[backend])
   endforeach
 endforeach
 
