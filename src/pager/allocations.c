@@ -63,8 +63,7 @@ void allocations_advance(struct pager *pager)
             block_settle(pager, id);
         }
     }
-    while (pager->retiring != pager->unstarted) {
-        struct retirement *oldest = pager->retiring;
+    for (struct retirement *oldest; (oldest = pager->retiring) && oldest != pager->unstarted;) {
         while (oldest->first < oldest->end && !space_is_allocated(pager->space, oldest->first))
             oldest->first++;
         if (oldest->first < oldest->end)

@@ -63,7 +63,9 @@ int pager_resize(struct pager *pager, uint32_t count)
     ferry_block *owners = realloc(frames->owners, end * sizeof *owners);
     frames->owners = owners ? owners : frames->owners;
     uint32_t *recycled = owners ? malloc(count * sizeof *recycled) : NULL;
-    const int error = recycled ? policies_create(pager, count, policies) : error_no_memory();
+    if (!recycled)
+        return error_no_memory();
+    const int error = policies_create(pager, count, policies);
     if (error) {
         free(recycled);
         return error;

@@ -53,8 +53,7 @@ uint32_t pager_announce_discard(struct pager *pager, ferry_block first, ferry_bl
         struct space_block *host = host_at(pager, id);
         /* While a flip is on its way to the table, a later write might not show. */
         const bool may_hide_write = block->frame_is_newer || block->writer_may_remain;
-        /* A shared mapping's upload is never spared: the frame's old bytes would count as changes.
-         */
+        /* In a shared mapping, the frame's old bytes would count as changes. */
         if (!space_is_usable(space, id) || host->holds || may_hide_write ||
             plain_reaches(pager, id) || space_file_mode(space, id) == FERRY_FILE_SHARED)
             continue;

@@ -76,7 +76,7 @@ const char *pager_check(const struct pager *pager);
  * Changes the number of frames. Blocks leave those past a lower number as soon as they can, and
  * pager_frames_end then falls to it. A failure changes nothing.
  */
-int pager_resize(struct pager *pager, uint32_t frames);
+int pager_resize(struct pager *pager, uint32_t count);
 /* No frame from this one on is in use, or will be. */
 uint32_t pager_frames_end(const struct pager *pager);
 uint32_t pager_frames_in_use(const struct pager *pager);
@@ -152,8 +152,7 @@ int pager_flush(struct pager *pager, struct flush *flush);
 
 /* ---- sweeps.c ---- */
 
-/* Calls protection_begin_closing for the next blocks to close ahead of uploads, if there are any.
- */
+/* Calls protection_begin_closing for the next blocks to close ahead of uploads, if any. */
 bool pager_begin_closing(struct pager *pager);
 bool pager_has_sweeps(const struct pager *pager);
 

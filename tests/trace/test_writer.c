@@ -155,7 +155,10 @@ static void fork_between_labels(void)
 
 CASE(the_child_of_a_fork_leaves_the_trace_alone)
 {
+    /* A fork can leave the sanitizer's allocator locked, and its search for leaks then hangs. */
+    setenv("LSAN_OPTIONS", "detect_leaks=0", true);
     assert_int_equal(run_traced("fork_between_labels").exit_code, 0);
+    unsetenv("LSAN_OPTIONS");
     assert_holds("run", MANY + 1, false);
 }
 
