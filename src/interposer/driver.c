@@ -77,6 +77,17 @@ bool stream_is_capturing(CUstream stream)
            (result == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
+CUresult context_get_device(CUcontext context, CUdevice *device)
+{
+    DEFER_CANCELLATION;
+    CUresult result = driver()->cuCtxPushCurrent_v2(context);
+    if (result)
+        return result;
+    result = driver()->cuCtxGetDevice(device);
+    (void)driver()->cuCtxPopCurrent_v2(&context);
+    return result;
+}
+
 CUresult report(CUresult result, const char *format, ...)
 {
     DEFER_CANCELLATION;

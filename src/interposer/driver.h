@@ -58,6 +58,7 @@ static inline CUstream stream_or(CUstream stream, CUstream default_stream)
 }
 
 bool stream_is_capturing(CUstream stream);
+CUresult context_get_device(CUcontext context, CUdevice *device);
 
 static inline bool is_ferry_address(CUdeviceptr address)
 {

@@ -20,6 +20,9 @@
     ONE(cuDevicePrimaryCtxRelease_v2, cuDevicePrimaryCtxRelease, 11000) \
     ONE(cuCtxDestroy, cuCtxDestroy, 2000) \
     ONE(cuCtxDestroy_v2, cuCtxDestroy, 4000) \
+    ONE(cuCtxAttach, cuCtxAttach, 2000) \
+    ONE(cuCtxDetach, cuCtxDetach, 2000) \
+    ONE(cuGreenCtxDestroy, cuGreenCtxDestroy, 12040) \
     ONE(cuModuleLoad, cuModuleLoad, 2000) \
     ONE(cuModuleLoadData, cuModuleLoadData, 2000) \
     ONE(cuModuleLoadDataEx, cuModuleLoadDataEx, 2010) \
@@ -42,6 +45,7 @@
     TWO(cuMemFreeAsync, cuMemFreeAsync, 11020, _ptsz) \
     ONE(cuMemGetInfo_v2, cuMemGetInfo, 3020) \
     ONE(cuMemPoolCreate, cuMemPoolCreate, 11020) \
+    ONE(cuMemPoolDestroy, cuMemPoolDestroy, 11020) \
     ONE(cuMemGetDefaultMemPool, cuMemGetDefaultMemPool, 13000) \
     ONE(cuMemGetMemPool, cuMemGetMemPool, 13000) \
     ONE(cuMemSetMemPool, cuMemSetMemPool, 13000) \
@@ -145,12 +149,15 @@
     TWO(cuMemsetD2D32Async, cuMemsetD2D32Async, 3020, _ptsz)
 
 #define CALLED_FUNCTIONS(ONE) \
+    ONE(cuCtxFromGreenCtx) \
     ONE(cuCtxGetCurrent) \
     ONE(cuCtxGetDevice) \
     ONE(cuCtxPopCurrent_v2) \
     ONE(cuCtxPushCurrent_v2) \
     ONE(cuCtxSynchronize) \
     ONE(cuDeviceGetCount) \
+    ONE(cuDeviceGetDefaultMemPool) \
+    ONE(cuDeviceGetMemPool) \
     ONE(cuDevicePrimaryCtxRetain) \
     ONE(cuFuncGetParamInfo) \
     ONE(cuGraphChildGraphNodeGetGraph) \

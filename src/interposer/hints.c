@@ -142,14 +142,19 @@ CUresult cuMemAdvise(CUdeviceptr address, size_t size, CUmem_advise advice, CUde
     return cuMemAdvise_v2(address, size, advice, location_of(device));
 }
 
+/* Of a small direct allocation, only the rounded size is known. */
+static bool is_whole(const struct served *served, size_t size)
+{
+    return !size || size == served->size || (served->is_direct && size < served->size);
+}
+
 WRAP_TWO(cuStreamAttachMemAsync, _ptsz,
          (CUstream stream, CUdeviceptr address, size_t size, unsigned flags),
          (stream, address, size, flags))
 {
     struct served served;
     stream = stream_or(stream, default_stream);
-    if (!serving_find(address, 1, &served) || address != served.start ||
-        (size && size != served.size) ||
+    if (!serving_find(address, 1, &served) || address != served.start || !is_whole(&served, size) ||
         (flags == CU_MEM_ATTACH_SINGLE && (!stream || stream == CU_STREAM_LEGACY)))
         return CUDA_ERROR_INVALID_VALUE;
     const CUresult result = serving_start();

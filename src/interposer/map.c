@@ -43,7 +43,7 @@ uintptr_t map_get(const struct map *map, const void *key)
 
 bool map_put(struct map *map, const void *key, uintptr_t value)
 {
-    if (map->count == map->bucket_count && !grow(map))
+    if (map->count == map->bucket_count && !map_get(map, key) && !grow(map))
         return false;
     struct map_node **link = find(map, key);
     if (!*link) {
@@ -68,6 +68,16 @@ uintptr_t map_remove(struct map *map, const void *key)
     map->count--;
     free(node);
     return value;
+}
+
+void map_remove_if(struct map *map, bool (*doomed)(uintptr_t value, void *data), void *data)
+{
+    for (size_t index = 0; index < map->bucket_count; index++)
+        for (struct map_node *node = map->buckets[index], *next; node; node = next) {
+            next = node->next;
+            if (doomed(node->value, data))
+                map_remove(map, node->key);
+        }
 }
 
 void map_clear(struct map *map, void (*release)(void *))

@@ -1,6 +1,8 @@
-/* Allocation, free and memory pools. */
+/* Allocation and free. */
 #include "base/size.h"
+#include "interposer/devices.h"
 #include "interposer/interposer.h"
+#include "interposer/pools.h"
 #include "interposer/serving.h"
 
 #include <stdatomic.h>
@@ -34,6 +36,13 @@ static CUresult start_in_context(void)
     return result ? result : serving_start();
 }
 
+static CUcontext current_context(void)
+{
+    CUcontext current = NULL;
+    (void)driver()->cuCtxGetCurrent(&current);
+    return current;
+}
+
 /* No path through here calls the driver's. */
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags)
 {
@@ -46,7 +55,7 @@ CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags)
         return report(CUDA_ERROR_NOT_SUPPORTED,
                       "refused %s: Ferry serves one device in a process, and is on device %d",
                       __func__, serving_device());
-    result = serving_allocate(address, size, MEMORY_MANAGED);
+    result = serving_allocate(address, size, MEMORY_MANAGED, current_context());
     if (!result && flags == CU_MEM_ATTACH_HOST)
         (void)ferry_attach((void *)*address, FERRY_ATTACH_HOST, NULL);
     return result;
@@ -67,7 +76,7 @@ static CUresult allocate_device(CUdeviceptr *address, size_t size)
         return result;
     if (serving_is_elsewhere())
         return driver()->cuMemAlloc_v2(address, size);
-    return serving_allocate(address, size, MEMORY_DEVICE);
+    return serving_allocate(address, size, MEMORY_DEVICE, current_context());
 }
 
 /*
@@ -110,26 +119,64 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, s
     return allocate_device(address, size);
 }
 
+/* ---- Stream-ordered allocations: the pool decides the device, and no context owns them. ---- */
+
+/* The device on which Ferry runs, or would start. */
+static bool find_home(CUdevice *home)
+{
+    if (!serving_has_started() && !serving_is_running())
+        return driver()->cuCtxGetDevice(home) == CUDA_SUCCESS;
+    *home = serving_has_started() ? serving_device() : serving_find_device();
+    return true;
+}
+
+static bool can_stand_in_for_pool(CUmemoryPool pool, CUstream stream)
+{
+    CUdevice home;
+    return !stream_is_capturing(stream) && find_home(&home) && pools_is_ordinary(pool, home);
+}
+
+static bool can_stand_in_for_stream(CUstream stream)
+{
+    CUcontext context;
+    CUdevice device = 0;
+    CUmemoryPool pool;
+    if (devices_are_several() &&
+        (driver()->cuStreamGetCtx(stream, &context) || context_get_device(context, &device)))
+        return false;
+    return driver()->cuDeviceGetMemPool(&pool, device) == CUDA_SUCCESS &&
+           can_stand_in_for_pool(pool, stream);
+}
+
+static CUresult allocate_pooled(CUdeviceptr *address, size_t size)
+{
+    const CUresult result = serving_start();
+    return result ? result : serving_allocate(address, size, MEMORY_DEVICE, NULL);
+}
+
 WRAP_TWO(cuMemAllocAsync, _ptsz, (CUdeviceptr * address, size_t size, CUstream stream),
          (address, size, stream))
 {
     CUstream named = stream_or(stream, default_stream);
-    if (takes(address, size) && !stream_is_capturing(named))
-        return allocate_device(address, size);
+    if (takes_all() && address && size && can_stand_in_for_stream(named))
+        return allocate_pooled(address, size);
     const CUresult result = real(address, size, stream);
-    if (result != CUDA_ERROR_OUT_OF_MEMORY || stream_is_capturing(named))
+    if (result != CUDA_ERROR_OUT_OF_MEMORY || !can_stand_in_for_stream(named))
         return result;
-    return is_crowded_out(result, size) ? allocate_device(address, size) : result;
+    return is_crowded_out(result, size) ? allocate_pooled(address, size) : result;
 }
 
 WRAP_TWO(cuMemAllocFromPoolAsync, _ptsz,
          (CUdeviceptr * address, size_t size, CUmemoryPool pool, CUstream stream),
          (address, size, pool, stream))
 {
-    if (!takes(address, size) || stream_is_capturing(stream_or(stream, default_stream)))
-        return real(address, size, pool, stream);
-    return allocate_device(address, size);
+    if (takes_all() && address && size &&
+        can_stand_in_for_pool(pool, stream_or(stream, default_stream)))
+        return allocate_pooled(address, size);
+    return real(address, size, pool, stream);
 }
+
+/* ---- How much there is ---- */
 
 /* Everything that Ferry serves may need pinned host memory, and the system needs some too. */
 static size_t capacity(void)
@@ -169,40 +216,4 @@ WRAP_TWO(cuMemFreeAsync, _ptsz, (CUdeviceptr address, CUstream stream), (address
         return report(CUDA_ERROR_INVALID_VALUE,
                       "refused cuMemFreeAsync: a graph can free only what a graph allocated");
     return serving_free(address);
-}
-
-/* ---- Pools ---- */
-
-static CUresult admit_pool(const char *call, CUmemAllocationType type)
-{
-    if (type != CU_MEM_ALLOCATION_TYPE_MANAGED)
-        return CUDA_SUCCESS;
-    return report(CUDA_ERROR_NOT_SUPPORTED,
-                  "refused %s: Ferry has no managed memory pools; use cudaMallocManaged", call);
-}
-
-CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties)
-{
-    const CUresult refusal =
-        properties ? admit_pool(__func__, properties->allocType) : CUDA_SUCCESS;
-    return refusal ? refusal : driver()->cuMemPoolCreate(pool, properties);
-}
-
-CUresult cuMemGetDefaultMemPool(CUmemoryPool *pool, CUmemLocation *location,
-                                CUmemAllocationType type)
-{
-    const CUresult refusal = admit_pool(__func__, type);
-    return refusal ? refusal : driver()->cuMemGetDefaultMemPool(pool, location, type);
-}
-
-CUresult cuMemGetMemPool(CUmemoryPool *pool, CUmemLocation *location, CUmemAllocationType type)
-{
-    const CUresult refusal = admit_pool(__func__, type);
-    return refusal ? refusal : driver()->cuMemGetMemPool(pool, location, type);
-}
-
-CUresult cuMemSetMemPool(CUmemLocation *location, CUmemAllocationType type, CUmemoryPool pool)
-{
-    const CUresult refusal = admit_pool(__func__, type);
-    return refusal ? refusal : driver()->cuMemSetMemPool(location, type, pool);
 }

@@ -45,6 +45,11 @@ static CUresult answer_bool(void *data, bool value)
     return CUDA_SUCCESS;
 }
 
+static CUcontext context_of(const struct served *served)
+{
+    return served->owner ? served->owner : serving_context();
+}
+
 static CUresult describe(void *data, CUpointer_attribute attribute, CUdeviceptr address,
                          const struct served *served)
 {
@@ -53,7 +58,7 @@ static CUresult describe(void *data, CUpointer_attribute attribute, CUdeviceptr 
         return CUDA_ERROR_INVALID_VALUE;
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-        return answer_word(data, (uintptr_t)serving_context());
+        return answer_word(data, (uintptr_t)context_of(served));
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         return answer_int(data, CU_MEMORYTYPE_DEVICE);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
@@ -74,7 +79,7 @@ static CUresult describe(void *data, CUpointer_attribute attribute, CUdeviceptr 
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
         return answer_word(data, served->size);
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
-        return answer_bool(data, is_managed);
+        return answer_bool(data, served->syncs_memops);
     case CU_POINTER_ATTRIBUTE_MAPPED:
         return answer_bool(data, true);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
@@ -125,14 +130,33 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
     return result;
 }
 
+/* Synchronous calls use a default stream, and the legacy one waits for those of all threads. */
+static CUresult wait_for_memops(CUcontext context)
+{
+    DEFER_CANCELLATION;
+    CUresult result = driver()->cuCtxPushCurrent_v2(context);
+    if (result)
+        return result;
+    result = driver()->cuStreamSynchronize(CU_STREAM_LEGACY);
+    (void)driver()->cuCtxPopCurrent_v2(&context);
+    return result;
+}
+
 CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute,
                                CUdeviceptr address)
 {
     if (!is_ferry_address(address))
         return driver()->cuPointerSetAttribute(value, attribute, address);
+    if (!value || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)
+        return CUDA_ERROR_INVALID_VALUE;
     struct served served;
-    return value && attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS ? find(address, &served)
-                                                                  : CUDA_ERROR_INVALID_VALUE;
+    const CUresult result = find(address, &served);
+    if (result)
+        return result;
+    const bool syncs = *(const unsigned *)value;
+    serving_set_syncs_memops(served.start, syncs);
+    return syncs && served.has_unawaited_memop ? wait_for_memops(context_of(&served))
+                                               : CUDA_SUCCESS;
 }
 
 CUresult cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *size, CUdeviceptr address)

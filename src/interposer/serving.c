@@ -1,7 +1,6 @@
 #include "interposer/serving.h"
 
 #include "base/size.h"
-#include "interposer/arguments.h"
 #include "interposer/map.h"
 #include "interposer/summary.h"
 #include "interposer/transfer.h"
@@ -13,8 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MANAGED_ALIGNMENT 256
-#define DEVICE_ALIGNMENT 512
+#define TEXTURE_ALIGNMENT 512
 #define LEAST_BUDGET_FOR_LARGE_BLOCKS (16 * MIB)
 #define MAX_DEVICES 64
 
@@ -28,8 +26,8 @@ static ferry_stream *hint_stream;
 
 /* Written under served_lock. */
 static pthread_mutex_t served_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct map allocations; /* from start to 2 * id + kind */
-static uintptr_t last_id;
+static struct map allocations;               /* from start to struct served */
+static atomic_ullong latest_id = 1ULL << 62; /* far from the driver's own numbers */
 static atomic_size_t served_bytes;
 static size_t device_kind_bytes; /* those of them that pass for device memory */
 
@@ -69,13 +67,13 @@ static bool wants_large_blocks(void)
 }
 
 /* Nothing else asks this without starting Ferry. No setting has this name. */
-static bool is_running(void)
+bool serving_is_running(void)
 {
     return ferry_configure("", NULL) == -EBUSY;
 }
 
 /* Ferry must be running: it rejects every ordinal but its own. */
-static int find_running_device(void)
+int serving_find_device(void)
 {
     ferry_device_info info;
     for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
@@ -90,7 +88,7 @@ static int start_runtime(CUdevice current)
     (void)snprintf(ordinal, sizeof ordinal, "%d", current);
     int error = ferry_configure("device", ordinal);
     if (error == -EBUSY) {
-        device = find_running_device();
+        device = serving_find_device();
         return 0;
     }
     const bool large_blocks = wants_large_blocks();
@@ -137,6 +135,11 @@ CUresult serving_start(void)
     return result;
 }
 
+bool serving_has_started(void)
+{
+    return is_started;
+}
+
 int serving_device(void)
 {
     return device;
@@ -161,16 +164,12 @@ bool serving_is_elsewhere(void)
 
 __attribute__((noinline)) static bool ask_if_elsewhere(CUcontext asked)
 {
-    DEFER_CANCELLATION;
     CUdevice found;
-    CUcontext popped;
-    if (driver()->cuCtxPushCurrent_v2(asked))
+    if (context_get_device(asked, &found))
         return false;
-    const bool is_known = driver()->cuCtxGetDevice(&found) == CUDA_SUCCESS;
-    (void)driver()->cuCtxPopCurrent_v2(&popped);
-    if (is_known && found == device)
+    if (found == device)
         context_here = asked;
-    return is_known && found != device;
+    return found != device;
 }
 
 bool serving_context_is_elsewhere(CUcontext asked)
@@ -178,11 +177,16 @@ bool serving_context_is_elsewhere(CUcontext asked)
     return asked != context_here && ask_if_elsewhere(asked);
 }
 
+void serving_forget_contexts(void)
+{
+    context_here = NULL;
+}
+
 size_t serving_budget(void)
 {
     CUdevice current;
     ferry_device_info info;
-    if (!is_running() || driver()->cuCtxGetDevice(&current) ||
+    if (!serving_is_running() || driver()->cuCtxGetDevice(&current) ||
         ferry_get_device_info(current, &info, sizeof info))
         return 0;
     return strcmp(info.backend, "cuda") == 0 ? info.budget : 0;
@@ -218,7 +222,7 @@ void serving_note_arguments(const void *bytes, size_t size)
     for (size_t at = 0; at + sizeof address <= size; at += sizeof address) {
         memcpy(&address, (const char *)bytes + at, sizeof address);
         if (ferry_owns(address)) {
-            device = find_running_device();
+            device = serving_find_device();
             context_here = NULL;
             direct_address = address;
             return;
@@ -235,24 +239,58 @@ size_t serving_bytes_of(enum memory_kind kind)
     return bytes;
 }
 
-CUresult serving_allocate(CUdeviceptr *address, size_t size, enum memory_kind kind)
+/* Flags have cells of half the alignment, so every other cell is taken for good, as padding. */
+static void *allocate_aligned(size_t size, enum memory_kind kind)
 {
-    void *memory =
-        ferry_aligned_alloc(kind == MEMORY_DEVICE ? DEVICE_ALIGNMENT : MANAGED_ALIGNMENT, size);
+    const bool is_flag = kind == MEMORY_MANAGED && size <= LARGEST_FLAG;
+    void *memory;
+    do
+        memory = ferry_aligned_alloc(is_flag ? LARGEST_FLAG : TEXTURE_ALIGNMENT, size);
+    while ((uintptr_t)memory % TEXTURE_ALIGNMENT);
+    return memory;
+}
+
+/* With served_lock, for a record that is leaving the map. It may be NULL. */
+static void drop_record(struct served *record)
+{
+    if (record) {
+        served_bytes -= record->size;
+        device_kind_bytes -= record->kind == MEMORY_DEVICE ? record->size : 0;
+    }
+    free(record);
+}
+
+static bool add_record(struct served model)
+{
+    struct served *record = malloc(sizeof *record);
+    pthread_mutex_lock(&served_lock);
+    /* The program may have given an earlier one to ferry_free. */
+    drop_record((struct served *)map_remove(&allocations, (void *)model.start));
+    const bool is_added = record && map_put(&allocations, (void *)model.start, (uintptr_t)record);
+    if (is_added) {
+        *record = model;
+        served_bytes += model.size;
+        device_kind_bytes += model.kind == MEMORY_DEVICE ? model.size : 0;
+        summary_count_allocation(served_bytes);
+    } else {
+        free(record);
+    }
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the map holds it, as an integer */
+    pthread_mutex_unlock(&served_lock);
+    return is_added;
+}
+
+CUresult serving_allocate(CUdeviceptr *address, size_t size, enum memory_kind kind, CUcontext owner)
+{
+    void *memory = allocate_aligned(size, kind);
     if (!memory)
         return report_ferry(-errno);
-    struct served served = {.size = size};
-    (void)serving_find((CUdeviceptr)memory, 1, &served);
-
-    pthread_mutex_lock(&served_lock);
-    const bool is_listed = map_put(&allocations, memory, 2 * ++last_id + kind);
-    if (is_listed) {
-        served_bytes += served.size;
-        device_kind_bytes += kind == MEMORY_DEVICE ? served.size : 0;
-        summary_count_allocation(served_bytes);
-    }
-    pthread_mutex_unlock(&served_lock);
-    if (!is_listed) {
+    if (!add_record((struct served){.start = (CUdeviceptr)memory,
+                                    .size = size,
+                                    .kind = kind,
+                                    .id = ++latest_id,
+                                    .owner = owner,
+                                    .syncs_memops = kind == MEMORY_MANAGED})) {
         (void)ferry_free(memory);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
@@ -262,15 +300,9 @@ CUresult serving_allocate(CUdeviceptr *address, size_t size, enum memory_kind ki
 
 CUresult serving_free(CUdeviceptr address)
 {
-    struct served served;
-    if (serving_find(address, 1, &served)) {
-        pthread_mutex_lock(&served_lock);
-        if (map_remove(&allocations, (void *)address)) {
-            served_bytes -= served.size;
-            device_kind_bytes -= served.kind == MEMORY_DEVICE ? served.size : 0;
-        }
-        pthread_mutex_unlock(&served_lock);
-    }
+    pthread_mutex_lock(&served_lock);
+    drop_record((struct served *)map_remove(&allocations, (void *)address));
+    pthread_mutex_unlock(&served_lock);
     return report_ferry(ferry_free((void *)address));
 }
 
@@ -278,30 +310,120 @@ bool serving_find(CUdeviceptr address, size_t size, struct served *served)
 {
     ferry_range_info info;
     /* Asking about the whole range would walk its blocks. */
-    if (!is_ferry_address(address) || ferry_query((void *)address, 1, &info, sizeof info) != 0 ||
-        size > (CUdeviceptr)info.allocation + info.allocation_size - address)
+    if (!is_ferry_address(address) || ferry_query((void *)address, 1, &info, sizeof info) != 0)
         return false;
     pthread_mutex_lock(&served_lock);
-    const uintptr_t tag = map_get(&allocations, info.allocation);
+    const struct served *record = (struct served *)map_get(&allocations, info.allocation);
+    *served = record ? *record
+                     : (struct served){.start = (CUdeviceptr)info.allocation,
+                                       .size = info.allocation_size,
+                                       .kind = MEMORY_MANAGED,
+                                       .id = (uintptr_t)info.allocation,
+                                       .is_direct = true,
+                                       .syncs_memops = true};
     pthread_mutex_unlock(&served_lock);
-    *served = (struct served){.start = (CUdeviceptr)info.allocation,
-                              .size = info.allocation_size,
-                              .kind = tag % 2,
-                              /* Far from the driver's own numbers. */
-                              .id = tag ? (1ULL << 62) + tag / 2 : (uintptr_t)info.allocation};
+    const size_t offset = address - served->start;
+    return offset < served->size && size <= served->size - offset;
+}
+
+void serving_set_syncs_memops(CUdeviceptr start, bool syncs)
+{
+    pthread_mutex_lock(&served_lock);
+    struct served *record = (struct served *)map_get(&allocations, (void *)start);
+    if (record) {
+        record->syncs_memops = syncs;
+        record->has_unawaited_memop &= !syncs;
+    }
+    pthread_mutex_unlock(&served_lock);
+}
+
+void serving_note_unawaited_memop(CUdeviceptr start)
+{
+    pthread_mutex_lock(&served_lock);
+    struct served *record = (struct served *)map_get(&allocations, (void *)start);
+    if (record)
+        record->has_unawaited_memop = true;
+    pthread_mutex_unlock(&served_lock);
+}
+
+/* ---- The allocations of one context ---- */
+
+struct search {
+    CUcontext owner, heir;
+    unsigned long long last_id;
+    size_t other_bytes;
+};
+
+static struct search search(bool (*visit)(uintptr_t, void *), struct search terms)
+{
+    pthread_mutex_lock(&served_lock);
+    map_remove_if(&allocations, visit, &terms);
+    pthread_mutex_unlock(&served_lock);
+    return terms;
+}
+
+static bool free_if_owned(uintptr_t value, void *data)
+{
+    struct served *record = (struct served *)value;
+    const struct search *terms = data;
+    if (record->owner != terms->owner || record->id > terms->last_id)
+        return false;
+    (void)report_ferry(ferry_free((void *)record->start));
+    drop_record(record);
     return true;
+}
+
+static bool pass_to_heir(uintptr_t value, void *data)
+{
+    struct served *record = (struct served *)value;
+    struct search *terms = data;
+    if (record->owner == terms->owner)
+        record->owner = terms->heir;
+    else
+        terms->other_bytes += record->size;
+    return false;
+}
+
+unsigned long long serving_last_id(void)
+{
+    return latest_id;
+}
+
+void serving_free_owned(CUcontext owner, unsigned long long last_id)
+{
+    search(free_if_owned, (struct search){.owner = owner, .last_id = last_id});
+}
+
+void serving_change_owner(CUcontext old, CUcontext heir)
+{
+    search(pass_to_heir, (struct search){.owner = old, .heir = heir});
+}
+
+size_t serving_bytes_not_owned_by(CUcontext owner)
+{
+    return search(pass_to_heir, (struct search){.owner = owner, .heir = owner}).other_bytes;
 }
 
 /* ---- Ending ---- */
 
-static void stop(void)
+void serving_lock(void)
 {
-    summary_add_runtime(find_running_device());
+    pthread_mutex_lock(&start_lock);
+}
+
+void serving_unlock(void)
+{
+    pthread_mutex_unlock(&start_lock);
+}
+
+void serving_stop(void)
+{
+    summary_add_runtime(serving_find_device());
     pthread_mutex_lock(&served_lock);
     served_bytes = 0;
     device_kind_bytes = 0;
     direct_address = NULL;
-    map_clear(&allocations, NULL);
+    map_clear(&allocations, free);
     pthread_mutex_unlock(&served_lock);
     (void)report_ferry(ferry_shutdown());
     if (is_started) {
@@ -311,58 +433,11 @@ static void stop(void)
     is_started = false;
 }
 
-/* A reset frees all of the device's memory, so it ends Ferry's too. */
-static CUresult reset(CUresult (*real)(CUdevice), CUdevice handle)
-{
-    DEFER_CANCELLATION;
-    pthread_mutex_lock(&start_lock);
-    if (is_running() && handle == find_running_device())
-        stop();
-    arguments_suspend_cache();
-    const CUresult result = real(handle);
-    arguments_resume_cache();
-    pthread_mutex_unlock(&start_lock);
-    return result;
-}
-
-CUresult cuDevicePrimaryCtxReset(CUdevice handle)
-{
-    return reset(driver()->cuDevicePrimaryCtxReset, handle);
-}
-
-CUresult cuDevicePrimaryCtxReset_v2(CUdevice handle)
-{
-    return reset(driver()->cuDevicePrimaryCtxReset_v2, handle);
-}
-
-/* Ferry must see the context's work end while its events still exist. */
-static CUresult destroy(CUresult (*real)(CUcontext), CUcontext doomed)
-{
-    DEFER_CANCELLATION;
-    context_here = NULL;
-    if (is_running())
-        (void)report_ferry(ferry_sync());
-    arguments_suspend_cache();
-    const CUresult result = real(doomed);
-    arguments_resume_cache();
-    return result;
-}
-
-CUresult cuCtxDestroy(CUcontext doomed)
-{
-    return destroy(driver()->cuCtxDestroy, doomed);
-}
-
-CUresult cuCtxDestroy_v2(CUcontext doomed)
-{
-    return destroy(driver()->cuCtxDestroy_v2, doomed);
-}
-
 __attribute__((destructor)) static void summarize_at_exit(void)
 {
     if (!summary_is_wanted())
         return;
-    if (is_running())
-        summary_add_runtime(find_running_device());
+    if (serving_is_running())
+        summary_add_runtime(serving_find_device());
     summary_print();
 }

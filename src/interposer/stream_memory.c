@@ -6,8 +6,6 @@
 #include <string.h>
 
 #define MAX_BATCH 256 /* the driver's limit */
-/* Managed allocations up to this size stay on the host. */
-#define LARGEST_FLAG 256
 
 /* The words of Ferry's memory that a call names. */
 struct words {

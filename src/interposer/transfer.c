@@ -24,7 +24,7 @@ enum operation {
 
 enum place {
     ON_DEVICE,
-    ON_HOST, /* pinned or managed: the CPU may read it as soon as a synchronous call returns */
+    AWAITED, /* pinned, managed or with SYNC_MEMOPS: a synchronous call waits for its work */
     PAGEABLE,
     ON_OTHER_DEVICE,
 };
@@ -234,25 +234,33 @@ static CUresult locate(const struct transfer *work, struct strided *side, enum p
             return report(CUDA_ERROR_INVALID_VALUE,
                           "the %zu bytes at %p do not lie inside one allocation", span,
                           (void *)side->start);
-        *place = served.kind == MEMORY_DEVICE ? ON_DEVICE : ON_HOST;
+        *place = served.kind == MEMORY_DEVICE && !served.syncs_memops ? ON_DEVICE : AWAITED;
         return CUDA_SUCCESS;
     }
 
-    unsigned type = 0, last_type = 0;
+    unsigned type = 0, last_type = 0, syncs_memops = 0;
     int device = serving_device();
     CUdeviceptr mapped = 0;
     ask(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, side->start);
     ask(&last_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, side->start + span - 1);
     if (type == CU_MEMORYTYPE_DEVICE) {
         ask(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, side->start);
-        *place = device == serving_device() ? ON_DEVICE : ON_OTHER_DEVICE;
+        ask(&syncs_memops, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, side->start);
+        *place = device != serving_device() ? ON_OTHER_DEVICE : syncs_memops ? AWAITED : ON_DEVICE;
         return last_type == type ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
     }
     if (type == CU_MEMORYTYPE_HOST && last_type == type)
         ask(&mapped, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, side->start);
-    *place = mapped ? ON_HOST : PAGEABLE;
+    *place = mapped ? AWAITED : PAGEABLE;
     side->start = mapped ? mapped : side->start;
     return CUDA_SUCCESS;
+}
+
+static void note_unawaited(CUdeviceptr address)
+{
+    struct served served;
+    if (serving_find(address, 1, &served) && !served.has_unawaited_memop)
+        serving_note_unawaited_memop(served.start);
 }
 
 static CUresult run_here(enum operation operation, struct transfer work, CUstream stream,
@@ -267,6 +275,10 @@ static CUresult run_here(enum operation operation, struct transfer work, CUstrea
     result = launch(operation, work, stream);
     /* As in CUDA, even a synchronous call does not wait for work within device memory. */
     must_end |= mode == TRANSFER_SYNC && (to != ON_DEVICE || from != ON_DEVICE);
+    if (mode == TRANSFER_SYNC && !must_end) {
+        note_unawaited(work.to.start);
+        note_unawaited(work.from.start);
+    }
     return !result && must_end ? driver()->cuStreamSynchronize(stream) : result;
 }
 

@@ -117,13 +117,6 @@ ENTRY(cuMemFree_v2, 3020, NEEDS_NO_CAPTURE, (CUdeviceptr address), (address))
                    : CUDA_SUCCESS;
 }
 
-STREAM_ENTRY(cuMemAllocAsync, _ptsz, 11020, (CUdeviceptr * address, size_t size, CUstream stream),
-             (address, size, stream))
-{
-    (void)stream;
-    return allocate_mapping(MAPPING_DEVICE, size, address);
-}
-
 STREAM_ENTRY(cuMemFreeAsync, _ptsz, 11020, (CUdeviceptr address, CUstream stream),
              (address, stream))
 {

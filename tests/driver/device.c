@@ -1,4 +1,4 @@
-/* The devices, and their primary contexts. */
+/* The devices, and their contexts. */
 #include "driver/page_table.h"
 
 #include <stdio.h>
@@ -145,4 +145,76 @@ ENTRY(cuCtxGetDevice, 2000, NEEDS_CONTEXT, (CUdevice * device), (device))
 ENTRY(cuDevicePrimaryCtxReset_v2, 11000, NEEDS_INIT, (CUdevice device), (device))
 {
     return check_device(device);
+}
+
+/* ---- The program's own contexts. Destroying one frees nothing but its handle. ---- */
+
+#define MOST_CONTEXTS 4
+
+static struct CUctx_st created[MOST_CONTEXTS];
+
+/* Like the real driver, it reuses handles. */
+static CUresult create_context(CUcontext *context, CUdevice device)
+{
+    for (*context = created; *context < created + MOST_CONTEXTS; ++*context)
+        if (!(*context)->retained) {
+            **context = (struct CUctx_st){.device = device, .retained = 1};
+            return check_device(device);
+        }
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+ENTRY(cuCtxCreate_v4, 12050, NEEDS_INIT,
+      (CUcontext * context, CUctxCreateParams *parameters, unsigned flags, CUdevice device),
+      (context, parameters, flags, device))
+{
+    (void)parameters, (void)flags;
+    const CUresult result = create_context(context, device);
+    return result ? result : cuCtxPushCurrent_v2_body(*context);
+}
+
+ENTRY(cuCtxDestroy_v2, 4000, NEEDS_INIT, (CUcontext context), (context))
+{
+    if (!context || context == &primaries[context->device] || !context->retained)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    context->retained = 0;
+    return context == this_thread.context ? cuCtxPopCurrent_v2_body(NULL) : CUDA_SUCCESS;
+}
+
+ENTRY(cuCtxAttach, 2000, NEEDS_CONTEXT, (CUcontext * context, unsigned flags), (context, flags))
+{
+    (void)flags;
+    *context = this_thread.context;
+    (*context)->retained++;
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuCtxDetach, 2000, NEEDS_CONTEXT, (CUcontext context), (context))
+{
+    if (context != this_thread.context)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    if (context->retained == 1)
+        return cuCtxDestroy_v2_body(context);
+    context->retained--;
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuGreenCtxCreate, 12040, NEEDS_INIT,
+      (CUgreenCtx * green, CUdevResourceDesc resources, CUdevice device, unsigned flags),
+      (green, resources, device, flags))
+{
+    (void)resources, (void)flags;
+    return create_context((CUcontext *)green, device);
+}
+
+ENTRY(cuCtxFromGreenCtx, 12040, NEEDS_INIT, (CUcontext * context, CUgreenCtx green),
+      (context, green))
+{
+    *context = (CUcontext)green;
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuGreenCtxDestroy, 12040, NEEDS_INIT, (CUgreenCtx green), (green))
+{
+    return cuCtxDestroy_v2_body((CUcontext)green);
 }

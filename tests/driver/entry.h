@@ -39,7 +39,7 @@ struct entry {
 
 #define MOST_DEVICES 2
 
-/* Each device has only its primary context. */
+/* The contexts of a device share its default streams. */
 struct CUctx_st {
     CUdevice device;
     unsigned retained;

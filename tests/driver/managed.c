@@ -1,13 +1,6 @@
 /* Managed memory, which is recorded before anything is checked: no request may get this far. */
 #include "driver/page_table.h"
 
-struct CUmemPoolHandle_st {
-    CUmemAllocationType type;
-};
-
-static struct CUmemPoolHandle_st pinned_pool = {CU_MEM_ALLOCATION_TYPE_PINNED};
-static struct CUmemPoolHandle_st managed_pool = {CU_MEM_ALLOCATION_TYPE_MANAGED};
-
 ENTRY(cuMemAllocManaged, 6000, NEEDS_NOTHING, (CUdeviceptr * address, size_t size, unsigned flags),
       (address, size, flags))
 {
@@ -20,45 +13,6 @@ ENTRY(cuMemAllocManaged, 6000, NEEDS_NOTHING, (CUdeviceptr * address, size_t siz
 void *test_driver_managed_allocator(void)
 {
     return (void *)cuMemAllocManaged;
-}
-
-static CUresult give_pool(CUmemoryPool *pool, CUmemAllocationType type)
-{
-    if (type == CU_MEM_ALLOCATION_TYPE_MANAGED)
-        driver_record("managed pool");
-    *pool = type == CU_MEM_ALLOCATION_TYPE_MANAGED ? &managed_pool : &pinned_pool;
-    return CUDA_SUCCESS;
-}
-
-ENTRY(cuMemPoolCreate, 11020, NEEDS_NOTHING,
-      (CUmemoryPool * pool, const CUmemPoolProps *properties), (pool, properties))
-{
-    return give_pool(pool, properties->allocType);
-}
-
-ENTRY(cuMemGetDefaultMemPool, 13000, NEEDS_NOTHING,
-      (CUmemoryPool * pool, CUmemLocation *location, CUmemAllocationType type),
-      (pool, location, type))
-{
-    (void)location;
-    return give_pool(pool, type);
-}
-
-ENTRY(cuMemGetMemPool, 13000, NEEDS_NOTHING,
-      (CUmemoryPool * pool, CUmemLocation *location, CUmemAllocationType type),
-      (pool, location, type))
-{
-    (void)location;
-    return give_pool(pool, type);
-}
-
-STREAM_ENTRY(cuMemAllocFromPoolAsync, _ptsz, 11020,
-             (CUdeviceptr * address, size_t size, CUmemoryPool pool, CUstream stream),
-             (address, size, pool, stream))
-{
-    (void)stream;
-    return pool == &managed_pool ? cuMemAllocManaged_body(address, size, CU_MEM_ATTACH_GLOBAL)
-                                 : allocate_mapping(MAPPING_DEVICE, size, address);
 }
 
 /* With pageable access, a hint on any address makes the real driver manage those pages. */

@@ -21,6 +21,7 @@ struct mapping {
     char *bytes;
     struct chunk *chunk;
     bool accessible;
+    bool syncs_memops;
     uint64_t users; /* a bit for each stream whose running work has touched it */
 };
 

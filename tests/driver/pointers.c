@@ -45,6 +45,9 @@ static CUresult describe(void *value, CUpointer_attribute attribute, CUdeviceptr
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
         *(size_t *)value = mapping->size;
         break;
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+        *(bool *)value = mapping->syncs_memops;
+        break;
     default:
         return CUDA_ERROR_INVALID_VALUE;
     }
@@ -68,4 +71,15 @@ ENTRY(cuPointerGetAttributes, 7000, NEEDS_INIT,
     for (unsigned index = 0; !result && index < count; index++)
         result = describe(values[index], attributes[index], address);
     return result;
+}
+
+ENTRY(cuPointerSetAttribute, 6000, NEEDS_INIT,
+      (const void *value, CUpointer_attribute attribute, CUdeviceptr address),
+      (value, attribute, address))
+{
+    struct mapping *mapping = page_table_find(address, 1);
+    if (!mapping || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)
+        return CUDA_ERROR_INVALID_VALUE;
+    mapping->syncs_memops = *(const unsigned *)value;
+    return CUDA_SUCCESS;
 }

@@ -142,6 +142,37 @@ void the_cpu_waits_for_a_kernel_in_the_programs_own_context(void **)
     assert_cuda(cudaSetDevice(0));
 }
 
+void small_allocations_have_their_own_size(void **)
+{
+    for (const size_t size : {4, 100, 1000, 5000, 1000000}) {
+        char *memory = managed<char>(size);
+        assert_int_equal(uintptr_t(memory) % 512, 0);
+        assert_cuda(cudaStreamAttachMemAsync(cudaStreamPerThread, memory, size));
+    }
+}
+
+void take_all(bool enable)
+{
+    reinterpret_cast<int (*)(int)>(dlsym(RTLD_DEFAULT, "ferry_interposer_take_all"))(enable);
+}
+
+void pool_memory_outlives_a_reset(void **)
+{
+    uint32_t *pooled = nullptr;
+    uint32_t *data = managed_counting();
+    take_all(true);
+    assert_cuda(cudaMallocAsync(&pooled, BYTES, nullptr));
+    take_all(false);
+    assert_cuda(cudaMemcpy(pooled, data, BYTES, cudaMemcpyDefault));
+    assert_cuda(cudaDeviceReset());
+
+    increment<<<64, 256>>>(pooled, 0);
+    data = managed<uint32_t>(BYTES);
+    assert_cuda(cudaMemcpy(data, pooled, BYTES, cudaMemcpyDefault));
+    assert_counts_from(data, WORDS, 1);
+    assert_cuda(cudaFreeAsync(pooled, nullptr));
+}
+
 void memory_is_served_again_after_a_reset(void **)
 {
     for (int life = 0; life < 2; life++) {
@@ -173,6 +204,8 @@ int main()
         cmocka_unit_test_teardown(copies_and_memsets_move_every_byte, reset),
         cmocka_unit_test_teardown(host_functions_and_graphs_take_turns_with_kernels, reset),
         cmocka_unit_test_teardown(the_cpu_waits_for_a_kernel_in_the_programs_own_context, reset),
+        cmocka_unit_test_teardown(small_allocations_have_their_own_size, reset),
+        cmocka_unit_test_teardown(pool_memory_outlives_a_reset, reset),
         cmocka_unit_test_teardown(memory_is_served_again_after_a_reset, reset),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);

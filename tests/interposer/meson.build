@@ -47,13 +47,15 @@ endforeach
 libinterposer_support = static_library('interposer-support',
   'support/gpu.c', 'support/kernels.c', 'support/process.c', 'support/scenario.c',
   'support/transfer_kernels.c',
-  include_directories: private_include,
+  include_directories: [public_include, private_include],
   dependencies: [program_basics, cmocka])
 
-foreach name : ['allocation', 'cancellation', 'command', 'containment', 'copies', 'frees', 'graphs',
-                'hints', 'host_functions', 'info', 'launches', 'policies', 'queries', 'races',
-                'refusals', 'residency', 'second_device', 'spill', 'spinning', 'stream_memory']
+foreach name : ['allocation', 'cancellation', 'command', 'containment', 'contexts', 'copies',
+                'frees', 'graphs', 'hints', 'host_functions', 'info', 'launches', 'policies',
+                'pools', 'queries', 'races', 'refusals', 'residency', 'second_device', 'spill',
+                'spinning', 'stream_memory']
   test(name, executable('test_' + name, 'test_' + name + '.c', link_with: libinterposer_support,
-      include_directories: public_include, dependencies: [on_test_driver, cmocka]),
+      include_directories: [public_include, private_include],
+      dependencies: [on_test_driver, cmocka]),
     suite: 'interposer', depends: needed, timeout: 600)
 endforeach

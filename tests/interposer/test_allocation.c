@@ -1,6 +1,8 @@
 /* Allocating and freeing, with and without --all. */
 #include "interposer/support/scenario.h"
 
+#include <ferry/ferry.h>
+
 #include <stdlib.h>
 
 #define SIZE (4 * MIB)
@@ -18,10 +20,41 @@ static void bad_requests_get_cudas_errors(void)
     require_ok(cuMemAllocManaged(&address, SIZE, CU_MEM_ATTACH_HOST));
 }
 
-static void small_allocations_are_aligned_as_cuda_promises(void)
+static void allocations_are_aligned_for_textures(void)
 {
-    for (size_t size = 1; size < 1000; size += 37)
-        require((uintptr_t)new_managed(size) % 256 == 0);
+    for (size_t size = 1; size < 5000; size += 37)
+        require((uintptr_t)new_managed(size) % 512 == 0);
+}
+
+static void the_padding_of_flags_does_not_pile_up(void)
+{
+    uintptr_t lowest = UINTPTR_MAX, highest = 0;
+    for (int round = 0; round < 20000; round++) {
+        const uintptr_t flag = (uintptr_t)new_managed(4);
+        lowest = flag < lowest ? flag : lowest;
+        highest = flag > highest ? flag : highest;
+        require_ok(cuMemFree(flag));
+    }
+    require(highest - lowest < MIB / 4);
+}
+
+static void an_allocation_has_the_size_that_was_asked_for(void)
+{
+    const size_t sizes[] = {4, 100, 1000, 4000, 5000, 40000, 1000000, 3 * MIB + 4};
+    CUstream stream = new_stream();
+    for (const size_t *size = sizes; size < sizes + LENGTH(sizes); size++) {
+        const CUdeviceptr start = (CUdeviceptr)new_managed(*size);
+        size_t range = 0, attribute = 0;
+        require_ok(cuMemGetAddressRange(NULL, &range, start + *size - 1));
+        require_ok(cuPointerGetAttribute(&attribute, CU_POINTER_ATTRIBUTE_RANGE_SIZE, start));
+        require(range == *size && attribute == *size);
+        require_result(cuMemGetAddressRange(NULL, &range, start + *size), CUDA_ERROR_NOT_FOUND);
+        require_ok(cuStreamAttachMemAsync(stream, start, *size, CU_MEM_ATTACH_SINGLE));
+        require_result(cuStreamAttachMemAsync(stream, start, *size - 1, CU_MEM_ATTACH_SINGLE),
+                       CUDA_ERROR_INVALID_VALUE);
+    }
+    void *direct = PRELOADED(ferry_malloc)(100);
+    require_ok(cuStreamAttachMemAsync(stream, (CUdeviceptr)direct, 100, CU_MEM_ATTACH_SINGLE));
 }
 
 static void only_a_live_allocation_can_be_freed(void)
@@ -174,7 +207,9 @@ int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {SCENARIO(bad_requests_get_cudas_errors)},
-        {SCENARIO(small_allocations_are_aligned_as_cuda_promises)},
+        {SCENARIO(allocations_are_aligned_for_textures)},
+        {SCENARIO(the_padding_of_flags_does_not_pile_up)},
+        {SCENARIO(an_allocation_has_the_size_that_was_asked_for)},
         {SCENARIO(only_a_live_allocation_can_be_freed)},
         {SCENARIO(a_free_under_a_slow_writer_spares_the_next_allocation)},
         {SCENARIO(so_does_a_stream_ordered_free)},

@@ -1,4 +1,5 @@
 /* What programs ask about pointers and the device, and how they look calls up. */
+#include "interposer/interposer.h"
 #include "interposer/support/scenario.h"
 
 #define SIZE (3 * MIB + 512)
@@ -48,6 +49,60 @@ static void other_pointers_are_not(void)
                    CUDA_ERROR_INVALID_VALUE);
 }
 
+static unsigned syncs_memops(CUdeviceptr address)
+{
+    unsigned syncs = 0;
+    require_ok(cuPointerGetAttribute(&syncs, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address));
+    return syncs;
+}
+
+static void set_syncs_memops(CUdeviceptr address, unsigned syncs)
+{
+    require_ok(cuPointerSetAttribute(&syncs, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address));
+}
+
+static void keep_the_stream_busy(CUdeviceptr address)
+{
+    launch(kernels.slow_fill, (struct array_job){(uint32_t *)address, 4, 1}, NULL);
+}
+
+static void sync_memops_makes_synchronous_calls_wait(void)
+{
+    CUdeviceptr marked, other;
+    require_ok(cuMemAlloc(&marked, SIZE));
+    require_ok(cuMemAlloc(&other, SIZE));
+    require(!syncs_memops(marked));
+
+    /* Setting it waits for the calls that have returned early. */
+    launch(kernels.spin, (struct array_job){0}, NULL);
+    require_ok(cuMemsetD8(marked, 1, SIZE));
+    require_result(cuStreamQuery(NULL), CUDA_ERROR_NOT_READY);
+    gpu_release_spinner();
+    keep_the_stream_busy(other);
+    set_syncs_memops(marked + 8, 1);
+    require_ok(cuStreamQuery(NULL));
+    require(syncs_memops(marked) && !syncs_memops(other));
+
+    keep_the_stream_busy(other);
+    require_ok(cuMemcpyDtoD(other, marked, SIZE));
+    require_ok(cuStreamQuery(NULL));
+    set_syncs_memops(marked, 0);
+    require(!syncs_memops(marked));
+}
+
+static void so_it_does_on_the_drivers_side_of_a_copy(void)
+{
+    CUdeviceptr drivers, ferrys;
+    require_ok(cuMemAlloc(&drivers, SIZE));
+    PRELOADED(ferry_interposer_take_all)(1);
+    require_ok(cuMemAlloc(&ferrys, SIZE));
+    set_syncs_memops(drivers, 1);
+    require_ok(cuMemsetD8(ferrys, 1, SIZE));
+    const uint64_t waits = test_driver_calls("cuStreamSynchronize");
+    require_ok(cuMemcpyDtoD(drivers, ferrys, SIZE));
+    require(test_driver_calls("cuStreamSynchronize") > waits);
+}
+
 static int device_has(CUdevice_attribute attribute)
 {
     int value = -1;
@@ -83,6 +138,8 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {SCENARIO(a_pointer_is_managed_wherever_its_data_is)},
         {SCENARIO(other_pointers_are_not)},
+        {SCENARIO(sync_memops_makes_synchronous_calls_wait), .option = "--all"},
+        {SCENARIO(so_it_does_on_the_drivers_side_of_a_copy)},
         {SCENARIO(the_device_has_concurrent_managed_memory)},
         {SCENARIO(failed_look_ups_are_the_drivers)},
     };

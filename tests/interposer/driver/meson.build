@@ -2,7 +2,7 @@
 driver_sources = []
 foreach name : ['allocations', 'capture', 'copies', 'device', 'entry', 'events', 'graphs',
                 'launches', 'managed', 'misbehaviour', 'modules', 'page_table', 'pointers',
-                'stream_memory', 'streams', 'virtual_memory']
+                'pools', 'stream_memory', 'streams', 'virtual_memory']
   driver_sources += files('../../driver' / name + '.c')
 endforeach
 

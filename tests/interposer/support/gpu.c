@@ -2,6 +2,8 @@
 
 #include "interposer/support/kernels.h"
 
+#include <ferry/plain.h>
+
 static const char empty_ptx[] = ".version 8.0\n.target sm_75\n.address_size 64\n";
 
 struct kernels kernels;
@@ -42,6 +44,12 @@ void *gpu_look_up(const char *name, int version, bool per_thread)
     require_ok(cuGetProcAddress(name, &address, version, flags, NULL));
     require(address);
     return address;
+}
+
+bool is_served(CUdeviceptr address)
+{
+    return PRELOADED(ferry_owns)((void *)address) &&
+           cuMemGetAddressRange(NULL, NULL, address) == CUDA_SUCCESS;
 }
 
 CUstream new_stream(void)

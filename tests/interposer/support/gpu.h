@@ -42,6 +42,9 @@ void *gpu_look_up(const char *name, int version, bool per_thread);
 /* A function that only `ferry run` brings into the process. */
 #define PRELOADED(name) ((__typeof__(name) *)dlsym(RTLD_DEFAULT, #name))
 
+/* Whether Ferry has a live allocation at the address. */
+bool is_served(CUdeviceptr address);
+
 CUstream new_stream(void);
 void *new_managed(size_t size);
 /* Managed, and numbered from 0. */
