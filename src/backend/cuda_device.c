@@ -11,20 +11,29 @@
 
 #define LARGEST_CLEAR_BY_COPY (64 * MIB)
 
-CUcontext cuda_enter(const struct cuda_device *device)
+void cuda_exchange_capture_mode(CUstreamCaptureMode *mode)
 {
-    CUcontext previous = NULL;
+    if (cuda.cuThreadExchangeStreamCaptureMode)
+        cuda.cuThreadExchangeStreamCaptureMode(mode);
+}
+
+struct cuda_caller cuda_enter(const struct cuda_device *device)
+{
+    struct cuda_caller previous = {.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED};
     backend_assert_unlocked();
-    cuda.cuCtxGetCurrent(&previous);
-    if (previous != device->context)
+    cuda.cuCtxGetCurrent(&previous.context);
+    if (previous.context != device->context)
         cuda.cuCtxSetCurrent(device->context);
+    cuda_exchange_capture_mode(&previous.capture_mode);
     return previous;
 }
 
-void cuda_leave(const struct cuda_device *device, CUcontext previous)
+void cuda_leave(const struct cuda_device *device, struct cuda_caller previous)
 {
-    if (previous && previous != device->context)
-        cuda.cuCtxSetCurrent(previous);
+    if (previous.capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+        cuda_exchange_capture_mode(&previous.capture_mode);
+    if (previous.context && previous.context != device->context)
+        cuda.cuCtxSetCurrent(previous.context);
 }
 
 /* ---- Memory ---- */
@@ -120,7 +129,7 @@ static void unpin(struct backend *backend, void *memory)
 static bool is_device_memory(struct backend *backend, const void *ptr)
 {
     unsigned type = 0;
-    CUcontext previous = cuda_enter(cuda_device_of(backend));
+    const struct cuda_caller previous = cuda_enter(cuda_device_of(backend));
     /* The call for one attribute fails on ordinary memory, which compute-sanitizer reports. */
     cuda.cuPointerGetAttributes(1, &(CUpointer_attribute){CU_POINTER_ATTRIBUTE_MEMORY_TYPE},
                                 &(void *){&type}, (CUdeviceptr)ptr);
@@ -174,28 +183,21 @@ static int describe(struct cuda_device *device, const struct backend_options *op
     backend->tick_shift = 13;
     backend->needs_polling = true;
 
-    CUcontext previous = cuda_enter(device);
+    const struct cuda_caller previous = cuda_enter(device);
     cuda_find_features(device, options);
     cuda_leave(device, previous);
     return error;
 }
 
-void cuda_exchange_capture_mode(CUstreamCaptureMode *mode)
-{
-    if (cuda.cuThreadExchangeStreamCaptureMode)
-        cuda.cuThreadExchangeStreamCaptureMode(mode);
-}
-
 static void adopt_thread(struct backend *backend)
 {
     cuda_enter(cuda_device_of(backend));
-    cuda_exchange_capture_mode(&(CUstreamCaptureMode){CU_STREAM_CAPTURE_MODE_RELAXED});
 }
 
 static void close_device(struct backend *backend)
 {
     struct cuda_device *device = cuda_device_of(backend);
-    CUcontext previous = cuda_enter(device);
+    const struct cuda_caller previous = cuda_enter(device);
     cuda_destroy_plain_marks(device);
     if (device->module)
         cuda.cuModuleUnload(device->module);

@@ -32,10 +32,16 @@ static inline struct cuda_device *cuda_device_of(struct backend *backend)
     return (struct cuda_device *)backend;
 }
 
-/* Makes the primary context current. Returns the thread's previous one, for cuda_leave. */
-CUcontext cuda_enter(const struct cuda_device *device);
+/* What a thread had before cuda_enter. */
+struct cuda_caller {
+    CUcontext context;
+    CUstreamCaptureMode capture_mode;
+};
+
+/* Makes the primary context current, and the thread's capture mode relaxed, until cuda_leave. */
+struct cuda_caller cuda_enter(const struct cuda_device *device);
 /* A thread that had no context keeps ours, as it would after any CUDA runtime call. */
-void cuda_leave(const struct cuda_device *device, CUcontext previous);
+void cuda_leave(const struct cuda_device *device, struct cuda_caller previous);
 
 /* Unless a thread is in the relaxed mode, its calls break the program's graph captures. */
 void cuda_exchange_capture_mode(CUstreamCaptureMode *mode);
@@ -43,7 +49,7 @@ void cuda_exchange_capture_mode(CUstreamCaptureMode *mode);
 /* Runs one driver call in the primary context, and gives 0 or a Ferry error. */
 #define CUDA_CALL(device, doing, call)                                                             \
     __extension__({                                                                                \
-        CUcontext previous = cuda_enter(device);                                                   \
+        const struct cuda_caller previous = cuda_enter(device);                                    \
         const CUresult result = cuda.call;                                                         \
         cuda_leave(device, previous);                                                              \
         cuda_check(result, doing);                                                                 \
@@ -52,7 +58,7 @@ void cuda_exchange_capture_mode(CUstreamCaptureMode *mode);
 /* For tidying up, whose failure must not replace the message of the one that led to it. */
 #define CUDA_TIDY(device, call)                                                                    \
     do {                                                                                           \
-        CUcontext previous = cuda_enter(device);                                                   \
+        const struct cuda_caller previous = cuda_enter(device);                                    \
         (void)cuda.call;                                                                           \
         cuda_leave(device, previous);                                                              \
     } while (0)

@@ -76,7 +76,7 @@ static CUresult create_chunk(struct cuda_device *device, CUmemGenericAllocationH
 static int add_chunk(struct cuda_device *device, CUdeviceptr frames)
 {
     CUmemGenericAllocationHandle *chunk = &device->chunks[device->chunk_count];
-    CUcontext outer = cuda_enter(device);
+    const struct cuda_caller outer = cuda_enter(device);
     int error = cuda_check(create_chunk(device, chunk), "allocate device memory");
     cuda_leave(device, outer);
     if (error)

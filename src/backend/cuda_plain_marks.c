@@ -61,7 +61,7 @@ int cuda_mark_plain(struct backend *backend, void *native, struct timeline **tim
     backend_assert_unlocked();
     cuda.cuCtxGetCurrent(&context);
     if (!context)
-        cuda_enter(device);
+        cuda.cuCtxSetCurrent(device->context);
     /* By id, because a handle may be reused, or mean a different stream on each thread. */
     unsigned long long id;
     CUresult result = cuda.cuStreamGetId(native, &id);
@@ -84,8 +84,12 @@ int cuda_mark_plain(struct backend *backend, void *native, struct timeline **tim
     pthread_mutex_unlock(&device->marks_lock);
 
     /* Waiting does a mark's job too. */
-    if (!stream || result)
+    if (!stream || result) {
+        CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        cuda_exchange_capture_mode(&mode);
         result = cuda.cuStreamSynchronize(native);
+        cuda_exchange_capture_mode(&mode);
+    }
     return cuda_check(result, "follow a plain launch");
 }
 
@@ -99,11 +103,8 @@ static CUresult poll_event(struct cuda_device *device, struct plain_stream *stre
     if (closed_is_passed && !stream->recording)
         stream->open = !stream->open;
     pthread_mutex_unlock(&device->marks_lock);
-    CUcontext previous = cuda_enter(device);
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    cuda_exchange_capture_mode(&mode);
+    const struct cuda_caller previous = cuda_enter(device);
     const CUresult result = cuda.cuEventQuery(stream->events[index]);
-    cuda_exchange_capture_mode(&mode);
     cuda_leave(device, previous);
     pthread_mutex_lock(&device->marks_lock);
     if (result != CUDA_ERROR_NOT_READY && mark > stream->timeline.marks_passed)

@@ -63,7 +63,7 @@ static void destroy_marks(struct mark *mark)
 
 void cuda_destroy_queue(struct queue *queue)
 {
-    CUcontext previous = cuda_enter(queue->device);
+    const struct cuda_caller previous = cuda_enter(queue->device);
     destroy_marks(queue->pending);
     destroy_marks(queue->spare);
     if (queue->owns_stream)
@@ -154,7 +154,7 @@ static CUresult copy_all(const struct queue *queue, const struct copy *copies, s
 int cuda_copy(struct queue *queue, enum copy_kind kind, const struct copy *copies, size_t count)
 {
     CUresult result = CUDA_SUCCESS;
-    CUcontext previous = cuda_enter(queue->device);
+    const struct cuda_caller previous = cuda_enter(queue->device);
     if (kind != COPY_WORDS || !may_use(queue, FEATURE_STREAM_MEMORY_OPS) ||
         !write_words(queue, copies, count, &result))
         result = copy_all(queue, copies, count);
@@ -190,7 +190,7 @@ int cuda_launch(struct queue *queue, const ferry_kernel *kernel, size_t max_thre
 {
     if (!kernel->launch_cuda)
         return launch_builtin(queue, kernel, max_threads, view, args);
-    CUcontext previous = cuda_enter(queue->device);
+    const struct cuda_caller previous = cuda_enter(queue->device);
     const int result =
         kernel->launch_cuda(view, args, max_threads, (unsigned)queue->device->multiprocessors,
                             cuda_native_queue(queue));
@@ -247,7 +247,7 @@ int cuda_mark(struct queue *queue)
 int cuda_poll(struct queue *queue, uint64_t *marks)
 {
     CUresult failure = CUDA_SUCCESS;
-    CUcontext previous = cuda_enter(queue->device);
+    const struct cuda_caller previous = cuda_enter(queue->device);
     pthread_mutex_lock(&queue->polling);
     pthread_mutex_lock(&queue->lock);
     for (struct mark *mark; (mark = queue->pending);) {
@@ -276,7 +276,7 @@ int cuda_wait(struct queue *queue)
 
 int cuda_is_drained(struct queue *queue, bool *drained)
 {
-    CUcontext previous = cuda_enter(queue->device);
+    const struct cuda_caller previous = cuda_enter(queue->device);
     const CUresult result = cuda.cuStreamQuery(queue->stream);
     cuda_leave(queue->device, previous);
     *drained = result != CUDA_ERROR_NOT_READY;

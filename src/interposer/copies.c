@@ -67,7 +67,7 @@ static CUresult copy_between(struct transfer work, CUcontext to, CUcontext from,
     CUresult result = wait_for_context(from);
     if (result || (result = wait_for_context(to)) || (result = transfer_copy(work, stream, mode)))
         return result;
-    return driver()->cuStreamSynchronize(stream);
+    return stream_wait_for(stream);
 }
 
 static CUresult copy_peer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
@@ -183,7 +183,7 @@ static CUresult end_batch(CUresult result, size_t last, size_t *failed, bool mus
 {
     if (failed)
         *failed = result ? last : SIZE_MAX;
-    return !result && must_have_read ? driver()->cuStreamSynchronize(stream) : result;
+    return !result && must_have_read ? stream_wait_for(stream) : result;
 }
 
 static CUresult copy_lines(const CUdeviceptr *to, const CUdeviceptr *from, const size_t *sizes,

@@ -69,6 +69,24 @@ const struct driver *driver(void)
     return found ? found : find_driver();
 }
 
+CUstreamCaptureMode capture_mode_relax(void)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    (void)driver()->cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
+void capture_mode_restore(CUstreamCaptureMode *mode)
+{
+    (void)driver()->cuThreadExchangeStreamCaptureMode(mode);
+}
+
+CUresult stream_wait_for(CUstream stream)
+{
+    SPARE_CAPTURES;
+    return driver()->cuStreamSynchronize(stream);
+}
+
 bool stream_is_capturing(CUstream stream)
 {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -57,6 +57,15 @@ static inline CUstream stream_or(CUstream stream, CUstream default_stream)
     return stream ? stream : default_stream;
 }
 
+CUstreamCaptureMode capture_mode_relax(void);
+void capture_mode_restore(CUstreamCaptureMode *mode);
+/* Until the enclosing block ends, the interposer's own calls leave the program's captures valid. */
+#define SPARE_CAPTURES                                                                             \
+    CUstreamCaptureMode capture_mode __attribute__((cleanup(capture_mode_restore), unused)) =      \
+        capture_mode_relax()
+
+/* Spares captures. */
+CUresult stream_wait_for(CUstream stream);
 bool stream_is_capturing(CUstream stream);
 CUresult context_get_device(CUcontext context, CUdevice *device);
 

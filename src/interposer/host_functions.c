@@ -86,7 +86,7 @@ CUresult host_functions_launch_graph(__typeof__(cuGraphLaunch) *real, CUgraphExe
     if (result || driver()->cuStreamAddCallback(stream, run_call, call, 0)) {
         /* Waiting does that function's job too. */
         if (!result)
-            (void)driver()->cuStreamSynchronize(stream);
+            (void)stream_wait_for(stream);
         end_call(call);
     }
     return result;

@@ -137,7 +137,7 @@ static CUresult wait_for_memops(CUcontext context)
     CUresult result = driver()->cuCtxPushCurrent_v2(context);
     if (result)
         return result;
-    result = driver()->cuStreamSynchronize(CU_STREAM_LEGACY);
+    result = stream_wait_for(CU_STREAM_LEGACY);
     (void)driver()->cuCtxPopCurrent_v2(&context);
     return result;
 }

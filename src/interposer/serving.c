@@ -109,6 +109,7 @@ static int start_runtime(CUdevice current)
 
 static CUresult start(void)
 {
+    SPARE_CAPTURES;
     CUdevice current;
     CUresult result = driver()->cuCtxGetDevice(&current);
     if (result || (result = report_ferry(start_runtime(current))) ||

@@ -158,7 +158,7 @@ static CUresult copy_piece(const struct transfer *piece, enum place place, CUstr
         else
             result = driver()->cuMemcpyAsync(to, from, piece->width, stream);
     }
-    return result || place == PAGEABLE ? result : driver()->cuStreamSynchronize(stream);
+    return result || place == PAGEABLE ? result : stream_wait_for(stream);
 }
 
 static struct strided offset_by(struct strided side, size_t x, size_t y, size_t z)
@@ -175,9 +175,10 @@ static CUresult copy_staged(const struct transfer *work, enum place to, enum pla
                       "refused to capture a copy between Ferry's memory and %s",
                       to == PAGEABLE || from == PAGEABLE ? "pageable memory; pin it"
                                                          : "another device");
+    SPARE_CAPTURES;
     struct staging *staging;
     /* Earlier work in the stream may still write the source. */
-    CUresult result = from == PAGEABLE ? driver()->cuStreamSynchronize(stream) : CUDA_SUCCESS;
+    CUresult result = from == PAGEABLE ? stream_wait_for(stream) : CUDA_SUCCESS;
     if (result || (result = take_staging(&staging)))
         return result;
 
@@ -279,7 +280,7 @@ static CUresult run_here(enum operation operation, struct transfer work, CUstrea
         note_unawaited(work.to.start);
         note_unawaited(work.from.start);
     }
-    return !result && must_end ? driver()->cuStreamSynchronize(stream) : result;
+    return !result && must_end ? stream_wait_for(stream) : result;
 }
 
 static CUresult run(enum operation operation, struct transfer work, CUstream stream,
@@ -299,7 +300,7 @@ static CUresult run(enum operation operation, struct transfer work, CUstream str
         return report(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                       "refused to capture a copy or memset of Ferry's memory on another device");
     CUcontext popped;
-    if ((result = driver()->cuStreamSynchronize(stream)) ||
+    if ((result = stream_wait_for(stream)) ||
         (result = driver()->cuCtxPushCurrent_v2(serving_context())))
         return result;
     result = run_here(operation, work, NULL, mode, true);

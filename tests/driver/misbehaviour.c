@@ -13,7 +13,7 @@ static const char *const symbols_by_role[] = {
                       "cuMemFree_v2,cuMemRelease,cuMemFreeHost,cuMemHostUnregister,cuMemUnmap,"
                       "cuModuleUnload,cuStreamDestroy_v2",
     [ROLE_WAITS] = "cuEventQuery,cuStreamQuery,cuStreamSynchronize",
-    [ROLE_NEVER_FAILS] = "cuCtxGetCurrent,cuGetErrorString",
+    [ROLE_NEVER_FAILS] = "cuCtxGetCurrent,cuGetErrorString,cuThreadExchangeStreamCaptureMode",
 };
 
 static bool (*call_fails)(bool releases);

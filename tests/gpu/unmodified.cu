@@ -5,6 +5,7 @@
 
 #include <cuda.h>
 #include <dlfcn.h>
+#include <thread>
 #include <vector>
 
 namespace
@@ -173,6 +174,32 @@ void pool_memory_outlives_a_reset(void **)
     assert_cuda(cudaFreeAsync(pooled, nullptr));
 }
 
+void a_capture_outlives_another_threads_calls(void **)
+{
+    cudaStream_t captured, other;
+    cudaGraph_t graph;
+    uint32_t *data = nullptr;
+    std::vector<uint32_t> pageable(WORDS, 7);
+    cudaError_t results[3];
+    assert_cuda(cudaStreamCreate(&captured));
+    assert_cuda(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking));
+    assert_cuda(cudaStreamBeginCapture(captured, cudaStreamCaptureModeGlobal));
+    take_all(true);
+    std::thread([&] {
+        results[0] = cudaMallocAsync(&data, BYTES, other);
+        results[1] = cudaMemcpyAsync(data, pageable.data(), BYTES, cudaMemcpyDefault, other);
+        results[2] = cudaMemPrefetchAsync(data, BYTES, {cudaMemLocationTypeHost, 0}, 0, other);
+    }).join();
+    take_all(false);
+    assert_cuda(cudaStreamEndCapture(captured, &graph));
+    for (const cudaError_t result : results)
+        assert_cuda(result);
+    assert_cuda(cudaStreamSynchronize(other));
+    assert_int_equal(data[WORDS - 1], 7);
+    assert_cuda(cudaFreeAsync(data, other));
+    assert_cuda(cudaGraphDestroy(graph));
+}
+
 void memory_is_served_again_after_a_reset(void **)
 {
     for (int life = 0; life < 2; life++) {
@@ -206,6 +233,7 @@ int main()
         cmocka_unit_test_teardown(the_cpu_waits_for_a_kernel_in_the_programs_own_context, reset),
         cmocka_unit_test_teardown(small_allocations_have_their_own_size, reset),
         cmocka_unit_test_teardown(pool_memory_outlives_a_reset, reset),
+        cmocka_unit_test_teardown(a_capture_outlives_another_threads_calls, reset),
         cmocka_unit_test_teardown(memory_is_served_again_after_a_reset, reset),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
