@@ -98,6 +98,13 @@
     ONE(cuGraphExecDestroy, cuGraphExecDestroy, 10000) \
     TWO(cuGraphLaunch, cuGraphLaunch, 10000, _ptsz) \
     ONE(cuGraphAddMemAllocNode, cuGraphAddMemAllocNode, 11040) \
+    ONE(cuGraphAddKernelNode, cuGraphAddKernelNode, 10000) \
+    ONE(cuGraphAddKernelNode_v2, cuGraphAddKernelNode, 12000) \
+    ONE(cuGraphKernelNodeSetParams, cuGraphKernelNodeSetParams, 10000) \
+    ONE(cuGraphKernelNodeSetParams_v2, cuGraphKernelNodeSetParams, 12000) \
+    ONE(cuGraphAddBatchMemOpNode, cuGraphAddBatchMemOpNode, 11070) \
+    ONE(cuGraphBatchMemOpNodeSetParams, cuGraphBatchMemOpNodeSetParams, 11070) \
+    ONE(cuGraphExecBatchMemOpNodeSetParams, cuGraphExecBatchMemOpNodeSetParams, 11070) \
     ONE(cuGraphAddMemcpyNode, cuGraphAddMemcpyNode, 10000) \
     ONE(cuGraphMemcpyNodeSetParams, cuGraphMemcpyNodeSetParams, 10000) \
     ONE(cuGraphExecMemcpyNodeSetParams, cuGraphExecMemcpyNodeSetParams, 10020) \

@@ -41,7 +41,6 @@ static void survey_kernel(struct executable *found, CUgraphNode owner,
         struct pointer *pointer = is_ferry_address(word) ? malloc(sizeof *pointer) : NULL;
         if (!pointer)
             continue;
-        serving_note_arguments(&word, sizeof word);
         *pointer = (struct pointer){found->pointers, owner, word,
                                     context && serving_context_is_elsewhere(context)};
         found->pointers = pointer;
@@ -115,12 +114,23 @@ static void merge(CUgraphExec handle, CUgraphNode node, struct executable *found
     pthread_mutex_unlock(&lock);
 }
 
-void executables_note_graph(CUgraphExec executable, CUgraphNode node, CUgraph graph)
+static void note(CUgraphExec executable, CUgraphNode node, CUgraph graph)
 {
     DEFER_CANCELLATION;
     struct executable found = {0};
     survey(&found, graph, node);
     merge(executable, node, &found);
+}
+
+void executables_note_graph(CUgraphExec executable, CUgraph graph)
+{
+    note(executable, NULL, graph);
+}
+
+void executables_note_update(CUgraphExec executable, CUgraphNode node, CUgraph graph)
+{
+    if (devices_are_several())
+        note(executable, node, graph);
 }
 
 void executables_note_kernel(CUgraphExec executable, CUgraphNode node,

@@ -4,8 +4,9 @@
 
 #include "interposer/driver.h"
 
+void executables_note_graph(CUgraphExec executable, CUgraph graph);
 /* The executable now matches the graph; or, unless `node` is NULL, that child graph of it does. */
-void executables_note_graph(CUgraphExec executable, CUgraphNode node, CUgraph graph);
+void executables_note_update(CUgraphExec executable, CUgraphNode node, CUgraph graph);
 /* One of its kernel nodes has new parameters. */
 void executables_note_kernel(CUgraphExec executable, CUgraphNode node,
                              const CUDA_KERNEL_NODE_PARAMS *launch);

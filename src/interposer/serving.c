@@ -29,6 +29,7 @@ static pthread_mutex_t served_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct map allocations;               /* from start to struct served */
 static atomic_ullong latest_id = 1ULL << 62; /* far from the driver's own numbers */
 static atomic_size_t served_bytes;
+static const void *_Atomic latest_address;
 static size_t device_kind_bytes; /* those of them that pass for device memory */
 
 /* The latest that was found to be on Ferry's device, which saves a launch three calls. */
@@ -231,6 +232,12 @@ void serving_note_arguments(const void *bytes, size_t size)
     }
 }
 
+void serving_note_graph_launch(void)
+{
+    if (!served_bytes)
+        serving_note_arguments(&(const void *){latest_address}, sizeof(void *));
+}
+
 size_t serving_bytes_of(enum memory_kind kind)
 {
     pthread_mutex_lock(&served_lock);
@@ -270,6 +277,7 @@ static bool add_record(struct served model)
     const bool is_added = record && map_put(&allocations, (void *)model.start, (uintptr_t)record);
     if (is_added) {
         *record = model;
+        latest_address = (void *)model.start;
         served_bytes += model.size;
         device_kind_bytes += model.kind == MEMORY_DEVICE ? model.size : 0;
         summary_count_allocation(served_bytes);
@@ -423,7 +431,7 @@ void serving_stop(void)
     pthread_mutex_lock(&served_lock);
     served_bytes = 0;
     device_kind_bytes = 0;
-    direct_address = NULL;
+    direct_address = latest_address = NULL;
     map_clear(&allocations, free);
     pthread_mutex_unlock(&served_lock);
     (void)report_ferry(ferry_shutdown());

@@ -61,6 +61,8 @@ void serving_note_driver_use(void);
 bool serving_may_have_direct_memory(void);
 /* Does nothing unless that is so. */
 void serving_note_arguments(const void *bytes, size_t size);
+/* A graph that was built while other memory was served has not been searched, and may have some. */
+void serving_note_graph_launch(void);
 
 CUresult serving_allocate(CUdeviceptr *address, size_t size, enum memory_kind kind,
                           CUcontext owner);

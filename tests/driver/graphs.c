@@ -45,6 +45,21 @@ ENTRY(cuGraphAddKernelNode_v2, 12000, NEEDS_CONTEXT,
     return result;
 }
 
+ENTRY(cuGraphAddNode_v2, 12030, NEEDS_CONTEXT,
+      (CUgraphNode * node, CUgraph graph, const CUgraphNode *after, const CUgraphEdgeData *edges,
+       size_t after_count, CUgraphNodeParams *any),
+      (node, graph, after, edges, after_count, any))
+{
+    (void)edges;
+    if (any->type != CU_GRAPH_NODE_TYPE_KERNEL)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    const CUDA_KERNEL_NODE_PARAMS launch = {.func = any->kernel.func,
+                                            .gridDimX = any->kernel.gridDimX,
+                                            .blockDimX = any->kernel.blockDimX,
+                                            .kernelParams = any->kernel.kernelParams};
+    return cuGraphAddKernelNode_v2_body(node, graph, after, after_count, &launch);
+}
+
 ENTRY(cuGraphAddHostNode, 10000, NEEDS_INIT,
       (CUgraphNode * node, CUgraph graph, const CUgraphNode *after, size_t after_count,
        const CUDA_HOST_NODE_PARAMS *call),
@@ -108,6 +123,16 @@ static void overwrite(work *node, work item)
     item.next = node->next;
     item.original = node->original;
     *node = item;
+}
+
+ENTRY(cuGraphKernelNodeSetParams_v2, 12000, NEEDS_CONTEXT,
+      (CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *launch), (node, launch))
+{
+    work item;
+    const CUresult result = work_make_kernel(&item, launch);
+    if (!result)
+        overwrite(node, item);
+    return result;
 }
 
 ENTRY(cuGraphExecKernelNodeSetParams_v2, 12000, NEEDS_CONTEXT,

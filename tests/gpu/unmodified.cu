@@ -200,6 +200,30 @@ void a_capture_outlives_another_threads_calls(void **)
     assert_cuda(cudaGraphDestroy(graph));
 }
 
+void a_node_reaches_memory_from_ferry_malloc(void **)
+{
+    const auto allocate = reinterpret_cast<void *(*)(size_t)>(dlsym(RTLD_DEFAULT, "ferry_malloc"));
+    auto *data = static_cast<uint32_t *>(allocate(BYTES));
+    assert_non_null(data);
+    for (size_t index = 0; index < WORDS; index++)
+        data[index] = uint32_t(index);
+    long long delay = 0;
+    void *parameters[] = {&data, &delay};
+    const cudaKernelNodeParams kernel = {
+        reinterpret_cast<void *>(increment), dim3(64), dim3(256), 0, parameters, nullptr};
+    cudaGraph_t graph;
+    cudaGraphNode_t node;
+    cudaGraphExec_t instance;
+    assert_cuda(cudaGraphCreate(&graph, 0));
+    assert_cuda(cudaGraphAddKernelNode(&node, graph, nullptr, 0, &kernel));
+    assert_cuda(cudaGraphInstantiate(&instance, graph));
+    assert_cuda(cudaGraphLaunch(instance, nullptr));
+    assert_cuda(cudaDeviceSynchronize());
+    assert_counts_from(data, WORDS, 1);
+    assert_cuda(cudaGraphExecDestroy(instance));
+    assert_cuda(cudaGraphDestroy(graph));
+}
+
 void memory_is_served_again_after_a_reset(void **)
 {
     for (int life = 0; life < 2; life++) {
@@ -234,6 +258,7 @@ int main()
         cmocka_unit_test_teardown(small_allocations_have_their_own_size, reset),
         cmocka_unit_test_teardown(pool_memory_outlives_a_reset, reset),
         cmocka_unit_test_teardown(a_capture_outlives_another_threads_calls, reset),
+        cmocka_unit_test_teardown(a_node_reaches_memory_from_ferry_malloc, reset),
         cmocka_unit_test_teardown(memory_is_served_again_after_a_reset, reset),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);

@@ -1,6 +1,8 @@
 /* Capture and replay. The driver records any call that the capture forbids. */
 #include "interposer/support/scenario.h"
 
+#include <ferry/ferry.h>
+
 #define SIZE (6 * MIB)
 
 static CUgraphExec instantiate(CUgraph graph)
@@ -50,16 +52,91 @@ static void capture_runs_nothing_and_waits_for_nothing(void)
     require(test_driver_count().kernel_host_bytes == 0);
 }
 
+#define ADDING(job)                                                                                \
+    {                                                                                              \
+        .func = kernels.add, .gridDimX = 1, .blockDimX = 1, .kernelParams = JOB_PARAMETERS(job)    \
+    }
+
+static CUgraph new_graph(struct array_job job, CUgraphNode *node)
+{
+    CUgraph graph;
+    require_ok(cuGraphCreate(&graph, 0));
+    require_ok(cuGraphAddKernelNode(node, graph, NULL, 0, &(CUDA_KERNEL_NODE_PARAMS)ADDING(job)));
+    return graph;
+}
+
 static void a_graph_built_by_hand(void)
 {
-    struct array_job job = {new_numbers(SIZE), SIZE, 4};
-    const CUDA_KERNEL_NODE_PARAMS kernel = {
-        .func = kernels.add, .gridDimX = 1, .blockDimX = 1, .kernelParams = JOB_PARAMETERS(job)};
+    CUgraphNode node;
+    const struct array_job job = {new_numbers(SIZE), SIZE, 4};
+    check_replays(instantiate(new_graph(job, &node)), job.words, SIZE, 4);
+}
+
+/* No wrapper sees this allocation. */
+static struct array_job direct_job(void)
+{
+    const struct array_job job = {PRELOADED(ferry_malloc)(SIZE), SIZE, 4};
+    require(job.words);
+    return job;
+}
+
+static void a_node_on_memory_from_ferry_malloc(void)
+{
+    CUgraphNode node;
+    const struct array_job job = direct_job();
+    check_replays(instantiate(new_graph(job, &node)), job.words, SIZE, 4);
+}
+
+static void such_a_node_added_by_the_general_call(void)
+{
     CUgraph graph;
     CUgraphNode node;
+    struct array_job job = direct_job();
+    CUgraphNodeParams any = {.type = CU_GRAPH_NODE_TYPE_KERNEL, .kernel = ADDING(job)};
     require_ok(cuGraphCreate(&graph, 0));
-    require_ok(cuGraphAddKernelNode(&node, graph, NULL, 0, &kernel));
+    require_ok(cuGraphAddNode(&node, graph, NULL, NULL, 0, &any));
     check_replays(instantiate(graph), job.words, SIZE, 4);
+}
+
+static void such_a_node_by_a_change_to_the_graph(void)
+{
+    CUgraphNode node;
+    struct array_job job = direct_job();
+    CUgraph graph = new_graph((struct array_job){0}, &node);
+    require_ok(cuGraphKernelNodeSetParams(node, &(CUDA_KERNEL_NODE_PARAMS)ADDING(job)));
+    check_replays(instantiate(graph), job.words, SIZE, 4);
+}
+
+static void such_a_node_by_a_change_to_the_executable(void)
+{
+    CUgraphNode node;
+    CUgraphExec executable;
+    struct array_job job = direct_job();
+    require_ok(cuGraphInstantiate(&executable, new_graph((struct array_job){0}, &node), 0));
+    require_ok(
+        cuGraphExecKernelNodeSetParams(executable, node, &(CUDA_KERNEL_NODE_PARAMS)ADDING(job)));
+    check_replays(executable, job.words, SIZE, 4);
+}
+
+static void such_a_node_made_while_managed_memory_was_live(void)
+{
+    CUgraphNode node;
+    void *managed = new_managed(SIZE);
+    const struct array_job job = direct_job();
+    CUgraphExec executable = instantiate(new_graph(job, &node));
+    require_ok(cuMemFree((CUdeviceptr)managed));
+    check_replays(executable, job.words, SIZE, 4);
+}
+
+static void a_graph_without_such_a_node_leaves_that_memory_alone(void)
+{
+    CUgraphNode node;
+    ferry_stats stats;
+    direct_job();
+    require_ok(cuGraphLaunch(instantiate(new_graph((struct array_job){0}, &node)), NULL));
+    require_ok(cuCtxSynchronize());
+    require_ok(PRELOADED(ferry_get_stats)(0, &stats, sizeof stats));
+    require(stats.launches == 0);
 }
 
 static void a_graph_over_more_than_the_budget(void)
@@ -120,6 +197,12 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {SCENARIO(capture_runs_nothing_and_waits_for_nothing)},
         {SCENARIO(a_graph_built_by_hand)},
+        {SCENARIO(a_node_on_memory_from_ferry_malloc)},
+        {SCENARIO(such_a_node_added_by_the_general_call)},
+        {SCENARIO(such_a_node_by_a_change_to_the_graph)},
+        {SCENARIO(such_a_node_by_a_change_to_the_executable)},
+        {SCENARIO(such_a_node_made_while_managed_memory_was_live)},
+        {SCENARIO(a_graph_without_such_a_node_leaves_that_memory_alone)},
         {SCENARIO(a_graph_over_more_than_the_budget)},
         {SCENARIO(a_graph_on_the_threads_stream)},
         {SCENARIO(copies_memsets_and_hints_are_captured)},

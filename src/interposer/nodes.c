@@ -1,0 +1,195 @@
+/* Nodes that the program makes or changes by hand. Those that Ferry cannot serve are refused. */
+#include "interposer/arguments.h"
+#include "interposer/executables.h"
+#include "interposer/serving.h"
+#include "interposer/transfer.h"
+
+/* Every version of a kernel node's parameters has these fields. */
+#define KERNEL_OF(launch, ...)                                                                     \
+    (&(CUDA_KERNEL_NODE_PARAMS){.func = (launch)->func,                                            \
+                                .kernelParams = (launch)->kernelParams,                            \
+                                .extra = (launch)->extra,                                          \
+                                __VA_ARGS__})
+
+/* ---- What a node may do ---- */
+
+static CUresult refuse_transfer(const char *call)
+{
+    return report(CUDA_ERROR_NOT_SUPPORTED,
+                  "refused %s: copy and memset nodes cannot use Ferry's memory; capture the call "
+                  "from a stream instead",
+                  call);
+}
+
+static CUresult admit_copy(const char *call, const CUDA_MEMCPY3D *copy)
+{
+    const bool uses_ferry = copy && (is_ferry_address(COPY_ADDRESS(copy, src)) ||
+                                     is_ferry_address(COPY_ADDRESS(copy, dst)));
+    return uses_ferry ? refuse_transfer(call) : CUDA_SUCCESS;
+}
+
+static CUresult admit_fill(const char *call, const CUDA_MEMSET_NODE_PARAMS *fill)
+{
+    return fill && is_ferry_address(fill->dst) ? refuse_transfer(call) : CUDA_SUCCESS;
+}
+
+static CUresult admit_pool(const char *call, const CUmemPoolProps *pool)
+{
+    if (pool->allocType != CU_MEM_ALLOCATION_TYPE_MANAGED)
+        return CUDA_SUCCESS;
+    return report(CUDA_ERROR_NOT_SUPPORTED,
+                  "refused %s: a graph cannot allocate managed memory; use cudaMallocManaged",
+                  call);
+}
+
+static CUresult admit_allocation(const char *call, const CUDA_MEM_ALLOC_NODE_PARAMS *allocation)
+{
+    return allocation ? admit_pool(call, &allocation->poolProps) : CUDA_SUCCESS;
+}
+
+/* Kernels and memory operations always pass, but may be the first sign of direct memory. */
+static CUresult admit_kernel(const char *call, const CUDA_KERNEL_NODE_PARAMS *launch)
+{
+    (void)call;
+    if (!launch || !serving_may_have_direct_memory())
+        return CUDA_SUCCESS;
+    struct arguments arguments;
+    CUfunction function = launch->func ? launch->func : (CUfunction)launch->kern;
+    if (!arguments_gather(&arguments, function, launch->kernelParams, launch->extra))
+        serving_note_arguments(arguments.bytes, arguments.size);
+    arguments_release(&arguments);
+    return CUDA_SUCCESS;
+}
+
+static CUresult admit_old_kernel(const char *call, const CUDA_KERNEL_NODE_PARAMS_v1 *launch)
+{
+    return launch ? admit_kernel(call, KERNEL_OF(launch, .kern = NULL)) : CUDA_SUCCESS;
+}
+
+static CUresult admit_words(const char *call, const CUDA_BATCH_MEM_OP_NODE_PARAMS *batch)
+{
+    (void)call;
+    if (batch && batch->paramArray)
+        serving_note_arguments(batch->paramArray, batch->count * sizeof *batch->paramArray);
+    return CUDA_SUCCESS;
+}
+
+static CUresult admit_any(const char *call, const CUgraphNodeParams *node)
+{
+    switch (node ? node->type : CU_GRAPH_NODE_TYPE_EMPTY) {
+    case CU_GRAPH_NODE_TYPE_KERNEL:
+        return admit_kernel(call, KERNEL_OF(&node->kernel, .kern = node->kernel.kern));
+    case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP:
+        return admit_words(call,
+                           &(CUDA_BATCH_MEM_OP_NODE_PARAMS){.count = node->memOp.count,
+                                                            .paramArray = node->memOp.paramArray});
+    case CU_GRAPH_NODE_TYPE_MEMCPY:
+        return admit_copy(call, &node->memcpy.copyParams);
+    case CU_GRAPH_NODE_TYPE_MEMSET:
+        return is_ferry_address(node->memset.dst) ? refuse_transfer(call) : CUDA_SUCCESS;
+    case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
+        return admit_pool(call, &node->alloc.poolProps);
+    default:
+        return CUDA_SUCCESS;
+    }
+}
+
+/* ---- The calls ---- */
+
+/* Passes the call on if `admit` accepts its parameter `work`. */
+#define WRAP_NODE(symbol, admit, parameters, arguments)                                            \
+    CUresult symbol parameters                                                                     \
+    {                                                                                              \
+        const CUresult refusal = admit(__func__, work);                                            \
+        return refusal ? refusal : driver()->symbol arguments;                                     \
+    }
+
+/* clang-format off */
+#define NEW_NODE CUgraphNode *node, CUgraph graph, const CUgraphNode *after
+
+WRAP_NODE(cuGraphAddMemAllocNode, admit_allocation,
+          (NEW_NODE, size_t count, CUDA_MEM_ALLOC_NODE_PARAMS *work),
+          (node, graph, after, count, work))
+WRAP_NODE(cuGraphAddKernelNode, admit_old_kernel,
+          (NEW_NODE, size_t count, const CUDA_KERNEL_NODE_PARAMS_v1 *work),
+          (node, graph, after, count, work))
+WRAP_NODE(cuGraphAddKernelNode_v2, admit_kernel,
+          (NEW_NODE, size_t count, const CUDA_KERNEL_NODE_PARAMS *work),
+          (node, graph, after, count, work))
+WRAP_NODE(cuGraphAddBatchMemOpNode, admit_words,
+          (NEW_NODE, size_t count, const CUDA_BATCH_MEM_OP_NODE_PARAMS *work),
+          (node, graph, after, count, work))
+WRAP_NODE(cuGraphAddMemcpyNode, admit_copy,
+          (NEW_NODE, size_t count, const CUDA_MEMCPY3D *work, CUcontext context),
+          (node, graph, after, count, work, context))
+WRAP_NODE(cuGraphAddMemsetNode, admit_fill,
+          (NEW_NODE, size_t count, const CUDA_MEMSET_NODE_PARAMS *work, CUcontext context),
+          (node, graph, after, count, work, context))
+WRAP_NODE(cuGraphAddNode, admit_any,
+          (NEW_NODE, size_t count, CUgraphNodeParams *work),
+          (node, graph, after, count, work))
+WRAP_NODE(cuGraphAddNode_v2, admit_any,
+          (NEW_NODE, const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *work),
+          (node, graph, after, edges, count, work))
+WRAP_NODE(cuGraphKernelNodeSetParams, admit_old_kernel,
+          (CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v1 *work),
+          (node, work))
+WRAP_NODE(cuGraphKernelNodeSetParams_v2, admit_kernel,
+          (CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *work),
+          (node, work))
+WRAP_NODE(cuGraphBatchMemOpNodeSetParams, admit_words,
+          (CUgraphNode node, const CUDA_BATCH_MEM_OP_NODE_PARAMS *work),
+          (node, work))
+WRAP_NODE(cuGraphMemcpyNodeSetParams, admit_copy,
+          (CUgraphNode node, const CUDA_MEMCPY3D *work),
+          (node, work))
+WRAP_NODE(cuGraphMemsetNodeSetParams, admit_fill,
+          (CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS *work),
+          (node, work))
+WRAP_NODE(cuGraphNodeSetParams, admit_any,
+          (CUgraphNode node, CUgraphNodeParams *work),
+          (node, work))
+WRAP_NODE(cuGraphExecBatchMemOpNodeSetParams, admit_words,
+          (CUgraphExec executable, CUgraphNode node, const CUDA_BATCH_MEM_OP_NODE_PARAMS *work),
+          (executable, node, work))
+WRAP_NODE(cuGraphExecMemcpyNodeSetParams, admit_copy,
+          (CUgraphExec executable, CUgraphNode node, const CUDA_MEMCPY3D *work, CUcontext context),
+          (executable, node, work, context))
+WRAP_NODE(cuGraphExecMemsetNodeSetParams, admit_fill,
+          (CUgraphExec executable, CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS *work,
+           CUcontext context),
+          (executable, node, work, context))
+/* clang-format on */
+
+CUresult cuGraphExecNodeSetParams(CUgraphExec executable, CUgraphNode node, CUgraphNodeParams *work)
+{
+    CUresult result = admit_any(__func__, work);
+    if (result || (result = driver()->cuGraphExecNodeSetParams(executable, node, work)))
+        return result;
+    if (work->type == CU_GRAPH_NODE_TYPE_KERNEL)
+        executables_note_kernel(executable, node,
+                                KERNEL_OF(&work->kernel, .kern = work->kernel.kern));
+    if (work->type == CU_GRAPH_NODE_TYPE_GRAPH)
+        executables_note_update(executable, node, work->graph.graph);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS_v1 *launch)
+{
+    (void)admit_old_kernel(__func__, launch);
+    const CUresult result = driver()->cuGraphExecKernelNodeSetParams(executable, node, launch);
+    if (!result)
+        executables_note_kernel(executable, node, KERNEL_OF(launch, .kern = NULL));
+    return result;
+}
+
+CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode node,
+                                           const CUDA_KERNEL_NODE_PARAMS *launch)
+{
+    (void)admit_kernel(__func__, launch);
+    const CUresult result = driver()->cuGraphExecKernelNodeSetParams_v2(executable, node, launch);
+    if (!result)
+        executables_note_kernel(executable, node, launch);
+    return result;
+}
