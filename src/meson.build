@@ -13,6 +13,7 @@ sources = files(
   'api/streams.c',
   'base/bitset.c',
   'base/error.c',
+  'base/host_memory.c',
   'base/os.c',
   'base/pattern.c',
   'base/size.c',

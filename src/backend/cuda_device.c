@@ -3,6 +3,7 @@
 
 #include "backend/builtin_image.h"
 #include "base/error.h"
+#include "base/host_memory.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -178,7 +179,7 @@ static int describe(struct cuda_device *device, const struct backend_options *op
 
     backend->ops = &backend_cuda;
     backend->default_budget = backend->free_bytes / 4 * 3;
-    backend->default_arena = os_physical_memory();
+    backend->default_arena = host_memory_usable();
     backend->patience_ns = 50 * MILLISECOND;
     backend->tick_shift = 13;
     backend->needs_polling = true;

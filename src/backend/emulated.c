@@ -3,6 +3,7 @@
 
 #include "backend/backend.h"
 #include "base/error.h"
+#include "base/host_memory.h"
 
 #include <errno.h>
 #include <stdalign.h>
@@ -280,7 +281,7 @@ static int open_device(struct backend **backend, const struct backend_options *o
         .device_name = "emulated device",
         .default_budget = 256 * MIB,
         /* Nothing is pinned, so a sparse allocation may exceed the machine's memory. */
-        .default_arena = MAX(os_physical_memory(), 256 * GIB),
+        .default_arena = MAX(host_memory_usable(), 256 * GIB),
         .pin_limit = options->disabled & FEATURE_LARGE_PINNED ? SMALL_PIN_LIMIT : 0,
         /* Long enough to outlast a busy machine's scheduling delays. */
         .patience_ns = 400 * MILLISECOND,

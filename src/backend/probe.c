@@ -1,6 +1,7 @@
 #include "backend/probe.h"
 
 #include "base/error.h"
+#include "base/host_memory.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -110,7 +111,7 @@ int probe_features(struct backend *backend, size_t *pinned)
     *pinned = 0;
     if (backend->features & FEATURE_LARGE_PINNED) {
         const size_t most =
-            round_down(MIN(PROBE_PINNED_BYTES, os_physical_memory() / 4), PINNING_STEP);
+            round_down(MIN(PROBE_PINNED_BYTES, host_memory_usable() / 4), PINNING_STEP);
         *pinned = try_pinning(backend, most);
         if (*pinned < most)
             backend->features &= ~FEATURE_LARGE_PINNED;

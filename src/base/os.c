@@ -158,11 +158,6 @@ size_t os_page_size(void)
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
-size_t os_physical_memory(void)
-{
-    return (size_t)sysconf(_SC_PHYS_PAGES) * os_page_size();
-}
-
 /* ThreadSanitizer takes the mmap that it sees for a write, though no byte changes. */
 static void *map_over(char *address, size_t size, int protection, int file, size_t offset)
 {

@@ -41,7 +41,6 @@ void *os_reserve(size_t size);
 void os_unreserve(void *memory, size_t size);
 
 size_t os_page_size(void);
-size_t os_physical_memory(void);
 /* Maps part of a memory file over reserved addresses. Neither a child nor a core has it. */
 int os_map_file(char *address, size_t size, int protection, int file, size_t offset);
 

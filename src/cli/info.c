@@ -1,6 +1,7 @@
 /* `ferry info`: goes through the steps of a start, but takes no budget, and says what it finds. */
 #include "backend/probe.h"
 #include "base/error.h"
+#include "base/host_memory.h"
 #include "base/size.h"
 #include "cli/cli.h"
 #include "host/arena.h"
@@ -222,6 +223,13 @@ static int find_sizes(struct backend *backend, struct settings *settings, struct
     return error;
 }
 
+static void show_host_memory(void)
+{
+    const size_t usable = host_memory_usable();
+    show_size("host memory", host_memory_installed(), 0);
+    show_size("cgroup memory limit", usable < host_memory_installed() ? usable : SIZE_MAX, 0);
+}
+
 static void show_resource_limit(const char *label, int resource)
 {
     struct rlimit limit;
@@ -256,7 +264,7 @@ static void show_limits(const struct backend *backend, const struct settings *se
         show_size("host budget", settings->host_budget ? settings->host_budget : SIZE_MAX, 0);
         show_size("pinned memory", backend->pin_limit ? backend->pin_limit : SIZE_MAX, 0);
     }
-    show_size("host memory", os_physical_memory(), 0);
+    show_host_memory();
     show_size("page size", os_page_size(), 0);
     show_resource_limit("ulimit -v", RLIMIT_AS);
     show_resource_limit("ulimit -l (memlock)", RLIMIT_MEMLOCK);

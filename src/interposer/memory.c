@@ -1,4 +1,5 @@
 /* Allocation and free. */
+#include "base/host_memory.h"
 #include "base/size.h"
 #include "interposer/devices.h"
 #include "interposer/interposer.h"
@@ -181,7 +182,7 @@ WRAP_TWO(cuMemAllocFromPoolAsync, _ptsz,
 /* Everything that Ferry serves may need pinned host memory, and the system needs some too. */
 static size_t capacity(void)
 {
-    const size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / 4 * 3;
+    const size_t memory = host_memory_usable() / 4 * 3;
     const char *text = getenv("FERRY_ARENA");
     size_t arena;
     return text && size_parse(text, &arena) ? MIN(arena, memory) : memory;

@@ -1,5 +1,6 @@
 #include "runtime/pool.h"
 
+#include "base/host_memory.h"
 #include "runtime/runtime.h"
 
 #include <errno.h>
@@ -173,7 +174,7 @@ int pool_open(struct runtime *runtime)
     size_t size = runtime->settings.host_budget;
     const size_t pin_limit = runtime->backend->pin_limit;
     if (!size || (pin_limit && pin_limit < size))
-        size = pin_limit ? pin_limit : MIN(DEFAULT_POOL, os_physical_memory() / 4);
+        size = pin_limit ? pin_limit : MIN(DEFAULT_POOL, host_memory_usable() / 4);
     const size_t slots = MIN(size / block_size(runtime), runtime->table.blocks);
     pool->size = clamp(slots, MIN_SLOTS, FERRY_MAX_SLOTS) * block_size(runtime);
     pool->file = -1;

@@ -50,3 +50,11 @@ foreach name, command : process_tests
     endif
   endforeach
 endforeach
+
+container_needs = [
+  shared_library('made-up-proc', 'made_up_proc.c', dependencies: dl),
+  executable('memory_sizes', 'memory_sizes.c', dependencies: [ferry, dl]),
+  get_variable('libtest_driver', []),
+]
+test('containers', find_program('containers'), args: meson.project_build_root(), suite: 'process',
+  depends: [ferry_command] + preloaded + container_needs, timeout: 300)
