@@ -7,6 +7,7 @@
 #include "host/core.h"
 #include "host/fault.h"
 #include "host/last_thread.h"
+#include "host/peer_server.h"
 #include "host/preload.h"
 
 #include <ferry/plain.h>
@@ -33,6 +34,7 @@ static void enter_child(void)
     current = NULL;
     core_unwatch();
     fault_orphan();
+    peer_server_after_fork();
 }
 
 /* Before the program's constructors, which may call Ferry or register handlers of their own. */
@@ -109,6 +111,7 @@ static int start(void)
         (void)atexit(settle_at_exit);
     has_started_before = true;
     current = runtime;
+    peer_server_start(runtime->arena.base, runtime->arena.size);
     api_admit_early_host_functions(runtime);
     return 0;
 }
@@ -168,6 +171,7 @@ int ferry_shutdown(void)
     struct runtime *runtime = current;
     if (runtime) {
         api_wait_for_all_work(runtime);
+        peer_server_stop();
         error = stream_take_failure(runtime);
         const int write_error = files_write_back(runtime, FOREVER);
         error = write_error ? write_error : error;

@@ -27,7 +27,8 @@ struct membership {
 };
 
 /* The least limit that any of the file's lines leads to. SIZE_MAX stands for none. */
-static size_t least_over_lines(const char *path, size_t (*limit_of)(char *line, const void *context),
+static size_t least_over_lines(const char *path,
+                               size_t (*limit_of)(char *line, const void *context),
                                const void *context)
 {
     FILE *file = fopen(path, "rce"); /* with c, no read is a cancellation point */
@@ -61,7 +62,8 @@ static size_t limit_along_path(const char *mount_point, const char *path)
             char name[PATH_MAX];
             (void)snprintf(name, sizeof name, "%s%.*s/%s", mount_point, (int)length, path,
                            limit_files[index].name);
-            const size_t limit = least_over_lines(name, limit_after_label, limit_files[index].label);
+            const size_t limit =
+                least_over_lines(name, limit_after_label, limit_files[index].label);
             least = MIN(least, limit);
         }
         if (!path[length])

@@ -1,2 +1,2 @@
-sources += files('arena.c', 'chain.c', 'core.c', 'fault.c', 'last_thread.c', 'preload.c',
-  'python.c', 'signals.c')
+sources += files('arena.c', 'chain.c', 'core.c', 'fault.c', 'last_thread.c', 'peer_server.c',
+  'preload.c', 'python.c', 'signals.c')

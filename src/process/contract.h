@@ -11,8 +11,8 @@
 #include <stdbool.h>
 
 /* Any change to this file needs a new number. */
-#define PROCESS_LIBRARY ferry_process_library_2
-#define PROCESS_LIBRARY_NAME "ferry_process_library_2"
+#define PROCESS_LIBRARY ferry_process_library_3
+#define PROCESS_LIBRARY_NAME "ferry_process_library_3"
 
 /*
  * A fault with SIGSEGV blocked is fatal, so this signal, which Linux never raises, is blocked in
@@ -44,6 +44,8 @@ struct process_library {
     int (*real_sigmask)(int how, const sigset_t *mask, sigset_t *old);
     /* _exit and _Exit will call it first, even in a signal handler or the child of a vfork. */
     void (*set_exit_hook)(void (*hook)(void));
+    /* Makes one loan of process/peers.h. Ends early once the listener is shut down. */
+    void (*serve_peer)(int connection, int listener);
 };
 
 #endif

@@ -15,7 +15,7 @@
     X(read) X(write) X(pread) X(pwrite) X(readv) X(writev) X(preadv) X(pwritev) X(preadv2)         \
     X(pwritev2) X(getdents64) X(getrandom) X(getentropy) X(arc4random_buf)                         \
     X(recv) X(send) X(recvfrom) X(sendto) X(recvmsg) X(sendmsg) X(recvmmsg) X(sendmmsg)            \
-    X(_IO_file_read) X(_IO_file_write)                                                             \
+    X(_IO_file_read) X(_IO_file_write) X(process_vm_readv) X(process_vm_writev)                    \
     X(sigaction) X(pthread_sigmask) X(sigsuspend) X(pselect) X(ppoll) X(epoll_pwait)               \
     X(epoll_pwait2) X(pthread_attr_setsigmask_np) X(pthread_attr_getsigmask_np) X(setcontext)      \
     X(swapcontext) X(timer_create) X(_exit)

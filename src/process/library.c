@@ -1,6 +1,7 @@
 #include "process/library.h"
 
 #include "process/guard.h"
+#include "process/lending.h"
 #include "process/libc.h"
 #include "process/stdio_tables.h"
 
@@ -54,11 +55,12 @@ static void set_exit_hook(void (*hook)(void))
 }
 
 EXPORT const struct process_library PROCESS_LIBRARY = {
-    attach, set_arena, guard_abandon, real_sigaction, real_sigmask, set_exit_hook,
+    attach, set_arena, guard_abandon, real_sigaction, real_sigmask, set_exit_hook, lending_serve,
 };
 
 /* For programs that have an older libferry.a. The contract has only grown since. */
-extern EXPORT_ALIAS(ferry_process_library_1, ferry_process_library_2);
+extern EXPORT_ALIAS(ferry_process_library_1, ferry_process_library_3);
+extern EXPORT_ALIAS(ferry_process_library_2, ferry_process_library_3);
 
 /* AddressSanitizer refuses to be loaded second, lest its malloc be replaced. It is not. */
 EXPORT const char *__asan_default_options(void)

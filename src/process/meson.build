@@ -5,10 +5,13 @@ preload_options = ['b_sanitize=none']
 # attributes also make gcc warn of the aliases, and of looking at the address of an output buffer.
 libferry_process = shared_library('ferry-process',
   'actions.c',
+  'borrowing.c',
+  'cross_memory.c',
   'exit.c',
   'files.c',
   'guard.c',
   'io.c',
+  'lending.c',
   'libc.c',
   'library.c',
   'masks.c',

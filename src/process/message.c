@@ -9,8 +9,6 @@
 #include <netinet/in.h>
 
 #define PIECE (2 * MIB)
-/* The most that Linux moves in one call. */
-#define LARGEST_TRANSFER (2 * GIB)
 /* With these, two calls do not add up to one. */
 #define INDIVISIBLE (MSG_PEEK | MSG_OOB | MSG_TRUNC | MSG_FASTOPEN | MSG_ERRQUEUE)
 
@@ -51,13 +49,6 @@ void message_load(struct staging *staging, struct message *message, const struct
 
 /* ---- Staging ---- */
 
-static void *lend(struct staging *staging, void *buffer, size_t size, ferry_access access)
-{
-    return staging_hold(staging, buffer, size, access)
-               ? buffer
-               : staging_bounce(staging, buffer, MIN(size, LARGEST_TRANSFER), access);
-}
-
 static int socket_option(const struct io_call *call, int option, int otherwise)
 {
     int value = otherwise;
@@ -82,8 +73,9 @@ void message_stage(struct staging *staging, struct message *message, const struc
     const struct msghdr *asked = &message->asked;
     struct msghdr *staged = &message->staged;
     *staged = *asked;
-    staged->msg_name = lend(staging, asked->msg_name, name_size(asked), call->access);
-    staged->msg_control = lend(staging, asked->msg_control, asked->msg_controllen, call->access);
+    staged->msg_name = staging_lend(staging, asked->msg_name, name_size(asked), call->access);
+    staged->msg_control =
+        staging_lend(staging, asked->msg_control, asked->msg_controllen, call->access);
     staged->msg_iov = staging_allocate(staging, asked->msg_iovlen * sizeof(struct iovec));
     message->is_partial = false;
 
@@ -94,7 +86,7 @@ void message_stage(struct staging *staging, struct message *message, const struc
         if (staging_hold(staging, part->iov_base, part->iov_len, call->access))
             continue;
         if (may_split && part->iov_len > room && (may_split = is_byte_stream(call, asked))) {
-            *part = (struct iovec){lend(staging, part->iov_base, room, call->access), room};
+            *part = (struct iovec){staging_lend(staging, part->iov_base, room, call->access), room};
             staged->msg_iovlen = index + 1;
             message->is_partial = true;
             return;

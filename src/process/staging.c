@@ -1,12 +1,13 @@
 #include "process/staging.h"
 
-#include "base/util.h"
 #include "process/actions.h"
 #include "process/guard.h"
 #include "process/library.h"
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 /* A hold takes locks and system calls, which cost more than copying this much. */
 #define MOST_TO_COPY 256
@@ -24,10 +25,22 @@ void _pthread_cleanup_pop(struct _pthread_cleanup_buffer *buffer, int execute);
 /* The newest comes first, so a mapping outlives the records inside it. */
 struct loan {
     _Alignas(ALIGNMENT) struct loan *next;
+    enum {
+        LOAN_HOLD,
+        LOAN_MAPPING,
+        LOAN_SOCKET
+    } kind;
+    int socket;
     const void *start;
     size_t size;
-    bool is_mapping;
 };
+
+/* The child of a fork may have the descriptor too, and would keep the connection open. */
+static void hang_up(int socket)
+{
+    shutdown(socket, SHUT_RDWR);
+    close(socket);
+}
 
 static void give_back(void *argument)
 {
@@ -39,8 +52,10 @@ static void give_back(void *argument)
     while (staging->loans) {
         const struct loan loan = *staging->loans;
         staging->loans = loan.next;
-        if (loan.is_mapping)
+        if (loan.kind == LOAN_MAPPING)
             munmap((void *)loan.start, loan.size);
+        else if (loan.kind == LOAN_SOCKET)
+            hang_up(loan.socket);
         else
             library_runtime->release(loan.start, loan.size);
     }
@@ -76,7 +91,7 @@ static void map_more(struct staging *staging, size_t least)
         staging->error = ENOMEM;
         return;
     }
-    *loan = (struct loan){staging->loans, loan, size, true};
+    *loan = (struct loan){staging->loans, LOAN_MAPPING, .start = loan, .size = size};
     staging->loans = loan;
     staging->spare = (char *)(loan + 1);
     staging->spare_size = size - sizeof *loan;
@@ -127,7 +142,7 @@ bool staging_hold(struct staging *staging, const void *buffer, size_t size, ferr
     actions_defer(&signals);
     const bool held = library_runtime->hold(buffer, size, access);
     if (held) {
-        *loan = (struct loan){staging->loans, buffer, size, false};
+        *loan = (struct loan){staging->loans, LOAN_HOLD, .start = buffer, .size = size};
         staging->loans = loan;
     }
     actions_resume(&signals);
@@ -143,4 +158,28 @@ void *staging_bounce(struct staging *staging, const void *buffer, size_t size, f
     if (access == FERRY_READ)
         staging_copy(staging, bounce, buffer, size);
     return bounce;
+}
+
+void *staging_lend(struct staging *staging, void *buffer, size_t size, ferry_access access)
+{
+    return staging_hold(staging, buffer, size, access)
+               ? buffer
+               : staging_bounce(staging, buffer, MIN(size, LARGEST_TRANSFER), access);
+}
+
+/* ---- Sockets ---- */
+
+int staging_socket(struct staging *staging, int domain, int type)
+{
+    struct loan *loan = staging_allocate(staging, sizeof *loan);
+    if (!loan)
+        return -1;
+    const int made = socket(domain, type | SOCK_CLOEXEC, 0);
+    if (made < 0) {
+        staging->error = errno;
+        return -1;
+    }
+    *loan = (struct loan){staging->loans, LOAN_SOCKET, .socket = made};
+    staging->loans = loan;
+    return made;
 }

@@ -23,7 +23,8 @@ endif
 process_needs = [ferry_command] + preloaded
 
 process_tests = {}
-foreach name : ['children', 'endings', 'files', 'handlers', 'masks', 'sockets', 'stdio']
+foreach name : ['children', 'cross_memory', 'endings', 'files', 'handlers', 'masks', 'sockets',
+                'stdio']
   process_tests += {name: [executable('test_' + name, 'test_' + name + '.c',
     dependencies: [process_support, name == 'stdio' ? [streams] : []]), []]}
 endforeach
