@@ -85,8 +85,12 @@ class ManagedArray:
         return math.prod(self._shape) * self._dtype.itemsize
 
     def numpy(self) -> NDArray[Any]:
+        return self._view(self._read_only)
+
+    def _view(self, read_only: bool) -> NDArray[Any]:
         # The array interface alone would turn a structure's padding into fields.
-        return np.asarray(_Bytes(self)).view(self._dtype).reshape(self._shape, order=self._order)
+        untyped = np.asarray(_Bytes(self, read_only))
+        return untyped.view(self._dtype).reshape(self._shape, order=self._order)
 
     def __repr__(self) -> str:
         return f"ManagedArray(shape={self._shape}, dtype={self._dtype}, at {self._address:#x})"
@@ -111,8 +115,9 @@ class ManagedArray:
         # Consumers probe with hasattr, which lets any other exception through.
         if obstacle := _gpu_view_obstacle():
             raise AttributeError(obstacle)
+        # PyTorch refuses the read-only flag, and a GPU needs none: its writes stay private.
         address = self._address if self.nbytes else 0
-        return {**self.__array_interface__, "data": (address, self._read_only), "stream": None}
+        return {**self.__array_interface__, "data": (address, False), "stream": None}
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _dlpack.CPU if _gpu_view_obstacle() else (_dlpack.CUDA_TYPE, _runtime.device())
@@ -132,19 +137,20 @@ class ManagedArray:
             obstacle = _gpu_view_obstacle() if wanted[0] == _dlpack.CUDA_TYPE else None
             raise BufferError(obstacle or f"the array is on DLPack device {own}, not {wanted}")
         source = array(self.numpy()) if copy else self
-        return _dlpack.export(source.numpy(), wanted, max_version)
+        view = source._view(read_only=source.read_only and wanted == _dlpack.CPU)
+        return _dlpack.export(view, wanted, max_version, is_copy=bool(copy))
 
 
 class _Bytes:
     """An array's memory without its type."""
 
-    def __init__(self, owner: ManagedArray) -> None:
+    def __init__(self, owner: ManagedArray, read_only: bool) -> None:
         self.owner = owner
         self.__array_interface__ = {
             "version": 3,
             "shape": (owner.nbytes,),
             "typestr": "|u1",
-            "data": (owner.address, owner.read_only),
+            "data": (owner.address, read_only),
         }
 
 

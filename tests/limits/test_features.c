@@ -11,7 +11,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #define BATCHED_COPY "cuMemcpyBatchAsync_v2"
 #define MEMORY_OPERATION "cuStreamBatchMemOp_v2"
@@ -105,6 +107,25 @@ static void without_host_chunks(void)
     require(job.words && ferry_plain_begin(&job, sizeof job, 0) == 0);
     require(stand_in_stamp(job) == 0 && ferry_plain_end(NULL) == 0 && ferry_sync() == 0);
     require(job.words[0] == 7 && job.words[job.stride] == 8);
+}
+
+/* Python's GPU views rely on it. One block is used over the link, where it must be writable. */
+static void a_plain_kernels_write_to_a_read_only_file_is_private(void)
+{
+    require(!ferry_configure("budget", "16M") && !ferry_configure("block_size", "2M"));
+    const int file = memfd_create("data", MFD_CLOEXEC);
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    void *data;
+    size_t size;
+    require(!ftruncate(file, 18 * MIB) &&
+            !ferry_map_file(path, FERRY_FILE_READ_ONLY, &data, &size));
+    const struct stamp_job job = {data, MIB / 2, 9, 7};
+    require(ferry_plain_begin(&job, sizeof job, 0) == 0);
+    require(stand_in_stamp(job) == 0 && ferry_plain_end(NULL) == 0 && ferry_sync() == 0);
+    for (uint32_t index = 0; index < job.count; index++)
+        require(job.words[index * job.stride] == job.seed + index);
+    require(!ferry_shutdown() && lseek(file, 0, SEEK_DATA) < 0 && errno == ENXIO);
 }
 
 /* ---- Pinning ---- */
@@ -237,6 +258,7 @@ int main(int argc, char **argv)
         {REFUSED("cuMemSetAccess", without_mapped_frames), .notice = only_host},
         {OFF("host-chunks", without_host_chunks)},
         {SCENARIO(without_host_chunks), .settings = {TEST_DRIVER_NO_HOST_CHUNKS "=1"}},
+        {SCENARIO(a_plain_kernels_write_to_a_read_only_file_is_private)},
         {OFF("large-pinned", with_little_pinning)},
         {SCENARIO(wsl_is_recognised)},
         {SCENARIO(a_failure_to_pin_names_the_setting), .settings = {PINNING_LIMIT}},

@@ -1,6 +1,7 @@
 """PyTorch on Ferry, on a real GPU."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,22 @@ def test_views_share_writes_both_ways(torch: Any, protocol: str) -> None:
     managed.numpy()[:] = 3
     del managed
     assert int(tensor.sum()) == 3 * MIB
+
+
+@pytest.mark.parametrize("protocol", ["dlpack", "cuda_array_interface"])
+def test_views_of_a_read_only_file(torch: Any, protocol: str, tmp_path: Path) -> None:
+    path, values = tmp_path / "values.npy", np.arange(MIB, dtype="i4")
+    np.save(path, values)
+    managed = ferry.open_npy(path)
+    if protocol == "dlpack":
+        tensor = torch.from_dlpack(managed)
+    else:
+        tensor = torch.as_tensor(managed, device="cuda")
+    assert (tensor.is_cuda, tensor.data_ptr()) == (True, managed.address)
+    tensor *= 2
+    assert np.array_equal(tensor.cpu().numpy(), 2 * values)
+    del tensor, managed
+    assert np.array_equal(np.load(path), values)
 
 
 def test_memory_statistics(torch: Any) -> None:
