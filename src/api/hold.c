@@ -25,8 +25,9 @@ static int hold(struct runtime *runtime, struct block_range blocks, ferry_access
     static const char call[] = "ferry_host_acquire";
     struct space *space = &runtime->space;
     if (!space_hold(space, blocks.first, blocks.end))
-        return error_set(ENOMEM, "%s: at most %s can be held at once (FERRY_HOST_BUDGET)", call,
-                         size_format(tier_hold_limit(space) * space->block_size).text);
+        return error_set(ENOMEM, "%s: at most %s can be held at once (%s)", call,
+                         size_format(tier_hold_limit(space) * space->block_size).text,
+                         space->tier.bound);
     struct block_range left = blocks;
     enum cpu_answer answer;
     const struct waiter waiter = fault_waiter();

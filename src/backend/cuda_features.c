@@ -1,6 +1,9 @@
 /* What the driver says that it can do. Asking is quick; backend/probe.c tries each thing out. */
 #include "backend/cuda_device.h"
 
+#include "backend/probe.h"
+#include "base/host_memory.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -21,7 +24,7 @@ static bool frames_are_whole_granules(const struct cuda_device *device, bool com
     return result == CUDA_SUCCESS && granule && MAPPABLE_FRAME % granule == 0;
 }
 
-/* There, pinning fails somewhere past half a gigabyte. */
+/* There, pinning has a limit, which differs between machines and which nothing reports. */
 static bool is_windows_subsystem(void)
 {
     struct utsname system;
@@ -46,6 +49,18 @@ static unsigned offered_features(const struct cuda_device *device)
     return features;
 }
 
+/*
+ * The pool gets half of what can be pinned, because a plain launch pins its slots a second time.
+ * Blocks keep unpinned homes too, so the pool takes no more than a quarter of the host's memory.
+ */
+static size_t find_pin_limit(struct backend *backend, unsigned disabled)
+{
+    const size_t quarter = host_memory_usable() / 4;
+    const size_t wanted = disabled & FEATURE_LARGE_PINNED ? MIN(quarter, SMALL_PIN_LIMIT) : quarter;
+    const size_t pinnable = probe_pinnable(backend, 2 * wanted);
+    return MAX(pinnable / 2, MAPPABLE_FRAME);
+}
+
 void cuda_find_features(struct cuda_device *device, const struct backend_options *options)
 {
     struct backend *backend = &device->backend;
@@ -59,7 +74,7 @@ void cuda_find_features(struct cuda_device *device, const struct backend_options
                           frames_are_whole_granules(device, true);
 
     if (!(backend->features & FEATURE_LARGE_PINNED))
-        backend->pin_limit = SMALL_PIN_LIMIT;
+        backend->pin_limit = find_pin_limit(backend, options->disabled);
     if (!(backend->features & FEATURE_LARGE_RESERVATIONS)) {
         backend->arena_limit = SMALL_ARENA_LIMIT;
         backend->default_arena = MIN(backend->default_arena, SMALL_ARENA_LIMIT);

@@ -4,9 +4,10 @@
 #include "base/host_memory.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
-#define PINNING_STEP (128 * MIB)
+#define PINNING_STEP (32 * MIB)
 #define WORDS 4
 
 /* Two words go by each kind of copy, and all come back. The backend notes what was refused. */
@@ -89,16 +90,36 @@ static unsigned working_mappings(struct backend *backend)
     return working;
 }
 
-static size_t try_pinning(struct backend *backend, size_t most)
+/* Pins the same pages at new addresses, as a plain launch does with the pool's. NULL if refused. */
+static void *pin_again(struct backend *backend, void *pages)
 {
-    char *memory = os_reserve(most);
-    size_t pinned = 0;
-    while (memory && pinned < most && !backend->ops->pin(backend, memory + pinned, PINNING_STEP))
-        pinned += PINNING_STEP;
-    for (size_t offset = 0; offset < pinned; offset += PINNING_STEP)
-        backend->ops->unpin(backend, memory + offset);
-    os_unreserve(memory, most);
-    return pinned;
+    void *alias = mremap(pages, 0, PINNING_STEP, MREMAP_MAYMOVE);
+    if (alias == MAP_FAILED)
+        return NULL;
+    if (backend->ops->pin(backend, alias, PINNING_STEP) == 0)
+        return alias;
+    munmap(alias, PINNING_STEP);
+    error_set(0, "%s", "");
+    return NULL;
+}
+
+size_t probe_pinnable(struct backend *backend, size_t most)
+{
+    void *pages =
+        mmap(NULL, PINNING_STEP, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return 0;
+    void **aliases = calloc(most / PINNING_STEP, sizeof *aliases);
+    size_t count = 0;
+    while (aliases && count < most / PINNING_STEP && (aliases[count] = pin_again(backend, pages)))
+        count++;
+    for (size_t index = 0; index < count; index++) {
+        backend->ops->unpin(backend, aliases[index]);
+        munmap(aliases[index], PINNING_STEP);
+    }
+    free(aliases);
+    munmap(pages, PINNING_STEP);
+    return count * PINNING_STEP;
 }
 
 int probe_features(struct backend *backend, size_t *pinned)
@@ -112,7 +133,7 @@ int probe_features(struct backend *backend, size_t *pinned)
     if (backend->features & FEATURE_LARGE_PINNED) {
         const size_t most =
             round_down(MIN(PROBE_PINNED_BYTES, host_memory_usable() / 4), PINNING_STEP);
-        *pinned = try_pinning(backend, most);
+        *pinned = probe_pinnable(backend, most);
         if (*pinned < most)
             backend->features &= ~FEATURE_LARGE_PINNED;
     }

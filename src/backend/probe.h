@@ -4,8 +4,12 @@
 
 #include "backend/backend.h"
 
-/* The most that the probe pins. */
+/* The most that probe_features pins. */
 #define PROBE_PINNED_BYTES (1536 * MIB)
+
+/* How much host memory can be pinned, up to `most`. It takes little memory, but time for each byte.
+ */
+size_t probe_pinnable(struct backend *backend, size_t most);
 
 /*
  * Takes from the backend's features those that do not work, and sets *pinned to how much host

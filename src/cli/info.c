@@ -36,7 +36,7 @@ static const struct feature_text {
      "use the driver and toolkit of CUDA 13 or later, or keep FERRY_BLOCK_SIZE at 2M"},
     {FEATURE_STREAM_MEMORY_OPS, "table entries are copied, which is a little slower",
      "update the driver"},
-    {FEATURE_LARGE_PINNED, "blocks pass through a small pool of pinned memory",
+    {FEATURE_LARGE_PINNED, "blocks pass through a pool of pinned memory",
      "set FERRY_DISABLE=large-pinned; only WSL is recognised without that"},
     {FEATURE_LARGE_RESERVATIONS, "the arena is smaller",
      "raise `ulimit -v`, or set FERRY_ARENA to what fits"},

@@ -10,6 +10,7 @@
 
 /* For mapped files, when nothing limits host memory. */
 #define DEFAULT_POOL GIB
+#define SYSTEM_LIMITS_PINNING "this system limits pinned memory"
 
 static size_t block_size(const struct runtime *runtime)
 {
@@ -44,6 +45,8 @@ static void grow(struct runtime *runtime, size_t blocks)
     const int error = pin_up_to(runtime, slots * block_size(runtime));
     runtime_lock(runtime);
     tier_grow(space, (uint32_t)(runtime->pool.pinned / block_size(runtime)), error != 0);
+    if (error)
+        space->tier.bound = SYSTEM_LIMITS_PINNING;
     runtime_unlock(runtime);
 }
 
@@ -106,6 +109,22 @@ ferry_block pool_floor(struct runtime *runtime)
 
 /* ---- Opening and closing ---- */
 
+static bool is_bound_by_pinning(const struct runtime *runtime)
+{
+    const size_t pin_limit = runtime->backend->pin_limit;
+    return pin_limit &&
+           (!runtime->settings.host_budget || pin_limit < runtime->settings.host_budget);
+}
+
+static const char *name_bound(const struct runtime *runtime)
+{
+    if (!is_bound_by_pinning(runtime))
+        return "FERRY_HOST_BUDGET";
+    const bool is_by_choice = runtime->settings.disabled & FEATURE_LARGE_PINNED &&
+                              runtime->backend->pin_limit == SMALL_PIN_LIMIT;
+    return is_by_choice ? "FERRY_DISABLE=large-pinned limits pinned memory" : SYSTEM_LIMITS_PINNING;
+}
+
 static size_t window_bytes(const struct runtime *runtime)
 {
     return runtime->table.blocks * (2 * sizeof(uint32_t) + sizeof(uint8_t));
@@ -158,6 +177,7 @@ static int start_tier(struct runtime *runtime)
     runtime_lock(runtime);
     error = tier_init(&runtime->space, (uint32_t)(pool->size / settings->block_size), pool->window,
                       pool_port(runtime));
+    runtime->space.tier.bound = name_bound(runtime);
     runtime->transfers.pool = pool;
     pool->open = !error;
     pool->launches_before = runtime->ledger.launches;
@@ -171,10 +191,10 @@ int pool_open(struct runtime *runtime)
     struct pool *pool = &runtime->pool;
     if (pool->open)
         return 0;
-    size_t size = runtime->settings.host_budget;
-    const size_t pin_limit = runtime->backend->pin_limit;
-    if (!size || (pin_limit && pin_limit < size))
-        size = pin_limit ? pin_limit : MIN(DEFAULT_POOL, host_memory_usable() / 4);
+    size_t size =
+        is_bound_by_pinning(runtime) ? runtime->backend->pin_limit : runtime->settings.host_budget;
+    if (!size)
+        size = MIN(DEFAULT_POOL, host_memory_usable() / 4);
     const size_t slots = MIN(size / block_size(runtime), runtime->table.blocks);
     pool->size = clamp(slots, MIN_SLOTS, FERRY_MAX_SLOTS) * block_size(runtime);
     pool->file = -1;

@@ -31,7 +31,6 @@ int tier_init(struct space *space, uint32_t slots, struct ferry_window window,
     tier_destroy(space);
     *tier = (struct tier){.port = port,
                           .window = window,
-
                           .planned = calloc(slots, sizeof *tier->planned),
                           .slots = slots,
                           .owners = calloc(slots, sizeof *tier->owners),
@@ -534,8 +533,7 @@ static void refuse_if_starved(struct space *space)
                          (tier->write_failed ? FAILING_WAIT_NS : CROWDED_WAIT_NS))
         return;
 
-    (void)snprintf(tier->failure, sizeof tier->failure,
-                   "host memory is full (FERRY_HOST_BUDGET): %s",
+    (void)snprintf(tier->failure, sizeof tier->failure, "host memory is full (%s): %s", tier->bound,
                    tier->write_failed ? tier->write_failure
                                       : "all of it is held, or in spans that kernels have open");
     tier->refused_at = space->journal.now;

@@ -89,6 +89,7 @@ struct tier {
     struct tier_port port;
     struct ferry_window window;
     uint32_t pooled_blocks;
+    const char *bound; /* what limits the slots, for messages; the runtime sets it */
 
     uint32_t slots;  /* the most that there will be */
     uint32_t usable; /* those that are pinned so far */

@@ -69,7 +69,7 @@ CASE(it_tells_what_is_switched_off_from_what_is_refused)
     assert_row(&outcome, "stream-memory-ops", "yes\n");
     assert_row(&outcome, "large-pinned", "no: ");
     assert_advice(&outcome, "set FERRY_DISABLE=large-pinned");
-    assert_row(&outcome, "pinned in a trial", "128 MiB\n");
+    assert_row(&outcome, "pinned in a trial", "192 MiB\n");
     assert_row(&outcome, "compressible memory", "no: ");
 }
 

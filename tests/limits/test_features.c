@@ -139,10 +139,53 @@ static void with_little_pinning(void)
     require(start()->backend->pin_limit == SMALL_PIN_LIMIT);
 }
 
-static void wsl_is_recognised(void)
+#define WSL "5.15.167.4-microsoft-standard-WSL2"
+
+static void require_holds_end_at(size_t size, const char *cause)
 {
-    kernel_release = "5.15.167.4-microsoft-standard-WSL2";
-    with_little_pinning();
+    char *bytes = ferry_malloc(size + 2 * MIB);
+    require(ferry_host_acquire(bytes, size + 1, FERRY_READ) == -ENOMEM);
+    require(strstr(ferry_last_error(), cause) && !ferry_free(bytes));
+}
+
+static void the_setting_is_named_as_a_cause(void)
+{
+    require(!ferry_configure("budget", "16M") && !ferry_configure("block_size", "2M"));
+    require_holds_end_at(SMALL_PIN_LIMIT / 8 * 5, "(FERRY_DISABLE=large-pinned limits pinned");
+}
+
+/* A plain launch uses the budget, and five eighths of a pool that has half of the limit. */
+static void use_all_that_wsl_can_pin(void)
+{
+    kernel_release = WSL;
+    require_probe_lacks(FEATURE_LARGE_PINNED);
+    require(!ferry_configure("budget", "16M") && !ferry_configure("block_size", "2M"));
+    const char *limit = getenv(TEST_DRIVER_MOST_PINNED);
+    require(limit);
+    const size_t pool = strtoul(limit, NULL, 10) * MIB / 2;
+    require(start()->backend->pin_limit == pool);
+
+    const size_t size = 16 * MIB + pool / 8 * 5;
+    const struct stamp_job job = {ferry_malloc(size), MIB / 2, (uint32_t)(size / (2 * MIB)), 7};
+    require(job.words && ferry_plain_begin(&job, sizeof job, 0) == 0);
+    require(stand_in_stamp(job) == 0 && ferry_plain_end(NULL) == 0 && ferry_sync() == 0);
+
+    /* With more, the pool grows to its full size, and plain launches are refused. */
+    char *more = ferry_malloc(pool);
+    require(more && ferry_plain_begin(&job, sizeof job, 0) == -ENOMEM);
+    require(strstr(ferry_last_error(), "does not fit"));
+    for (uint32_t index = 0; index < job.count; index++)
+        require(job.words[index * job.stride] == job.seed + index);
+    require_holds_end_at(pool / 8 * 5, "(this system limits pinned memory)");
+
+    require(!ferry_free(more) && !ferry_sync() && !ferry_plain_begin(&job, sizeof job, 0));
+    require(stand_in_stamp(job) == 0 && ferry_plain_end(NULL) == 0 && ferry_sync() == 0);
+}
+
+static void other_systems_are_not_probed(void)
+{
+    start();
+    require(!test_driver_calls("cuMemHostRegister_v2"));
 }
 
 static void a_failure_to_pin_names_the_setting(void)
@@ -260,7 +303,14 @@ int main(int argc, char **argv)
         {SCENARIO(without_host_chunks), .settings = {TEST_DRIVER_NO_HOST_CHUNKS "=1"}},
         {SCENARIO(a_plain_kernels_write_to_a_read_only_file_is_private)},
         {OFF("large-pinned", with_little_pinning)},
-        {SCENARIO(wsl_is_recognised)},
+        {OFF("large-pinned", the_setting_is_named_as_a_cause)},
+        {.name = "wsl_may_pin_little",
+         .run = use_all_that_wsl_can_pin,
+         .settings = {TEST_DRIVER_MOST_PINNED "=128"}},
+        {.name = "wsl_may_pin_much",
+         .run = use_all_that_wsl_can_pin,
+         .settings = {TEST_DRIVER_MOST_PINNED "=640"}},
+        {SCENARIO(other_systems_are_not_probed)},
         {SCENARIO(a_failure_to_pin_names_the_setting), .settings = {PINNING_LIMIT}},
         {SCENARIO(outgrowing_what_can_be_pinned_loses_nothing), .settings = {PINNING_LIMIT}},
         {SCENARIO(the_setting_cures_a_failure_to_pin),
