@@ -74,6 +74,12 @@ static inline bool is_ferry_address(CUdeviceptr address)
     return ferry_owns((const void *)address);
 }
 
+/* Whether it starts or ends in Ferry's memory. */
+static inline bool range_is_ferrys(CUdeviceptr start, size_t size)
+{
+    return is_ferry_address(start) || (size && is_ferry_address(start + size - 1));
+}
+
 /* Writes "ferry: <text>" as a line of standard error, and returns `result`. */
 CUresult report(CUresult result, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Translates what a Ferry call returned, and reports a failure. */

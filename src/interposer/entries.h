@@ -63,6 +63,27 @@
     ONE(cuPointerGetAttributes, cuPointerGetAttributes, 7000) \
     ONE(cuPointerSetAttribute, cuPointerSetAttribute, 6000) \
     ONE(cuMemGetAddressRange_v2, cuMemGetAddressRange, 3020) \
+    ONE(cuMemHostRegister, cuMemHostRegister, 4000) \
+    ONE(cuMemHostRegister_v2, cuMemHostRegister, 6050) \
+    ONE(cuMemHostUnregister, cuMemHostUnregister, 4000) \
+    ONE(cuMemHostGetDevicePointer_v2, cuMemHostGetDevicePointer, 3020) \
+    ONE(cuMemHostGetFlags, cuMemHostGetFlags, 2030) \
+    ONE(cuMemFreeHost, cuMemFreeHost, 2000) \
+    ONE(cuMemCreate, cuMemCreate, 10020) \
+    ONE(cuMemMap, cuMemMap, 10020) \
+    ONE(cuMemUnmap, cuMemUnmap, 10020) \
+    ONE(cuMemSetAccess, cuMemSetAccess, 10020) \
+    ONE(cuMemGetAccess, cuMemGetAccess, 10020) \
+    ONE(cuMemAddressFree, cuMemAddressFree, 10020) \
+    ONE(cuMemRetainAllocationHandle, cuMemRetainAllocationHandle, 11000) \
+    ONE(cuIpcGetMemHandle, cuIpcGetMemHandle, 4010) \
+    ONE(cuMemPoolExportPointer, cuMemPoolExportPointer, 11020) \
+    ONE(cuMemGetHandleForAddressRange, cuMemGetHandleForAddressRange, 11070) \
+    ONE(cuMulticastBindAddr, cuMulticastBindAddr, 12010) \
+    ONE(cuTexObjectCreate, cuTexObjectCreate, 5000) \
+    ONE(cuTexRefSetAddress_v2, cuTexRefSetAddress, 3020) \
+    ONE(cuTexRefSetAddress2D_v2, cuTexRefSetAddress2D, 3020) \
+    ONE(cuTexRefSetAddress2D_v3, cuTexRefSetAddress2D, 4010) \
     TWO(cuLaunchKernel, cuLaunchKernel, 4000, _ptsz) \
     TWO(cuLaunchKernelEx, cuLaunchKernelEx, 11060, _ptsz) \
     TWO(cuLaunchCooperativeKernel, cuLaunchCooperativeKernel, 9000, _ptsz) \
@@ -174,7 +195,6 @@
     ONE(cuKernelGetFunction) \
     ONE(cuKernelGetParamInfo) \
     ONE(cuLibraryGetKernel) \
-    ONE(cuMemFreeHost) \
     ONE(cuMemHostAlloc) \
     ONE(cuStreamGetCtx) \
     ONE(cuStreamIsCapturing) \

@@ -1,5 +1,6 @@
 /* What the program is told about devices, pointers and ranges. */
 #include "interposer/serving.h"
+#include "interposer/sharing.h"
 
 #include <string.h>
 
@@ -90,6 +91,8 @@ static CUresult describe(void *data, CUpointer_attribute attribute, CUdeviceptr 
         return answer_int(data, CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE);
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
         return answer_int(data, CU_MEM_HANDLE_TYPE_NONE);
+    case CU_POINTER_ATTRIBUTE_P2P_TOKENS:
+        return sharing_refuse("cuPointerGetAttribute", address, "RDMA");
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
         return answer_word(data, 0);
     default:

@@ -8,7 +8,7 @@ static const char *const symbols_by_role[] = {
     [ROLE_OTHER] = "",
     [ROLE_ACQUIRES] = "cuDevicePrimaryCtxRetain,cuEventCreate,cuMemAddressReserve,cuMemAlloc_v2,"
                       "cuMemCreate,cuMemHostAlloc,cuMemHostRegister_v2,cuMemMap,cuModuleLoadData,"
-                      "cuStreamCreate",
+                      "cuMemRetainAllocationHandle,cuStreamCreate",
     [ROLE_RELEASES] = "cuDevicePrimaryCtxRelease_v2,cuEventDestroy_v2,cuMemAddressFree,"
                       "cuMemFree_v2,cuMemRelease,cuMemFreeHost,cuMemHostUnregister,cuMemUnmap,"
                       "cuModuleUnload,cuStreamDestroy_v2",

@@ -227,3 +227,14 @@ ENTRY(cuMemUnmap, 10020, NEEDS_INIT, (CUdeviceptr start, size_t size), (start, s
     }
     return result;
 }
+
+ENTRY(cuMemRetainAllocationHandle, 11000, NEEDS_INIT,
+      (CUmemGenericAllocationHandle * handle, void *address), (handle, address))
+{
+    const struct mapping *mapping = page_table_find((CUdeviceptr)address, 1);
+    if (!mapping || mapping->kind != MAPPING_CHUNK)
+        return CUDA_ERROR_INVALID_VALUE;
+    mapping->chunk->references++;
+    *(struct chunk **)handle = mapping->chunk;
+    return CUDA_SUCCESS;
+}

@@ -224,6 +224,39 @@ void a_node_reaches_memory_from_ferry_malloc(void **)
     assert_cuda(cudaGraphDestroy(graph));
 }
 
+__global__ void fetch(uint32_t *to, cudaTextureObject_t from, size_t count)
+{
+    for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count;
+         i += size_t(gridDim.x) * blockDim.x) {
+#ifdef __CUDA_ARCH__ // clang-tidy reads the host's side, and cannot parse this call
+        to[i] = tex1Dfetch<uint32_t>(from, int(i));
+#endif
+    }
+}
+
+// The large one exceeds the budget, so it lies partly in frames and partly in host memory.
+void a_texture_follows_its_data(void **)
+{
+    for (const size_t count : {size_t(16), WORDS}) {
+        auto *from = managed<uint32_t>(count * sizeof(uint32_t));
+        auto *to = managed<uint32_t>(count * sizeof(uint32_t));
+        cudaResourceDesc resource = {};
+        resource.resType = cudaResourceTypeLinear;
+        resource.res.linear = {from, cudaCreateChannelDesc<uint32_t>(), count * sizeof(uint32_t)};
+        const cudaTextureDesc sampling = {};
+        cudaTextureObject_t texture;
+        assert_cuda(cudaCreateTextureObject(&texture, &resource, &sampling, nullptr));
+        for (uint32_t round = 0; round < 2; round++) {
+            for (size_t index = 0; index < count; index++)
+                from[index] = uint32_t(index) + round;
+            fetch<<<64, 256>>>(to, texture, count);
+            assert_cuda(cudaDeviceSynchronize());
+            assert_counts_from(to, count, round);
+        }
+        assert_cuda(cudaDestroyTextureObject(texture));
+    }
+}
+
 void memory_is_served_again_after_a_reset(void **)
 {
     for (int life = 0; life < 2; life++) {
@@ -259,6 +292,7 @@ int main()
         cmocka_unit_test_teardown(pool_memory_outlives_a_reset, reset),
         cmocka_unit_test_teardown(a_capture_outlives_another_threads_calls, reset),
         cmocka_unit_test_teardown(a_node_reaches_memory_from_ferry_malloc, reset),
+        cmocka_unit_test_teardown(a_texture_follows_its_data, reset),
         cmocka_unit_test_teardown(memory_is_served_again_after_a_reset, reset),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);

@@ -110,6 +110,13 @@ static void a_graph_node_that_allocates_managed_memory(void)
                    CUDA_ERROR_NOT_SUPPORTED);
 }
 
+static void a_chunk_of_managed_memory(void)
+{
+    const CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_MANAGED};
+    require_result(cuMemCreate(&(CUmemGenericAllocationHandle){0}, 2 * MIB, &properties, 0),
+                   CUDA_ERROR_NOT_SUPPORTED);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -124,6 +131,8 @@ int main(int argc, char **argv)
         {SCENARIO(ordinary_pools_are_given)},
         {SCENARIO(a_graph_node_that_allocates_managed_memory),
          .message = "cannot allocate managed memory", .record = "managed allocation\n"},
+        {SCENARIO(a_chunk_of_managed_memory), .message = "cannot allocate managed memory",
+         .record = "managed allocation\n"},
     };
     return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));
 }

@@ -8,8 +8,9 @@ static const char empty_ptx[] = ".version 8.0\n.target sm_75\n.address_size 64\n
 
 struct kernels kernels;
 static CUcontext context;
+static CUmodule module;
 
-static CUfunction load(CUmodule module, const struct test_kernel *kernel)
+CUfunction gpu_load(const struct test_kernel *kernel)
 {
     CUfunction function;
     test_driver_add_kernel(kernel);
@@ -30,11 +31,10 @@ void gpu_open(void)
     gpu_enter();
     test_driver_add_kernel(&kernel_strided_copy);
     test_driver_add_kernel(&kernel_strided_fill);
-    CUmodule module;
     require_ok(cuModuleLoadData(&module, empty_ptx));
-    kernels = (struct kernels){load(module, &kernel_add), load(module, &kernel_slow_fill),
-                               load(module, &kernel_follow), load(module, &kernel_await),
-                               load(module, &kernel_spin)};
+    kernels =
+        (struct kernels){gpu_load(&kernel_add), gpu_load(&kernel_slow_fill),
+                         gpu_load(&kernel_follow), gpu_load(&kernel_await), gpu_load(&kernel_spin)};
 }
 
 void *gpu_look_up(const char *name, int version, bool per_thread)

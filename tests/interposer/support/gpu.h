@@ -32,6 +32,7 @@ extern struct kernels {
 } kernels;
 
 void gpu_open(void);
+CUfunction gpu_load(const struct test_kernel *kernel);
 /* For other threads. */
 void gpu_enter(void);
 void gpu_release_spinner(void);
