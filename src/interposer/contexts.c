@@ -1,6 +1,7 @@
 /* The end of a context, which takes its allocations with it. Those of pools belong to none. */
 #include "base/size.h"
 #include "interposer/arguments.h"
+#include "interposer/bypass.h"
 #include "interposer/map.h"
 #include "interposer/serving.h"
 
@@ -49,6 +50,7 @@ static CUresult reset(CUresult (*real)(CUdevice), CUdevice device)
         if (is_ours)
             serving_stop();
         arguments_suspend_cache();
+        bypass_reset_device(device);
         result = real(device);
         arguments_resume_cache();
     }
@@ -91,6 +93,7 @@ static CUresult destroy(CUresult (*real)(CUcontext), CUcontext doomed)
     if (result || !doomed || doomed == serving_context())
         return result;
     serving_free_owned(doomed, last_id);
+    bypass_end_context(doomed);
     pthread_mutex_lock(&lock);
     map_remove(&attachments, doomed);
     pthread_mutex_unlock(&lock);

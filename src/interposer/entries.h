@@ -70,6 +70,7 @@
     ONE(cuMemHostGetFlags, cuMemHostGetFlags, 2030) \
     ONE(cuMemFreeHost, cuMemFreeHost, 2000) \
     ONE(cuMemCreate, cuMemCreate, 10020) \
+    ONE(cuMemRelease, cuMemRelease, 10020) \
     ONE(cuMemMap, cuMemMap, 10020) \
     ONE(cuMemUnmap, cuMemUnmap, 10020) \
     ONE(cuMemSetAccess, cuMemSetAccess, 10020) \
@@ -80,6 +81,11 @@
     ONE(cuMemPoolExportPointer, cuMemPoolExportPointer, 11020) \
     ONE(cuMemGetHandleForAddressRange, cuMemGetHandleForAddressRange, 11070) \
     ONE(cuMulticastBindAddr, cuMulticastBindAddr, 12010) \
+    ONE(cuArrayCreate_v2, cuArrayCreate, 3020) \
+    ONE(cuArray3DCreate_v2, cuArray3DCreate, 3020) \
+    ONE(cuArrayDestroy, cuArrayDestroy, 2000) \
+    ONE(cuMipmappedArrayCreate, cuMipmappedArrayCreate, 5000) \
+    ONE(cuMipmappedArrayDestroy, cuMipmappedArrayDestroy, 5000) \
     ONE(cuTexObjectCreate, cuTexObjectCreate, 5000) \
     ONE(cuTexRefSetAddress_v2, cuTexRefSetAddress, 3020) \
     ONE(cuTexRefSetAddress2D_v2, cuTexRefSetAddress2D, 3020) \
@@ -119,6 +125,7 @@
     ONE(cuGraphExecDestroy, cuGraphExecDestroy, 10000) \
     TWO(cuGraphLaunch, cuGraphLaunch, 10000, _ptsz) \
     ONE(cuGraphAddMemAllocNode, cuGraphAddMemAllocNode, 11040) \
+    ONE(cuGraphAddMemFreeNode, cuGraphAddMemFreeNode, 11040) \
     ONE(cuGraphAddKernelNode, cuGraphAddKernelNode, 10000) \
     ONE(cuGraphAddKernelNode_v2, cuGraphAddKernelNode, 12000) \
     ONE(cuGraphKernelNodeSetParams, cuGraphKernelNodeSetParams, 10000) \

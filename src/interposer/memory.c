@@ -1,6 +1,9 @@
 /* Allocation and free. */
+#include "interposer/memory.h"
+
 #include "base/host_memory.h"
 #include "base/size.h"
+#include "interposer/bypass.h"
 #include "interposer/devices.h"
 #include "interposer/interposer.h"
 #include "interposer/pools.h"
@@ -15,7 +18,7 @@
 
 static atomic_int takes_all_override = -1;
 
-static bool takes_all(void)
+bool memory_takes_all(void)
 {
     if (takes_all_override >= 0)
         return takes_all_override;
@@ -25,7 +28,7 @@ static bool takes_all(void)
 
 int ferry_interposer_take_all(int enable)
 {
-    const bool initial = takes_all();
+    const bool initial = memory_takes_all();
     const int previous = atomic_exchange(&takes_all_override, enable != 0);
     return previous < 0 ? initial : previous;
 }
@@ -64,10 +67,18 @@ CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags)
 
 /* ---- Ordinary device memory ---- */
 
+/* Takes the driver's answer to a request for the current context. */
+static CUresult count_elsewhere(CUresult result, const CUdeviceptr *address, size_t size)
+{
+    if (!result && address)
+        bypass_add(*address, size, BYPASS_OTHER_DEVICE);
+    return result;
+}
+
 /* Invalid requests go to the driver, which knows what to say. */
 static bool takes(const CUdeviceptr *address, size_t size)
 {
-    return takes_all() && address && size && !serving_is_elsewhere();
+    return memory_takes_all() && address && size && !serving_is_elsewhere();
 }
 
 static CUresult allocate_device(CUdeviceptr *address, size_t size)
@@ -76,7 +87,7 @@ static CUresult allocate_device(CUdeviceptr *address, size_t size)
     if (result)
         return result;
     if (serving_is_elsewhere())
-        return driver()->cuMemAlloc_v2(address, size);
+        return count_elsewhere(driver()->cuMemAlloc_v2(address, size), address, size);
     return serving_allocate(address, size, MEMORY_DEVICE, current_context());
 }
 
@@ -100,7 +111,8 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
     if (takes(address, size))
         return allocate_device(address, size);
     const CUresult result = driver()->cuMemAlloc_v2(address, size);
-    return is_crowded_out(result, size) ? allocate_device(address, size) : result;
+    return is_crowded_out(result, size) ? allocate_device(address, size)
+                                        : count_elsewhere(result, address, size);
 }
 
 CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, size_t height,
@@ -114,7 +126,7 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, s
         const CUresult result =
             driver()->cuMemAllocPitch_v2(address, pitch, width, height, element_size);
         if (!is_valid || !is_crowded_out(result, size))
-            return result;
+            return count_elsewhere(result, address, size);
     }
     *pitch = padded;
     return allocate_device(address, size);
@@ -155,15 +167,32 @@ static CUresult allocate_pooled(CUdeviceptr *address, size_t size)
     return result ? result : serving_allocate(address, size, MEMORY_DEVICE, NULL);
 }
 
+/* Takes the driver's answer. A pool may be on the host, and a graph's memory is not mapped yet. */
+static CUresult count_pooled(CUresult result, const CUdeviceptr *address, size_t size,
+                             CUstream stream)
+{
+    if (result || !address || !size || !memory_takes_all())
+        return result;
+    unsigned type = 0;
+    if (stream_is_capturing(stream))
+        bypass_add(*address, size, BYPASS_GRAPH);
+    else if (driver()->cuPointerGetAttributes(
+                 1, &(CUpointer_attribute){CU_POINTER_ATTRIBUTE_MEMORY_TYPE}, &(void *){&type},
+                 *address) ||
+             type != CU_MEMORYTYPE_HOST)
+        bypass_add(*address, size, BYPASS_POOL);
+    return CUDA_SUCCESS;
+}
+
 WRAP_TWO(cuMemAllocAsync, _ptsz, (CUdeviceptr * address, size_t size, CUstream stream),
          (address, size, stream))
 {
     CUstream named = stream_or(stream, default_stream);
-    if (takes_all() && address && size && can_stand_in_for_stream(named))
+    if (memory_takes_all() && address && size && can_stand_in_for_stream(named))
         return allocate_pooled(address, size);
     const CUresult result = real(address, size, stream);
     if (result != CUDA_ERROR_OUT_OF_MEMORY || !can_stand_in_for_stream(named))
-        return result;
+        return count_pooled(result, address, size, named);
     return is_crowded_out(result, size) ? allocate_pooled(address, size) : result;
 }
 
@@ -171,10 +200,10 @@ WRAP_TWO(cuMemAllocFromPoolAsync, _ptsz,
          (CUdeviceptr * address, size_t size, CUmemoryPool pool, CUstream stream),
          (address, size, pool, stream))
 {
-    if (takes_all() && address && size &&
-        can_stand_in_for_pool(pool, stream_or(stream, default_stream)))
+    CUstream named = stream_or(stream, default_stream);
+    if (memory_takes_all() && address && size && can_stand_in_for_pool(pool, named))
         return allocate_pooled(address, size);
-    return real(address, size, pool, stream);
+    return count_pooled(real(address, size, pool, stream), address, size, named);
 }
 
 /* ---- How much there is ---- */
@@ -191,7 +220,7 @@ static size_t capacity(void)
 CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
 {
     const CUresult result = driver()->cuMemGetInfo_v2(free_bytes, total_bytes);
-    if (result || !takes_all() || serving_is_elsewhere())
+    if (result || !memory_takes_all() || serving_is_elsewhere())
         return result;
     const size_t total = capacity();
     const size_t used = serving_bytes_of(MEMORY_MANAGED) + serving_bytes_of(MEMORY_DEVICE);
@@ -206,13 +235,18 @@ CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
 
 CUresult cuMemFree_v2(CUdeviceptr address)
 {
-    return is_ferry_address(address) ? serving_free(address) : driver()->cuMemFree_v2(address);
+    if (is_ferry_address(address))
+        return serving_free(address);
+    bypass_release(address);
+    return driver()->cuMemFree_v2(address);
 }
 
 WRAP_TWO(cuMemFreeAsync, _ptsz, (CUdeviceptr address, CUstream stream), (address, stream))
 {
-    if (!is_ferry_address(address))
+    if (!is_ferry_address(address)) {
+        bypass_release(address);
         return real(address, stream);
+    }
     if (stream_is_capturing(stream_or(stream, default_stream)))
         return report(CUDA_ERROR_INVALID_VALUE,
                       "refused cuMemFreeAsync: a graph can free only what a graph allocated");

@@ -19,7 +19,9 @@ transfer_image = custom_target(input: transfer_fatbin, output: 'transfer_image.c
 # -Bsymbolic: the wrappers that it hands out are its own, whoever else defines their names.
 libferry_interposer = shared_library('ferry-interposer',
   'arguments.c',
+  'arrays.c',
   'bracket.c',
+  'bypass.c',
   'contexts.c',
   'copies.c',
   'devices.c',

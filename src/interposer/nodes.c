@@ -1,5 +1,6 @@
 /* Nodes that the program makes or changes by hand. Those that Ferry cannot serve are refused. */
 #include "interposer/arguments.h"
+#include "interposer/bypass.h"
 #include "interposer/executables.h"
 #include "interposer/serving.h"
 #include "interposer/transfer.h"
@@ -40,11 +41,6 @@ static CUresult admit_pool(const char *call, const CUmemPoolProps *pool)
     return report(CUDA_ERROR_NOT_SUPPORTED,
                   "refused %s: a graph cannot allocate managed memory; use cudaMallocManaged",
                   call);
-}
-
-static CUresult admit_allocation(const char *call, const CUDA_MEM_ALLOC_NODE_PARAMS *allocation)
-{
-    return allocation ? admit_pool(call, &allocation->poolProps) : CUDA_SUCCESS;
 }
 
 /* Kernels and memory operations always pass, but may be the first sign of direct memory. */
@@ -107,9 +103,6 @@ static CUresult admit_any(const char *call, const CUgraphNodeParams *node)
 /* clang-format off */
 #define NEW_NODE CUgraphNode *node, CUgraph graph, const CUgraphNode *after
 
-WRAP_NODE(cuGraphAddMemAllocNode, admit_allocation,
-          (NEW_NODE, size_t count, CUDA_MEM_ALLOC_NODE_PARAMS *work),
-          (node, graph, after, count, work))
 WRAP_NODE(cuGraphAddKernelNode, admit_old_kernel,
           (NEW_NODE, size_t count, const CUDA_KERNEL_NODE_PARAMS_v1 *work),
           (node, graph, after, count, work))
@@ -125,12 +118,6 @@ WRAP_NODE(cuGraphAddMemcpyNode, admit_copy,
 WRAP_NODE(cuGraphAddMemsetNode, admit_fill,
           (NEW_NODE, size_t count, const CUDA_MEMSET_NODE_PARAMS *work, CUcontext context),
           (node, graph, after, count, work, context))
-WRAP_NODE(cuGraphAddNode, admit_any,
-          (NEW_NODE, size_t count, CUgraphNodeParams *work),
-          (node, graph, after, count, work))
-WRAP_NODE(cuGraphAddNode_v2, admit_any,
-          (NEW_NODE, const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *work),
-          (node, graph, after, edges, count, work))
 WRAP_NODE(cuGraphKernelNodeSetParams, admit_old_kernel,
           (CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v1 *work),
           (node, work))
@@ -160,6 +147,49 @@ WRAP_NODE(cuGraphExecMemsetNodeSetParams, admit_fill,
            CUcontext context),
           (executable, node, work, context))
 /* clang-format on */
+
+/* ---- Nodes that may allocate or free, which the driver does outside the budget ---- */
+
+CUresult cuGraphAddMemAllocNode(NEW_NODE, size_t count, CUDA_MEM_ALLOC_NODE_PARAMS *work)
+{
+    CUresult result = work ? admit_pool(__func__, &work->poolProps) : CUDA_ERROR_INVALID_VALUE;
+    if (!result && !(result = driver()->cuGraphAddMemAllocNode(node, graph, after, count, work)))
+        bypass_add(work->dptr, work->bytesize, BYPASS_GRAPH);
+    return result;
+}
+
+CUresult cuGraphAddMemFreeNode(NEW_NODE, size_t count, CUdeviceptr address)
+{
+    bypass_release(address);
+    return driver()->cuGraphAddMemFreeNode(node, graph, after, count, address);
+}
+
+static CUresult added(CUresult result, const CUgraphNodeParams *work)
+{
+    if (!result && work->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
+        bypass_add(work->alloc.dptr, work->alloc.bytesize, BYPASS_GRAPH);
+    if (!result && work->type == CU_GRAPH_NODE_TYPE_MEM_FREE)
+        bypass_release(work->free.dptr);
+    return result;
+}
+
+CUresult cuGraphAddNode(NEW_NODE, size_t count, CUgraphNodeParams *work)
+{
+    const CUresult refusal = admit_any(__func__, work);
+    return refusal ? refusal
+                   : added(driver()->cuGraphAddNode(node, graph, after, count, work), work);
+}
+
+CUresult cuGraphAddNode_v2(NEW_NODE, const CUgraphEdgeData *edges, size_t count,
+                           CUgraphNodeParams *work)
+{
+    const CUresult refusal = admit_any(__func__, work);
+    return refusal
+               ? refusal
+               : added(driver()->cuGraphAddNode_v2(node, graph, after, edges, count, work), work);
+}
+
+/* ---- Changes to an executable's kernels ---- */
 
 CUresult cuGraphExecNodeSetParams(CUgraphExec executable, CUgraphNode node, CUgraphNodeParams *work)
 {

@@ -1,6 +1,7 @@
 #include "interposer/summary.h"
 
 #include "base/size.h"
+#include "interposer/bypass.h"
 
 #include <ferry/ferry.h>
 
@@ -43,10 +44,8 @@ void summary_add_runtime(int device)
     totals.launches += stats.launches;
 }
 
-void summary_print(void)
+static void print_totals(void)
 {
-    if (owner != getpid())
-        return;
     (void)fprintf(stderr,
                   "ferry: statistics of %s (process %d) on %s\n"
                   "  budget           %s, in blocks of %s\n"
@@ -61,4 +60,18 @@ void summary_print(void)
                   allocation_count, size_format(peak_bytes).text, totals.launches,
                   size_format(totals.bytes_to_device).text, size_format(totals.bytes_to_host).text,
                   totals.cpu_faults, totals.evictions);
+}
+
+void summary_print(void)
+{
+    const struct bypass_peak bypassed = bypass_peak();
+    if (owner == getpid())
+        print_totals();
+    else if (bypassed.bytes)
+        (void)fprintf(stderr,
+                      "ferry: statistics of %s (process %d), of which Ferry served nothing\n",
+                      program_invocation_short_name, (int)getpid());
+    if (bypassed.bytes)
+        (void)fprintf(stderr, "  outside budget   at most %s at once, mostly %s\n",
+                      size_format(bypassed.bytes).text, bypassed.cause);
 }

@@ -9,7 +9,7 @@ bool summary_is_wanted(void);
 void summary_count_allocation(size_t live_bytes);
 /* Adds the totals of a runtime that is about to end. */
 void summary_add_runtime(int device);
-/* Prints nothing unless this process has added a runtime. */
+/* Prints nothing unless this process has added a runtime, or memory has bypassed the budget. */
 void summary_print(void);
 
 #endif

@@ -2,7 +2,7 @@
  * CUDA's virtual memory API. Ferry maps its own frames with it, and the program must not see or
  * change those: to the program, Ferry's memory is like cudaMalloc's, which this API does not know.
  */
-#include "interposer/driver.h"
+#include "interposer/bypass.h"
 
 static CUresult refuse(const char *call, CUdeviceptr start)
 {
@@ -18,7 +18,16 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
         return report(CUDA_ERROR_NOT_SUPPORTED,
                       "refused %s: it cannot allocate managed memory; use cudaMallocManaged",
                       __func__);
-    return driver()->cuMemCreate(handle, size, properties, flags);
+    const CUresult result = driver()->cuMemCreate(handle, size, properties, flags);
+    if (!result && properties && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
+        bypass_add(*handle, size, BYPASS_CHUNK);
+    return result;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
+{
+    bypass_release(handle);
+    return driver()->cuMemRelease(handle);
 }
 
 CUresult cuMemMap(CUdeviceptr start, size_t size, size_t offset,
@@ -26,13 +35,17 @@ CUresult cuMemMap(CUdeviceptr start, size_t size, size_t offset,
 {
     if (range_is_ferrys(start, size))
         return refuse(__func__, start);
-    return driver()->cuMemMap(start, size, offset, handle, flags);
+    const CUresult result = driver()->cuMemMap(start, size, offset, handle, flags);
+    if (!result)
+        bypass_map(start, size, handle);
+    return result;
 }
 
 CUresult cuMemUnmap(CUdeviceptr start, size_t size)
 {
     if (range_is_ferrys(start, size))
         return refuse(__func__, start);
+    bypass_unmap(start, size);
     return driver()->cuMemUnmap(start, size);
 }
 
@@ -61,5 +74,8 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void 
 {
     if (ferry_owns(address))
         return CUDA_ERROR_INVALID_VALUE;
-    return driver()->cuMemRetainAllocationHandle(handle, address);
+    const CUresult result = driver()->cuMemRetainAllocationHandle(handle, address);
+    if (!result)
+        bypass_retain(*handle);
+    return result;
 }

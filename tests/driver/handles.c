@@ -1,9 +1,25 @@
-/* Textures, and handles for other processes and devices. Each is made only of what is mapped. */
+/* Arrays, textures, and handles for other processes and devices. */
 #include "driver/page_table.h"
+
+#include <stdlib.h>
 
 #define TEXTURE_ALIGNMENT 512
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+
+/* An array is only a handle. */
+ENTRY(cuArray3DCreate_v2, 3020, NEEDS_NO_CAPTURE,
+      (CUarray * array, const CUDA_ARRAY3D_DESCRIPTOR *shape), (array, shape))
+{
+    *array = malloc(1);
+    return *array ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+ENTRY(cuArrayDestroy, 2000, NEEDS_NO_CAPTURE, (CUarray array), (array))
+{
+    free(array);
+    return CUDA_SUCCESS;
+}
 
 static CUresult check_mapped(CUdeviceptr start, size_t size)
 {

@@ -50,10 +50,10 @@ libinterposer_support = static_library('interposer-support',
   include_directories: [public_include, private_include],
   dependencies: [program_basics, cmocka])
 
-foreach name : ['allocation', 'cancellation', 'captures', 'command', 'containment', 'contexts',
-                'copies', 'frees', 'graphs', 'hints', 'host_functions', 'info', 'launches',
-                'mappings', 'policies', 'pools', 'queries', 'races', 'refusals', 'residency',
-                'second_device', 'spill', 'spinning', 'stream_memory']
+foreach name : ['allocation', 'bypass', 'cancellation', 'captures', 'command', 'containment',
+                'contexts', 'copies', 'frees', 'graphs', 'hints', 'host_functions', 'info',
+                'launches', 'mappings', 'policies', 'pools', 'queries', 'races', 'refusals',
+                'residency', 'second_device', 'spill', 'spinning', 'stream_memory']
   test(name, executable('test_' + name, 'test_' + name + '.c', link_with: libinterposer_support,
       include_directories: [public_include, private_include],
       dependencies: [on_test_driver, cmocka]),

@@ -1,0 +1,10 @@
+/* Which allocations Ferry serves. */
+#ifndef INTERPOSER_MEMORY_H
+#define INTERPOSER_MEMORY_H
+
+#include "base/util.h"
+
+/* Whether --all is in force. */
+bool memory_takes_all(void);
+
+#endif
