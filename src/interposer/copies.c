@@ -225,6 +225,16 @@ WRAP_TWO(cuMemcpyBatchAsync_v2, _ptsz, (LINES_PARAMETERS, CUstream stream), (LIN
                       stream_or(stream, default_stream));
 }
 
+WRAP_TWO(cuMemcpyWithAttributesAsync, _ptsz,
+         (CUdeviceptr to, CUdeviceptr from, size_t size, CUmemcpyAttributes *attributes,
+          CUstream stream),
+         (to, from, size, attributes, stream))
+{
+    if (!either_is_ours(to, from))
+        return real(to, from, size, attributes, stream);
+    return copy_lines(&to, &from, &size, 1, attributes, 1, NULL, stream_or(stream, default_stream));
+}
+
 /* Starts at 0 for an array. */
 static struct strided strided_operand(const CUmemcpy3DOperand *side, CUextent3D extent)
 {
@@ -291,4 +301,33 @@ WRAP_TWO(cuMemcpy3DBatchAsync_v2, _ptsz,
     if (!has_our_volume(copies, count))
         return real(count, copies, flags, stream);
     return copy_volumes(copies, count, NULL, flags, stream_or(stream, default_stream));
+}
+
+WRAP_TWO(cuMemcpy3DWithAttributesAsync, _ptsz,
+         (CUDA_MEMCPY3D_BATCH_OP * copy, unsigned long long flags, CUstream stream),
+         (copy, flags, stream))
+{
+    if (!has_our_volume(copy, 1))
+        return real(copy, flags, stream);
+    return copy_volumes(copy, 1, NULL, flags, stream_or(stream, default_stream));
+}
+
+/* ---- Hardware decompression, which only the driver's own allocations support ---- */
+
+WRAP_TWO(cuMemBatchDecompressAsync, _ptsz,
+         (CUmemDecompressParams * jobs, size_t count, unsigned flags, size_t *failed,
+          CUstream stream),
+         (jobs, count, flags, failed, stream))
+{
+    for (size_t index = 0; jobs && index < count; index++) {
+        const CUmemDecompressParams *job = &jobs[index];
+        if (!ferry_owns(job->src) && !ferry_owns(job->dst) && !ferry_owns(job->dstActBytes))
+            continue;
+        if (failed)
+            *failed = index;
+        return report(CUDA_ERROR_NOT_SUPPORTED,
+                      "refused cuMemBatchDecompressAsync: the hardware cannot decompress Ferry's "
+                      "memory; use cudaMalloc, without --all");
+    }
+    return real(jobs, count, flags, failed, stream);
 }

@@ -6,6 +6,8 @@
 #define __CUDA_API_VERSION_INTERNAL
 #define CUDA_ENABLE_DEPRECATED
 #pragma GCC visibility push(default)
+#include "interposer/newer_cuda.h"
+
 #include <cuda.h>
 #pragma GCC visibility pop
 

@@ -81,6 +81,7 @@
     ONE(cuMemPoolExportPointer, cuMemPoolExportPointer, 11020) \
     ONE(cuMemGetHandleForAddressRange, cuMemGetHandleForAddressRange, 11070) \
     ONE(cuMulticastBindAddr, cuMulticastBindAddr, 12010) \
+    ONE(cuMulticastBindAddr_v2, cuMulticastBindAddr, 13010) \
     ONE(cuArrayCreate_v2, cuArrayCreate, 3020) \
     ONE(cuArray3DCreate_v2, cuArray3DCreate, 3020) \
     ONE(cuArrayDestroy, cuArrayDestroy, 2000) \
@@ -112,6 +113,7 @@
     TWO(cuStreamBatchMemOp, cuStreamBatchMemOp, 8000, _ptsz) \
     TWO(cuStreamBatchMemOp_v2, cuStreamBatchMemOp, 11070, _ptsz) \
     TWO(cuLaunchHostFunc, cuLaunchHostFunc, 10000, _ptsz) \
+    TWO(cuLaunchHostFunc_v2, cuLaunchHostFunc, 13010, _ptsz) \
     TWO(cuStreamAddCallback, cuStreamAddCallback, 5000, _ptsz) \
     ONE(cuGraphInstantiate, cuGraphInstantiate, 10000) \
     ONE(cuGraphInstantiate_v2, cuGraphInstantiate, 11000) \
@@ -170,6 +172,9 @@
     TWO(cuMemcpyBatchAsync_v2, cuMemcpyBatchAsync, 13000, _ptsz) \
     TWO(cuMemcpy3DBatchAsync, cuMemcpy3DBatchAsync, 12080, _ptsz) \
     TWO(cuMemcpy3DBatchAsync_v2, cuMemcpy3DBatchAsync, 13000, _ptsz) \
+    TWO(cuMemcpyWithAttributesAsync, cuMemcpyWithAttributesAsync, 13020, _ptsz) \
+    TWO(cuMemcpy3DWithAttributesAsync, cuMemcpy3DWithAttributesAsync, 13020, _ptsz) \
+    TWO(cuMemBatchDecompressAsync, cuMemBatchDecompressAsync, 12060, _ptsz) \
     TWO(cuMemsetD8_v2, cuMemsetD8, 3020, _ptds) \
     TWO(cuMemsetD8Async, cuMemsetD8Async, 3020, _ptsz) \
     TWO(cuMemsetD16_v2, cuMemsetD16, 3020, _ptds) \
@@ -187,6 +192,7 @@
     ONE(cuCtxFromGreenCtx) \
     ONE(cuCtxGetCurrent) \
     ONE(cuCtxGetDevice) \
+    ONE(cuCtxGetFlags) \
     ONE(cuCtxPopCurrent_v2) \
     ONE(cuCtxPushCurrent_v2) \
     ONE(cuCtxSynchronize) \

@@ -65,6 +65,17 @@ WRAP_TWO(cuLaunchHostFunc, _ptsz, (CUstream stream, CUhostFn function, void *dat
     return queue_call((struct call){.function = function, .data = data}, actual, 0);
 }
 
+/* The mode says only whether the driver's thread spins or sleeps while it waits. */
+WRAP_TWO(cuLaunchHostFunc_v2, _ptsz,
+         (CUstream stream, CUhostFn function, void *data, unsigned mode),
+         (stream, function, data, mode))
+{
+    CUstream actual = stream_or(stream, default_stream);
+    if (!function || stream_is_capturing(actual))
+        return real(stream, function, data, mode);
+    return queue_call((struct call){.function = function, .data = data}, actual, 0);
+}
+
 WRAP_TWO(cuStreamAddCallback, _ptsz,
          (CUstream stream, CUstreamCallback callback, void *data, unsigned flags),
          (stream, callback, data, flags))

@@ -45,3 +45,11 @@ CUresult cuMulticastBindAddr(CUmemGenericAllocationHandle group, size_t offset, 
                ? sharing_refuse(__func__, start, "multicast")
                : driver()->cuMulticastBindAddr(group, offset, start, size, flags);
 }
+
+CUresult cuMulticastBindAddr_v2(CUmemGenericAllocationHandle group, CUdevice device, size_t offset,
+                                CUdeviceptr start, size_t size, unsigned long long flags)
+{
+    return range_is_ferrys(start, size)
+               ? sharing_refuse(__func__, start, "multicast")
+               : driver()->cuMulticastBindAddr_v2(group, device, offset, start, size, flags);
+}

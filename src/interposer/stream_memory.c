@@ -76,7 +76,8 @@ WRAP_WORD(cuStreamWaitValue64_v2, cuuint64_t, true)
 
 static CUresult add_operation(struct words *words, const CUstreamBatchMemOpParams *operation)
 {
-    switch (operation->operation) {
+    struct stream_reduction reduction;
+    switch ((unsigned)operation->operation) {
     case CU_STREAM_MEM_OP_WRITE_VALUE_32:
         return add_word(words, operation->writeValue.address, sizeof(cuuint32_t), false);
     case CU_STREAM_MEM_OP_WRITE_VALUE_64:
@@ -85,6 +86,9 @@ static CUresult add_operation(struct words *words, const CUstreamBatchMemOpParam
         return add_word(words, operation->waitValue.address, sizeof(cuuint32_t), true);
     case CU_STREAM_MEM_OP_WAIT_VALUE_64:
         return add_word(words, operation->waitValue.address, sizeof(cuuint64_t), true);
+    case STREAM_REDUCTION:
+        memcpy(&reduction, operation, sizeof reduction);
+        return add_word(words, reduction.address, sizeof(cuuint32_t), false);
     default:
         return CUDA_SUCCESS;
     }

@@ -257,6 +257,13 @@ static CUresult locate(const struct transfer *work, struct strided *side, enum p
     return CUDA_SUCCESS;
 }
 
+static bool context_syncs_memops(void)
+{
+    unsigned flags = 0;
+    (void)driver()->cuCtxGetFlags(&flags);
+    return flags & CU_CTX_SYNC_MEMOPS;
+}
+
 static void note_unawaited(CUdeviceptr address)
 {
     struct served served;
@@ -275,7 +282,8 @@ static CUresult run_here(enum operation operation, struct transfer work, CUstrea
         return copy_staged(&work, to, from, stream);
     result = launch(operation, work, stream);
     /* As in CUDA, even a synchronous call does not wait for work within device memory. */
-    must_end |= mode == TRANSFER_SYNC && (to != ON_DEVICE || from != ON_DEVICE);
+    must_end |=
+        mode == TRANSFER_SYNC && (to != ON_DEVICE || from != ON_DEVICE || context_syncs_memops());
     if (mode == TRANSFER_SYNC && !must_end) {
         note_unawaited(work.to.start);
         note_unawaited(work.from.start);

@@ -141,6 +141,18 @@ ENTRY(cuCtxGetDevice, 2000, NEEDS_CONTEXT, (CUdevice * device), (device))
     return CUDA_SUCCESS;
 }
 
+ENTRY(cuCtxSetFlags, 12010, NEEDS_CONTEXT, (unsigned flags), (flags))
+{
+    this_thread.context->flags = flags;
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuCtxGetFlags, 7000, NEEDS_CONTEXT, (unsigned *flags), (flags))
+{
+    *flags = this_thread.context->flags;
+    return CUDA_SUCCESS;
+}
+
 /* It keeps everything, since only the interposer's part in a reset is tested. */
 ENTRY(cuDevicePrimaryCtxReset_v2, 11000, NEEDS_INIT, (CUdevice device), (device))
 {

@@ -43,6 +43,7 @@ struct entry {
 struct CUctx_st {
     CUdevice device;
     unsigned retained;
+    unsigned flags;
 };
 
 struct thread_state {

@@ -11,8 +11,8 @@ struct CUmemPoolHandle_st {
 
 static struct CUmemPoolHandle_st managed_pool = {.type = CU_MEM_ALLOCATION_TYPE_MANAGED};
 static struct CUmemPoolHandle_st default_pools[MOST_DEVICES] = {
-    {CU_MEM_ALLOCATION_TYPE_PINNED, {CU_MEM_LOCATION_TYPE_DEVICE, 0}},
-    {CU_MEM_ALLOCATION_TYPE_PINNED, {CU_MEM_LOCATION_TYPE_DEVICE, 1}}};
+    {CU_MEM_ALLOCATION_TYPE_PINNED, {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = 0}},
+    {CU_MEM_ALLOCATION_TYPE_PINNED, {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = 1}}};
 static CUmemoryPool current_pools[MOST_DEVICES] = {&default_pools[0], &default_pools[1]};
 
 static CUresult give_pool(CUmemoryPool *pool, CUmemAllocationType type, CUmemoryPool ordinary)

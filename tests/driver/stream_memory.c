@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #define POLL_MICROSECONDS 500
+#define REDUCTION 8
+#define REDUCTION_ADDRESS_WORD 2
 
 static size_t size_of(CUstreamBatchMemOpType type)
 {
@@ -31,9 +33,23 @@ static void run_wait(const work *item)
         usleep(POLL_MICROSECONDS);
 }
 
+/* From CUDA 13.1 on. Here every reduction adds 1 to a word of 32 bits. */
+static void run_reduction(const work *item)
+{
+    size_t size = sizeof(uint32_t);
+    uint32_t *word =
+        (uint32_t *)page_table_translate(item->word.pad[REDUCTION_ADDRESS_WORD], &size);
+    if (word)
+        ++*word;
+}
+
 static CUresult submit(CUstream stream, CUstreamBatchMemOpParams operation)
 {
     const CUstreamBatchMemOpType type = operation.operation;
+    if (type == REDUCTION)
+        return stream_submit(stream, &(work){.type = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP,
+                                             .run = run_reduction,
+                                             .word = operation});
     const bool waits =
         type == CU_STREAM_MEM_OP_WAIT_VALUE_32 || type == CU_STREAM_MEM_OP_WAIT_VALUE_64;
     if (!waits && type != CU_STREAM_MEM_OP_WRITE_VALUE_32 &&

@@ -295,5 +295,6 @@ int main()
         cmocka_unit_test_teardown(a_texture_follows_its_data, reset),
         cmocka_unit_test_teardown(memory_is_served_again_after_a_reset, reset),
     };
+    cmocka_set_test_filter(getenv("TEST_FILTER"));
     return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -52,10 +52,16 @@ libinterposer_support = static_library('interposer-support',
 
 foreach name : ['allocation', 'bypass', 'cancellation', 'captures', 'command', 'containment',
                 'contexts', 'copies', 'frees', 'graphs', 'hints', 'host_functions', 'info',
-                'launches', 'mappings', 'policies', 'pools', 'queries', 'races', 'refusals',
-                'residency', 'second_device', 'spill', 'spinning', 'stream_memory']
+                'launches', 'mappings', 'newer_cuda', 'policies', 'pools', 'queries', 'races',
+                'refusals', 'residency', 'second_device', 'spill', 'spinning', 'stream_memory']
   test(name, executable('test_' + name, 'test_' + name + '.c', link_with: libinterposer_support,
       include_directories: [public_include, private_include],
       dependencies: [on_test_driver, cmocka]),
     suite: 'interposer', depends: needed, timeout: 600)
 endforeach
+
+entry_points = find_program('entry_points.py')
+test('entry_points', entry_points, args: [libferry_interposer, cuda_directories['include']],
+  suite: 'interposer')
+test('entry_points of the newest toolkit', entry_points, args: [libferry_interposer, '--newest'],
+  suite: ['interposer', 'long'], timeout: 600)

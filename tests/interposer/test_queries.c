@@ -103,6 +103,16 @@ static void so_it_does_on_the_drivers_side_of_a_copy(void)
     require(test_driver_calls("cuStreamSynchronize") > waits);
 }
 
+static void so_does_the_contexts_flag(void)
+{
+    CUdeviceptr address;
+    require_ok(cuMemAlloc(&address, SIZE));
+    require_ok(cuCtxSetFlags(CU_CTX_SYNC_MEMOPS));
+    keep_the_stream_busy(address);
+    require_ok(cuMemsetD8(address, 1, SIZE));
+    require_ok(cuStreamQuery(NULL));
+}
+
 static int device_has(CUdevice_attribute attribute)
 {
     int value = -1;
@@ -140,6 +150,7 @@ int main(int argc, char **argv)
         {SCENARIO(other_pointers_are_not)},
         {SCENARIO(sync_memops_makes_synchronous_calls_wait), .option = "--all"},
         {SCENARIO(so_it_does_on_the_drivers_side_of_a_copy)},
+        {SCENARIO(so_does_the_contexts_flag), .option = "--all"},
         {SCENARIO(the_device_has_concurrent_managed_memory)},
         {SCENARIO(failed_look_ups_are_the_drivers)},
     };

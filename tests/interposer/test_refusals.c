@@ -117,6 +117,15 @@ static void a_chunk_of_managed_memory(void)
                    CUDA_ERROR_NOT_SUPPORTED);
 }
 
+static void hardware_decompression(void)
+{
+    CUmemDecompressParams jobs[2] = {[1].dst = new_managed(MIB)};
+    size_t failed = 0;
+    require_result(PRELOADED(cuMemBatchDecompressAsync)(jobs, LENGTH(jobs), 0, &failed, NULL),
+                   CUDA_ERROR_NOT_SUPPORTED);
+    require(failed == 1);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -133,6 +142,7 @@ int main(int argc, char **argv)
          .message = "cannot allocate managed memory", .record = "managed allocation\n"},
         {SCENARIO(a_chunk_of_managed_memory), .message = "cannot allocate managed memory",
          .record = "managed allocation\n"},
+        {SCENARIO(hardware_decompression), .message = "cannot decompress"},
     };
     return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));
 }
