@@ -107,6 +107,11 @@ struct result row_plain_cyclic_read(struct bench *bench);
 struct result row_plain_launch(struct bench *bench);
 struct result row_torch_fits(struct bench *bench);
 struct result row_torch_over(struct bench *bench);
+struct result row_llm_prefill(struct bench *bench);
+struct result row_llm_decode(struct bench *bench);
+struct result row_llm_near(struct bench *bench);
+struct result row_lora(struct bench *bench);
+struct result row_matmul_over(struct bench *bench);
 
 struct result row_gpu_fault(struct bench *bench);
 struct result row_cpu_fault(struct bench *bench);

@@ -20,9 +20,9 @@ enum goal {
     }
 
 /* It takes a minute or more, so it runs only when asked for. */
-#define SLOW_ROW(name_, measure_, target_)                                                         \
+#define SLOW_ROW(name_, measure_, unit_, goal_, target_)                                           \
     {                                                                                              \
-        .name = (name_), .measure = (measure_), .unit = "GB/s", .goal = AT_LEAST,                  \
+        .name = (name_), .measure = (measure_), .unit = (unit_), .goal = (goal_),                  \
         .target = (target_), .slow = true                                                          \
     }
 
@@ -56,10 +56,10 @@ static struct row {
     ROW("trace-cost", row_trace_cost, NULL, "ms", AT_MOST, 1.05),
     ROW("random-uniform", row_random_uniform, NULL, "GB/s", AT_LEAST, 0.95),
     ROW("random-skewed", row_random_skewed, NULL, "GB/s", AT_LEAST, 5),
-    SLOW_ROW("graph-over", row_graph_over, 1.5),
-    SLOW_ROW("default-vs-best", row_default_vs_best, 0.9),
+    SLOW_ROW("graph-over", row_graph_over, "GB/s", AT_LEAST, 1.5),
+    SLOW_ROW("default-vs-best", row_default_vs_best, "GB/s", AT_LEAST, 0.9),
     HOST_ROW("default-vs-belady", row_default_vs_belady, "miss", AT_MOST, 1.15),
-    SLOW_ROW("file-scan", row_file_scan, 0.9),
+    SLOW_ROW("file-scan", row_file_scan, "GB/s", AT_LEAST, 0.9),
     ROW("staged-scan", row_staged_scan, NULL, "GB/s", AT_LEAST, 2),
     ROW("cold-scan-64k", row_cold_scan, "64K", "GB/s", AT_LEAST, 0.85),
     ROW("gpu-fault", row_gpu_fault, "64K", "us", AT_MOST, 2),
@@ -71,6 +71,11 @@ static struct row {
     ROW("plain-launch", row_plain_launch, NULL, "us", AT_MOST, 1.5),
     ROW("torch-fits", row_torch_fits, NULL, "ms", AT_MOST, 1.1),
     ROW("torch-over", row_torch_over, NULL, "ms", AT_MOST, 1),
+    SLOW_ROW("llm-prefill", row_llm_prefill, "ms", AT_MOST, 1.25),
+    SLOW_ROW("llm-decode", row_llm_decode, "ms", AT_MOST, 1.05),
+    SLOW_ROW("llm-near", row_llm_near, "ms", AT_MOST, 1.3),
+    SLOW_ROW("lora", row_lora, "ms", AT_MOST, 1.5),
+    SLOW_ROW("matmul-over", row_matmul_over, "ms", AT_MOST, 3),
     /* Last, because they load a second Ferry, whose fault handler would stand before ours. */
     HOST_ROW("malloc", row_malloc, "ns", AT_MOST, 2),
     HOST_ROW("malloc-threads", row_malloc_threads, "ns", AT_MOST, 2),
@@ -138,28 +143,34 @@ static void print_row(const struct row *row, bool has_targets)
     (void)fflush(stdout);
 }
 
-static bool write_json(FILE *file, const ferry_device_info *device)
+#define JSON_END "\n]}\n"
+
+/* Each write leaves a whole document behind, for a run that is cut short. A pipe gets the end last.
+ */
+static void end_json_for_now(FILE *file)
 {
-    (void)fprintf(file,
-                  "{\"commit\": \"%s\", \"backend\": \"%s\", \"device\": \"%s\", \"results\": [",
-                  COMMIT, device->backend, device->name);
-    const char *separator = "";
-    for (const struct row *row = rows; row < rows + LENGTH(rows); row++) {
-        if (!row->chosen || row->result.skipped)
-            continue;
-        const struct result *result = &row->result;
-        (void)fprintf(file,
-                      "%s\n  {\"name\": \"%s\", \"ratio\": %.9g, \"ours\": %.9g, "
-                      "\"baseline\": %.9g, \"unit\": \"%s\", \"correct\": %s}",
-                      separator, row->name, ratio_of(result), result->ours, result->baseline,
-                      row->unit, result->correct ? "true" : "false");
-        separator = ",";
+    const long end = ftell(file);
+    if (end >= 0) {
+        (void)fputs(JSON_END, file);
+        (void)fseek(file, end, SEEK_SET);
     }
-    (void)fputs("\n]}\n", file);
-    return fclose(file) == 0;
+    (void)fflush(file);
 }
 
-static bool run_rows(struct bench *bench, bool skips_slow)
+static void write_json_row(FILE *file, const struct row *row)
+{
+    static const char *separator = "";
+    const struct result *result = &row->result;
+    (void)fprintf(file,
+                  "%s\n  {\"name\": \"%s\", \"ratio\": %.9g, \"ours\": %.9g, "
+                  "\"baseline\": %.9g, \"unit\": \"%s\", \"correct\": %s}",
+                  separator, row->name, ratio_of(result), result->ours, result->baseline, row->unit,
+                  result->correct ? "true" : "false");
+    separator = ",";
+    end_json_for_now(file);
+}
+
+static bool run_rows(struct bench *bench, bool skips_slow, FILE *json)
 {
     const bool has_targets = bench->has_gpu;
     printf("%s, budget %zu MiB, commit %.12s%s\n", bench->device.name, bench->budget / MIB, COMMIT,
@@ -173,6 +184,8 @@ static bool run_rows(struct bench *bench, bool skips_slow)
         row->result = row->slow && skips_slow ? skipped("it is slow; ask with --only or --all")
                                               : row->measure(bench);
         print_row(row, has_targets || row->on_host);
+        if (json && !row->result.skipped)
+            write_json_row(json, row);
         correct &= row->result.correct;
     }
     return correct;
@@ -214,8 +227,14 @@ int main(int argc, char **argv)
     static struct bench bench;
     /* The emulated device's figures say nothing about speed, so it gets a quick, small run. */
     bench_open(&bench, 4 * GIB, 64 * MIB);
-    const bool correct = run_rows(&bench, !all && !named);
-    if (json && !write_json(json, &bench.device)) {
+    if (json) {
+        (void)fprintf(
+            json, "{\"commit\": \"%s\", \"backend\": \"%s\", \"device\": \"%s\", \"results\": [",
+            COMMIT, bench.device.backend, bench.device.name);
+        end_json_for_now(json);
+    }
+    const bool correct = run_rows(&bench, !all && !named, json);
+    if (json && (fputs(JSON_END, json) < 0 || ferror(json) || fclose(json) != 0)) {
         perror(json_path);
         return 1;
     }

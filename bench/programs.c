@@ -9,6 +9,7 @@
 #define FERRY_COMMAND "\"$BENCH_BUILD_DIR/src/cli/ferry\""
 #define LAUNCH_TIME "\"$BENCH_BUILD_DIR/bench/launch-time\""
 #define TORCH_ROW(name) "python3 \"$BENCH_SOURCE_DIR/torch_rows.py\" " name " " FERRY_COMMAND
+#define MATRIX_ROW(name) "python3 \"$BENCH_SOURCE_DIR/matrix_rows.py\" " FERRY_COMMAND " " name
 
 /* Reads the numbers on the command's first line, and returns its exit status. */
 static int run(const char *command, double *numbers, size_t count)
@@ -49,7 +50,7 @@ static struct result torch_row(const struct bench *bench, const char *command)
         return skipped(obstacle(bench));
     const int status = run(command, numbers, LENGTH(numbers));
     if (status == SKIP_STATUS)
-        return skipped("it needs PyTorch");
+        return skipped("it needs PyTorch, and for a Llama, transformers and accelerate");
     return measured(numbers[0], numbers[1], status == 0 && numbers[2] == 1);
 }
 
@@ -61,4 +62,29 @@ struct result row_torch_fits(struct bench *bench)
 struct result row_torch_over(struct bench *bench)
 {
     return torch_row(bench, TORCH_ROW("torch-over"));
+}
+
+struct result row_llm_prefill(struct bench *bench)
+{
+    return torch_row(bench, MATRIX_ROW("llm-prefill"));
+}
+
+struct result row_llm_decode(struct bench *bench)
+{
+    return torch_row(bench, MATRIX_ROW("llm-decode"));
+}
+
+struct result row_llm_near(struct bench *bench)
+{
+    return torch_row(bench, MATRIX_ROW("llm-near"));
+}
+
+struct result row_lora(struct bench *bench)
+{
+    return torch_row(bench, MATRIX_ROW("lora"));
+}
+
+struct result row_matmul_over(struct bench *bench)
+{
+    return torch_row(bench, MATRIX_ROW("matmul-over"));
 }

@@ -22,6 +22,7 @@ sources = files(
   'runtime/launch.c',
   'runtime/map_lane.c',
   'runtime/observation.c',
+  'runtime/operands.c',
   'runtime/pool.c',
   'runtime/pool_files.c',
   'runtime/pool_port.c',

@@ -71,7 +71,16 @@ typedef struct ferry_launch_info {
     size_t allocation_count;
     bool plain;        /* it will report no misses or hits */
     bool may_need_all; /* for place_plain: its arguments are unknown, or host memory is short */
+    const size_t *pointers; /* where its arguments point, in bytes from the start of the arena */
+    size_t pointer_count;
 } ferry_launch_info;
+
+/* Memory that a library call, such as a matrix product, is about to use. */
+typedef struct ferry_operand {
+    size_t start, end;  /* in bytes from the start of the arena */
+    uint32_t crossings; /* about how often the call would send it over the link, from the host */
+    bool written;
+} ferry_operand;
 
 #define FERRY_SECTORS 32U
 
@@ -119,7 +128,7 @@ struct ferry_pager {
     /* Moves in at most this many blocks at a time, while other warps wait. 0 lifts the limit. */
     void (*limit_faults)(const ferry_pager *pager, uint32_t blocks);
 
-    /* These three act only within place_plain. */
+    /* These two act only within place_plain and place_operands. */
 
     /* Gives a block a frame, unless advice keeps it on the host. False if no frame is to spare. */
     bool (*give_frame)(const ferry_pager *pager, ferry_block block);
@@ -127,8 +136,8 @@ struct ferry_pager {
      */
     bool (*take_frame)(const ferry_pager *pager, ferry_block block);
     /*
-     * The first block from `from` on that the launch may reach, and that is new or has moved since
-     * the last plain launch. FERRY_NO_BLOCK if there is none.
+     * Within place_plain: the first block from `from` on that the launch may reach, and that is new
+     * or has moved since the last plain launch. FERRY_NO_BLOCK if there is none.
      */
     ferry_block (*next_changed)(const ferry_pager *pager, ferry_block from);
 };
@@ -195,6 +204,8 @@ typedef struct ferry_policy {
      * hears of each allocation and each admitted block.
      */
     void (*resize)(void *state);
+    /* Plain: as place_plain, before the launches of a library call. */
+    void (*place_operands)(void *state, const ferry_operand *operands, size_t count);
 } ferry_policy;
 
 /* What a shared object exports, as `ferry_policy_plugin`, to be chosen by its path. */

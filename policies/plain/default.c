@@ -3,6 +3,10 @@
  * trading a frame costs about as much as eight uses over the link. So spare frames go to named
  * allocations first, and a frame changes hands only for an allocation with over twice the uses for
  * its size. A loop therefore settles, and stays put.
+ *
+ * Library calls say more. A block that they only read, in one crossing of the link, is *streamed*:
+ * it costs less on the host than any block whose use is unknown. So streamed blocks are the first
+ * to give up their frames, and they take only frames that nothing has used for a long time.
  */
 #include "all.h"
 
@@ -10,13 +14,28 @@
 
 /* After this many uses over the link, an allocation outranks any that were not named meanwhile. */
 #define STREAK 64
+/* The same for a streamed operand, whose uses are known exactly. */
+#define STREAMED_STREAK 8
+/* The longest that one pass of a program is taken to be, in launches, until one is seen. */
+#define LEAST_CYCLE 2048
+/* A kernel's output goes into a library call within about this many launches. */
+#define FRESH 4
 
+/* Times count launches. */
 struct record {
     bool lost_frame;     /* one that a launch used, so it is probably the CPU's until it is named */
     uint32_t idle_until; /* the first launch after it came unasked */
     uint32_t cpu_waited_at; /* the next launch leaves it on the host */
+    uint32_t streamed_at;   /* when a library call last read all of it, or 0 */
+    uint32_t kept_at;       /* when one last showed that it is not to be streamed, or 0 */
+    uint32_t pointed_at;    /* the latest launch with an argument that pointed into it */
+    uint32_t pointed_to;    /* and at which of its bytes */
 
-    /* For an allocation, in its first block. Times count launches. */
+    /* For a streamed operand, in its first whole block. */
+    uint8_t host_streams;
+    uint32_t streams_start;
+
+    /* For an allocation, in its first block. */
     uint8_t host_uses; /* in its present streak */
     uint32_t uses;
     uint32_t named_at;
@@ -27,7 +46,9 @@ struct record {
 struct placer {
     const ferry_pager *pager;
     uint32_t now, searches;
-    ferry_block end; /* no block from here on has ever been allocated */
+    uint32_t cycle;       /* the longest gap so far between two streams of a block */
+    uint32_t all_used_at; /* the latest launch that may have used anything */
+    ferry_block end;      /* no block from here on has ever been allocated */
     struct record records[];
 };
 
@@ -35,8 +56,10 @@ static void *create(const ferry_pager *pager, const double *parameters)
 {
     (void)parameters;
     struct placer *placer = calloc(1, sizeof *placer + pager->blocks * sizeof(struct record));
-    if (placer)
+    if (placer) {
         placer->pager = pager;
+        placer->cycle = LEAST_CYCLE;
+    }
     return placer;
 }
 
@@ -67,18 +90,37 @@ static void observe(void *state, const ferry_event *event)
         record->lost_frame |= record->idle_until != placer->now + 1;
 }
 
+static bool is_before(uint32_t time, uint32_t other)
+{
+    return (int32_t)(other - time) > 0;
+}
+
+/* What calls have shown wears off, because memory may be put to another use without a free. */
+static bool still_holds(const struct placer *placer, uint32_t shown_at)
+{
+    return shown_at && (placer->now - shown_at) / 2 <= placer->cycle;
+}
+
+static bool is_streamed(const struct placer *placer, ferry_block block)
+{
+    const struct record *record = &placer->records[block];
+    return still_holds(placer, record->streamed_at) && !still_holds(placer, record->kept_at);
+}
+
 /* Returns whether the block is left out for want of a frame. */
 static bool is_left_out(const struct placer *placer, ferry_block block)
 {
-    return placer->records[block].cpu_waited_at != placer->now &&
-           !placer->pager->give_frame(placer->pager, block);
+    const bool cpu_has_waited = placer->records[block].cpu_waited_at - placer->now <= 1;
+    return !cpu_has_waited && !placer->pager->give_frame(placer->pager, block);
 }
 
-static uint32_t give_frames(const struct placer *placer, ferry_block first)
+/* To the blocks that are streamed, or to the others. Returns how many are left out. */
+static uint32_t give_frames(const struct placer *placer, ferry_block block, ferry_block end,
+                            bool streamed)
 {
     uint32_t left_out = 0;
-    for (ferry_block block = first, end = end_of(placer, first); block < end; block++)
-        left_out += is_left_out(placer, block);
+    for (; block < end; block++)
+        left_out += is_streamed(placer, block) == streamed && is_left_out(placer, block);
     return left_out;
 }
 
@@ -115,6 +157,10 @@ static void take_frames_for(struct placer *placer, ferry_block first, uint32_t w
 {
     const double limit = uses_per_block(placer, first) / 2;
     placer->searches++;
+    /* A very large allocation, such as a cache that is mostly empty, has to earn its frames. */
+    const bool is_modest = wanted <= placer->pager->frames / 4;
+    for (ferry_block block = 0; is_modest && wanted && block < placer->end; block++)
+        wanted -= is_streamed(placer, block) && placer->pager->take_frame(placer->pager, block);
     for (ferry_block block; wanted && (block = weakest_below(placer, limit)) != FERRY_NO_BLOCK;) {
         placer->records[block].tried_in = placer->searches;
         for (const ferry_block end = end_of(placer, block); block < end && wanted; block++)
@@ -126,20 +172,37 @@ static void take_frames_for(struct placer *placer, ferry_block first, uint32_t w
 static void forget_unnamed_since(struct placer *placer, uint32_t time)
 {
     for (ferry_block block = 0; block < placer->end; block++)
-        if ((int32_t)(time - placer->records[block].named_at) > 0)
+        if (is_before(placer->records[block].named_at, time))
             placer->records[block].uses = 0;
+}
+
+static void take_frames_unused_since(struct placer *placer, uint32_t time, uint32_t wanted)
+{
+    if (!is_before(placer->all_used_at, time))
+        return;
+    for (ferry_block first = 0, end; wanted && first < placer->end; first = end) {
+        end = end_of(placer, first);
+        for (ferry_block block = first; wanted && block < end; block++) {
+            const uint32_t used_at = is_streamed(placer, block) ? placer->records[block].streamed_at
+                                                                : placer->records[first].named_at;
+            wanted -= is_before(used_at, time) && placer->pager->take_frame(placer->pager, block);
+        }
+    }
 }
 
 /* ---- One launch ---- */
 
-static void place_named(struct placer *placer, ferry_block first)
+static void place_named(struct placer *placer, ferry_block first, uint32_t uses)
 {
+    const ferry_block end = end_of(placer, first);
     struct record *named = &placer->records[first];
-    named->uses += named->uses < UINT32_MAX;
+    named->uses = uses < UINT32_MAX - named->uses ? named->uses + uses : UINT32_MAX;
     named->named_at = placer->now;
-    const uint32_t left_out = give_frames(placer, first);
+    const uint32_t left_out = give_frames(placer, first, end, false);
     if (!left_out) {
         named->host_uses = 0;
+        if (placer->pager->free_frames(placer->pager))
+            give_frames(placer, first, end, true);
         return;
     }
     if (named->host_uses++ == 0)
@@ -149,7 +212,7 @@ static void place_named(struct placer *placer, ferry_block first)
     /* At each power of two, because the search takes time. */
     if ((named->host_uses & (named->host_uses - 1)) == 0) {
         take_frames_for(placer, first, left_out);
-        give_frames(placer, first);
+        give_frames(placer, first, end, false);
     }
     named->host_uses %= STREAK;
 }
@@ -160,7 +223,14 @@ static void place_plain(void *state, const ferry_launch_info *launch)
     const ferry_pager *pager = placer->pager;
     placer->now += placer->now == UINT32_MAX ? 2 : 1;
     for (size_t index = 0; index < launch->allocation_count; index++)
-        place_named(placer, launch->allocations[index]);
+        place_named(placer, launch->allocations[index], 1);
+    for (size_t index = 0; index < launch->pointer_count; index++) {
+        struct record *record = &placer->records[launch->pointers[index] / pager->block_size];
+        record->pointed_at = placer->now;
+        record->pointed_to = (uint32_t)(launch->pointers[index] % pager->block_size);
+    }
+    if (launch->may_need_all)
+        placer->all_used_at = placer->now;
 
     const bool fills_up = launch->may_need_all && pager->free_frames(pager);
     for (ferry_block block = 0; fills_up && block < placer->end; block++)
@@ -170,6 +240,71 @@ static void place_plain(void *state, const ferry_launch_info *launch)
          block = pager->next_changed(pager, block + 1))
         if (launch->may_need_all || !placer->records[block].lost_frame)
             (void)is_left_out(placer, block);
+}
+
+/* ---- One library call ---- */
+
+static void place_streamed(struct placer *placer, ferry_block first, ferry_block end)
+{
+    for (struct record *record = &placer->records[first]; record < &placer->records[end];
+         record++) {
+        if (record->streamed_at && placer->now - record->streamed_at > placer->cycle)
+            placer->cycle = placer->now - record->streamed_at;
+        record->streamed_at = placer->now;
+    }
+    struct record *operand = &placer->records[first];
+    const uint32_t left_out = give_frames(placer, first, end, true);
+    operand->host_streams = left_out ? operand->host_streams % STREAMED_STREAK + 1 : 0;
+    if (operand->host_streams == 1)
+        operand->streams_start = placer->now;
+    if (operand->host_streams == STREAMED_STREAK) {
+        take_frames_unused_since(placer, operand->streams_start, left_out);
+        give_frames(placer, first, end, true);
+    }
+}
+
+/* An input that a kernel has only just been given is probably that kernel's output. */
+static bool is_fresh(const struct placer *placer, size_t start, ferry_block first_whole)
+{
+    const struct record *record = &placer->records[start / placer->pager->block_size];
+    /* An earlier call's own kernels point at it too. */
+    return record->pointed_to == start % placer->pager->block_size &&
+           placer->now - record->pointed_at < FRESH &&
+           placer->now - placer->records[first_whole].streamed_at >= 2 * FRESH;
+}
+
+static void place_operand(struct placer *placer, const ferry_operand *operand)
+{
+    const size_t size = placer->pager->block_size;
+    const ferry_block first = (ferry_block)(operand->start / size);
+    const ferry_block end = (ferry_block)((operand->end + size - 1) / size);
+    ferry_block allocation;
+    ferry_block allocation_end;
+    placer->pager->allocation(placer->pager, first, &allocation, &allocation_end);
+    placer->records[allocation].named_at = placer->now;
+
+    /* The blocks at its edges may hold other data, such as a small vector that is read often. */
+    const ferry_block first_whole = first + (operand->start % size != 0);
+    const ferry_block end_of_whole = end - (operand->end % size != 0);
+    const bool has_whole = first_whole < end_of_whole;
+    if (operand->written || operand->crossings > 1 ||
+        (has_whole && is_fresh(placer, operand->start, first_whole))) {
+        for (ferry_block block = first; block < end; block++)
+            placer->records[block].kept_at = placer->now;
+    } else if (has_whole) {
+        place_streamed(placer, first_whole, end_of_whole);
+    }
+    /* The call's kernels will name the allocation, but that counts as one use only. */
+    if (operand->crossings > 1)
+        place_named(placer, allocation, operand->crossings);
+    else
+        give_frames(placer, first, end, false);
+}
+
+static void place_operands(void *state, const ferry_operand *operands, size_t count)
+{
+    for (size_t index = 0; index < count; index++)
+        place_operand(state, &operands[index]);
 }
 
 /* Nothing here depends on the number of frames. */
@@ -182,10 +317,11 @@ const ferry_policy policy_plain_default = {
     .abi = FERRY_POLICY_ABI,
     .kind = FERRY_POLICY_PLAIN,
     .name = "default",
-    .summary = "frames go to the allocations that launches name most often for their size",
+    .summary = "frames go to what launches name most often, and last to what libraries stream",
     .create = create,
     .destroy = free,
     .observe = observe,
     .resize = resize,
     .place_plain = place_plain,
+    .place_operands = place_operands,
 };

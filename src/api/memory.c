@@ -28,6 +28,8 @@ int api_allocate(struct runtime *runtime, size_t size, size_t alignment, unsigne
         runtime->pool.adopting = file;
         const int error = heap_allocate(heap, size, alignment, flags, allocation);
         runtime->pool.adopting = NULL;
+        if (error)
+            operands_free_buffers(runtime);
         const bool room_is_coming = heap->freed || heap->delayed || heap->floor;
         heap->floor = 0;
         pthread_mutex_unlock(&runtime->heap_lock);

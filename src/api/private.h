@@ -2,6 +2,8 @@
 #ifndef API_PRIVATE_H
 #define API_PRIVATE_H
 
+#include "runtime/operands.h"
+
 #include <ferry/plain.h>
 
 /*
@@ -9,6 +11,11 @@
  * only `from_size` bytes at `from`. Either may be foreign, or NULL.
  */
 FERRY_API int ferry_private_copy_begin(const void *to, const void *from, size_t from_size);
+
+/* Around a library call, as operands_begin and operands_end. Neither starts Ferry. */
+FERRY_API struct operand_buffer *ferry_private_operands_begin(struct operand operands[OPERANDS],
+                                                              uint64_t stream);
+FERRY_API void ferry_private_operands_end(struct operand_buffer *buffer);
 
 /* Before a host function is queued, before it runs, and after that. None starts Ferry. */
 FERRY_API int ferry_private_host_function_begin(void **ticket);

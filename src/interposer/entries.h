@@ -210,6 +210,7 @@
     ONE(cuLibraryGetKernel) \
     ONE(cuMemHostAlloc) \
     ONE(cuStreamGetCtx) \
+    ONE(cuStreamGetId) \
     ONE(cuStreamIsCapturing) \
     ONE(cuStreamSynchronize) \
     ONE(cuThreadExchangeStreamCaptureMode)

@@ -1,4 +1,5 @@
 /* Hands out the wrappers to code that finds the driver by dlsym or cuGetProcAddress. */
+#include "interposer/blas.h"
 #include "interposer/driver.h"
 #include "interposer/interposer.h"
 #include "interposer/objects.h"
@@ -86,9 +87,14 @@ static void *look_up(void *handle, const struct entry *entry, const void *caller
 __attribute__((no_sanitize("address", "thread"))) dlsym_function *
 lookup_intercept(void *handle, const char *symbol, const void *caller, void **answer)
 {
-    const struct entry *entry =
-        symbol && symbol[0] == 'c' && symbol[1] == 'u' ? find_symbol(symbol) : NULL;
-    if (!entry || needs_real_driver(caller))
+    if (!symbol || symbol[0] != 'c' || symbol[1] != 'u')
+        return driver_real_dlsym();
+    const struct entry *entry = find_symbol(symbol);
+    if (!entry) {
+        *answer = blas_look_up(handle, symbol, caller);
+        return *answer ? NULL : driver_real_dlsym();
+    }
+    if (needs_real_driver(caller))
         return driver_real_dlsym();
     *answer = look_up(handle, entry, caller);
     return NULL;

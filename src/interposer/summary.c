@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,11 +18,20 @@ static ferry_device_info info;
 static ferry_stats totals;
 static size_t allocation_count;
 static size_t peak_bytes;
+static atomic_size_t input_bytes_copied, input_bytes_remote;
 
 bool summary_is_wanted(void)
 {
     const char *value = getenv("FERRY_RUN_STATS");
     return value && strcmp(value, "1") == 0;
+}
+
+void summary_count_input(size_t bytes, bool is_copied, uint32_t passes)
+{
+    if (is_copied)
+        input_bytes_copied += bytes;
+    else
+        input_bytes_remote += bytes * passes;
 }
 
 void summary_count_allocation(size_t live_bytes)
@@ -60,6 +70,9 @@ static void print_totals(void)
                   allocation_count, size_format(peak_bytes).text, totals.launches,
                   size_format(totals.bytes_to_device).text, size_format(totals.bytes_to_host).text,
                   totals.cpu_faults, totals.evictions);
+    if (input_bytes_copied || input_bytes_remote)
+        (void)fprintf(stderr, "  matrix inputs    %s copied in, about %s read over the link\n",
+                      size_format(input_bytes_copied).text, size_format(input_bytes_remote).text);
 }
 
 void summary_print(void)

@@ -5,6 +5,8 @@
 #include "base/util.h"
 
 bool summary_is_wanted(void);
+/* An input of a matrix product had so many bytes on the host. */
+void summary_count_input(size_t bytes, bool is_copied, uint32_t passes);
 /* The caller serialises these. */
 void summary_count_allocation(size_t live_bytes);
 /* Adds the totals of a runtime that is about to end. */

@@ -59,8 +59,9 @@ struct plain {
     bool unmaps_host;   /* for some of those */
     ferry_block host_mappings_end;
     uint32_t launches;              /* that were not warm */
-    const struct launch *placing;   /* during pager_place */
+    bool is_placing;                /* the plain policy may give and take frames */
     int64_t spare_frames;           /* then: those free or leaving, less those spoken for */
+    const struct launch *placing;   /* then: the launch, if it is for one */
     const struct launch *preparing; /* from pager_prepare to pager_end_preparing */
 };
 

@@ -42,6 +42,7 @@ struct launch {
     uint32_t stream;
     ferry_launch_info info;
     ferry_block allocations[MAX_NAMED];
+    size_t pointers[MAX_NAMED];
     /* For plain work. */
     const struct work *work;
     bool on_host;   /* it must use no frames */
@@ -180,6 +181,10 @@ bool pager_is_warm(const struct pager *pager);
 bool pager_awaits_plain_work(const struct pager *pager);
 /* Has the policies choose what gets device memory, and starts those moves. */
 void pager_place(struct pager *pager, const struct launch *launch);
+/* The same for the operands of a library call, ahead of its launches. */
+void pager_place_operands(struct pager *pager, const ferry_operand *operands, size_t count);
+/* How much of a range the next plain launch is likely to find on the host. */
+size_t pager_bytes_left_on_host(const struct pager *pager, size_t start, size_t end);
 /*
  * Gets the blocks that it may reach mapped where their data is. Returns 0 once the work may enter
  * the ledger. Until then it returns -EAGAIN, or -EBUSY if other work has to end first. Whatever it

@@ -81,20 +81,51 @@ static void place_on_host(struct pager *pager)
     }
 }
 
-static void place_by_policy(struct pager *pager, const struct launch *launch)
+static const struct policy *begin_placing(struct pager *pager, const struct launch *launch)
 {
     struct plain *plain = &pager->plain;
+    plain->is_placing = true;
+    plain->placing = launch;
     plain->spare_frames =
         (int64_t)free_frames(pager) + pager->frames.leaving - frames_wanted(pager);
     for (ferry_block id = queue_head(pager, QUEUE_DEFERRED); id != FERRY_NO_BLOCK;
          id = queue_next(pager, id))
         plain->spare_frames -= block_at(pager, id)->upload_cause != FERRY_CAUSE_NONE;
+    return pager->policies[FERRY_POLICY_PLAIN];
+}
 
+static void place_by_policy(struct pager *pager, const struct launch *launch)
+{
+    const struct policy *policy = begin_placing(pager, launch);
     ferry_launch_info info = launch->info;
     info.may_need_all |= pager->space->tier.pooled_blocks > tier_hold_limit(pager->space);
-    plain->placing = launch;
-    policies_place_plain(pager, &info);
-    plain->placing = NULL;
+    if (policy->calls->place_plain)
+        policy->calls->place_plain(policy->state, &info);
+    pager->plain.is_placing = false;
+}
+
+void pager_place_operands(struct pager *pager, const ferry_operand *operands, size_t count)
+{
+    const struct policy *policy = begin_placing(pager, NULL);
+    if (policy->calls->place_operands)
+        policy->calls->place_operands(policy->state, operands, count);
+    pager->plain.is_placing = false;
+}
+
+size_t pager_bytes_left_on_host(const struct pager *pager, size_t start, size_t end)
+{
+    const size_t size = pager->space->block_size;
+    const bool moves_are_held_up = pager_awaits_plain_work(pager);
+    size_t bytes = 0;
+    for (ferry_block id = (ferry_block)(start / size); id * size < end; id++) {
+        const struct block *block = block_at(pager, id);
+        const bool changes_sides =
+            !moves_are_held_up &&
+            (block_is_resident(block) ? block->evicting : block->upload_cause);
+        if (block_is_resident(block) == changes_sides)
+            bytes += MIN(end, (id + 1) * size) - MAX(start, id * size);
+    }
+    return bytes;
 }
 
 void pager_place(struct pager *pager, const struct launch *launch)

@@ -210,10 +210,3 @@ bool policies_welcome(struct pager *pager, ferry_block id)
     pager->requests.fetcher = fetcher;
     return welcome;
 }
-
-void policies_place_plain(struct pager *pager, const ferry_launch_info *launch)
-{
-    const struct policy *policy = pager->policies[FERRY_POLICY_PLAIN];
-    if (policy->calls->place_plain)
-        policy->calls->place_plain(policy->state, launch);
-}

@@ -23,6 +23,5 @@ void policies_predict(struct pager *pager, const ferry_block *misses, size_t cou
 ferry_placement policies_placement(struct pager *pager, const ferry_event *miss);
 /* Whether placement lets a block be fetched ahead of running kernels. */
 bool policies_welcome(struct pager *pager, ferry_block id);
-void policies_place_plain(struct pager *pager, const ferry_launch_info *launch);
 
 #endif

@@ -102,15 +102,14 @@ static void limit_faults(const ferry_pager *view, uint32_t blocks)
 static ferry_block next_changed(const ferry_pager *view, ferry_block from)
 {
     const struct pager *pager = pager_of(view);
-    const struct launch *launch = pager->plain.placing;
+    const struct launch *launch = pager->plain.is_placing ? pager->plain.placing : NULL;
     return launch && from < view->blocks ? plain_next_unready(pager, launch, from) : FERRY_NO_BLOCK;
 }
 
 static bool give_frame(const ferry_pager *view, ferry_block id)
 {
     struct pager *pager = pager_of(view);
-    const struct launch *launch = pager->plain.placing;
-    if (!launch || id >= pager->space->end)
+    if (!pager->plain.is_placing || id >= pager->space->end)
         return true;
     const struct block *block = block_at(pager, id);
     const struct space_block *host = host_at(pager, id);
@@ -123,24 +122,23 @@ static bool give_frame(const ferry_pager *view, ferry_block id)
     if (host->cpu_access)
         sweeps_start(pager, id);
     /* Policies hear of the move, and must not start another from within it. */
-    pager->plain.placing = NULL;
+    pager->plain.is_placing = false;
     upload_request(pager, id, FERRY_CAUSE_REQUEST);
-    pager->plain.placing = launch;
+    pager->plain.is_placing = true;
     return true;
 }
 
 static bool take_frame(const ferry_pager *view, ferry_block id)
 {
     struct pager *pager = pager_of(view);
-    const struct launch *launch = pager->plain.placing;
-    if (!launch || id >= pager->space->end || !block_at(pager, id)->admitted ||
+    if (!pager->plain.is_placing || id >= pager->space->end || !block_at(pager, id)->admitted ||
         !block_is_at_rest(block_at(pager, id)) ||
         space_advice(pager->space, id).field[ADVICE_PREFERRED] == ADVICE_DEVICE)
         return false;
     pager->plain.spare_frames++;
-    pager->plain.placing = NULL;
+    pager->plain.is_placing = false;
     eviction_start(pager, id);
-    pager->plain.placing = launch;
+    pager->plain.is_placing = true;
     return true;
 }
 

@@ -153,8 +153,9 @@ static void take_record(struct walk *walk, const struct trace_record *record)
     case TRACE_LAUNCH:
         catch_up(walk);
         walk->announced = MAX(record->launch, 1);
-        walk->info = (ferry_launch_info){record->value, walk->arguments, 0,
-                                         record->flags & TRACE_PLAIN, false};
+        walk->info = (ferry_launch_info){.identity = record->value,
+                                         .allocations = walk->arguments,
+                                         .plain = record->flags & TRACE_PLAIN};
         break;
     default:
         break;

@@ -26,6 +26,7 @@ int admission_poll(struct runtime *runtime, bool *any)
     return mapper && mapper->poll ? mapper->poll(runtime->backend, any) : 0;
 }
 
+/* Takes the runtime's lock, with the ledger as new as the device can tell. */
 static void catch_up(struct runtime *runtime)
 {
     bool any = false;
@@ -33,7 +34,6 @@ static void catch_up(struct runtime *runtime)
     runtime_lock(runtime);
     runtime_note_failure(runtime, error);
     stream_advance_all(runtime);
-    runtime_unlock(runtime);
 }
 
 static bool has_work_up_to(const struct ledger *ledger, enum work_kind kind, uint64_t number)
@@ -99,6 +99,11 @@ static bool others_are_waiting(const struct runtime *runtime)
 static void let_others_go_first(struct runtime *runtime, const struct launch *launch)
 {
     struct admission *admission = &runtime->admission;
+    /* The program may just have waited for its work, and the next such chance may be far off. */
+    if (!launch->is_nested && pager_awaits_plain_work(runtime->pager)) {
+        runtime_unlock(runtime);
+        catch_up(runtime);
+    }
     const uint64_t start = runtime_now(runtime);
     /* The thread's own open work would be in their way. */
     while (!launch->is_nested && others_are_waiting(runtime)) {
@@ -184,6 +189,15 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
     return error;
 }
 
+void admission_place_operands(struct runtime *runtime, const ferry_operand *operands, size_t count)
+{
+    /* Moves would only hold up another thread's launch. */
+    if (runtime->admission.preparing)
+        return;
+    pager_place_operands(runtime->pager, operands, count);
+    let_others_go_first(runtime, &(struct launch){0});
+}
+
 /* ---- Plain work ---- */
 
 /* It reaches everything, since only blocks that are ready are known to be at rest. */
@@ -226,8 +240,10 @@ int admission_submit(struct runtime *runtime, struct work *work, void *cuda_stre
         mapper->mark ? mapper->mark(runtime->backend, cuda_stream, &stream, &mark) : 0;
     work->is_launch = !work->outer;
     work_submit(work, stream, mark);
-    if (!error && runtime->ledger.begun % LAUNCHES_PER_POLL == 0)
+    if (!error && runtime->ledger.begun % LAUNCHES_PER_POLL == 0) {
         catch_up(runtime);
+        runtime_unlock(runtime);
+    }
     return error;
 }
 

@@ -31,9 +31,9 @@ static void find_named_blocks(const struct runtime *runtime, const void *args, s
 {
     const struct space *space = &runtime->space;
     ferry_block first;
-    for (size_t at = 0;
+    for (size_t at = 0, offset;
          renewal->count < LEASE_RANGES &&
-         (first = runtime_next_named(runtime, args, args_size, &at)) != FERRY_NO_BLOCK;)
+         (first = runtime_next_named(runtime, args, args_size, &at, &offset)) != FERRY_NO_BLOCK;)
         if (!space->blocks[first].sharing)
             renewal->ranges[renewal->count++] =
                 (struct block_range){first, space_allocation_end(space, first)};

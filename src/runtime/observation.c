@@ -76,20 +76,27 @@ void observation_describe_launch(const struct runtime *runtime, const char *name
 {
     uint64_t identity = UINT64_C(0xcbf29ce484222325);
     size_t count = 0;
+    size_t pointer_count = 0;
     ferry_block first;
     for (const char *letter = name; letter && *letter; letter++)
         identity = mix(identity, (uint8_t)*letter);
-    for (size_t at = 0; count < MAX_NAMED && (first = runtime_next_named(runtime, args, args_size,
-                                                                         &at)) != FERRY_NO_BLOCK;) {
+    for (size_t at = 0, offset;
+         count < MAX_NAMED &&
+         (first = runtime_next_named(runtime, args, args_size, &at, &offset)) != FERRY_NO_BLOCK;) {
         size_t index = 0;
         while (index < count && launch->allocations[index] != first)
             index++;
         launch->allocations[index] = first;
         count += index == count;
         identity = mix(identity, first);
+        if (pointer_count < MAX_NAMED)
+            launch->pointers[pointer_count++] = offset;
     }
     launch->name = name;
     launch->stream = 0;
-    launch->info = (ferry_launch_info){
-        .identity = identity, .allocations = launch->allocations, .allocation_count = count};
+    launch->info = (ferry_launch_info){.identity = identity,
+                                       .allocations = launch->allocations,
+                                       .allocation_count = count,
+                                       .pointers = launch->pointers,
+                                       .pointer_count = pointer_count};
 }

@@ -104,14 +104,14 @@ int runtime_take_failure(struct runtime *runtime)
 }
 
 ferry_block runtime_next_named(const struct runtime *runtime, const void *args, size_t args_size,
-                               size_t *at)
+                               size_t *at, size_t *offset)
 {
     const struct space *space = &runtime->space;
     for (uintptr_t word; args && *at + sizeof word <= args_size;) {
         memcpy(&word, (const char *)args + *at, sizeof word);
         *at += sizeof word;
-        const size_t id =
-            (word - (uintptr_t)runtime->arena.base) >> runtime->table.view.block_shift;
+        *offset = word - (uintptr_t)runtime->arena.base;
+        const size_t id = *offset >> runtime->table.view.block_shift;
         if (id < space->end && space->blocks[id].life == LIFE_LIVE)
             return space->blocks[id].allocation_first;
     }

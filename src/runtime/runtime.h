@@ -22,6 +22,7 @@
 #include "pager/pager.h"
 #include "runtime/admission.h"
 #include "runtime/map_lane.h"
+#include "runtime/operands.h"
 #include "runtime/pool.h"
 #include "runtime/service.h"
 #include "runtime/settings.h"
@@ -43,6 +44,7 @@ struct runtime {
 
     pthread_mutex_t heap_lock;
     struct heap heap;
+    struct operand_buffer operand_buffers[OPERAND_BUFFERS];
 
     pthread_mutex_t streams_lock;
     ferry_stream *streams; /* changing the list takes `lock` too, so either lock lets one read it */
@@ -95,9 +97,12 @@ bool runtime_close_ahead(struct runtime *runtime);
 void runtime_note_failure(struct runtime *runtime, int error);
 int runtime_take_failure(struct runtime *runtime);
 
-/* With the lock: the next live allocation that a word of `args` points into, from byte *at on. */
+/*
+ * With the lock: the next live allocation that a word of `args` points into, from byte *at on. Sets
+ * *offset to where in the arena that word points.
+ */
 ferry_block runtime_next_named(const struct runtime *runtime, const void *args, size_t args_size,
-                               size_t *at);
+                               size_t *at, size_t *offset);
 
 /* Takes the heap's lock, then the runtime's. */
 void runtime_read_stats(struct runtime *runtime, ferry_stats *stats);

@@ -23,3 +23,16 @@ if not is_disabler(libferry_interposer)
   test('unmodified', ferry_command, args: ['run', '--budget', '16M', '--', unmodified],
     depends: libferry_interposer, suite: 'cuda', timeout: 120, kwargs: alone)
 endif
+
+cublas = [cc.find_library('cublas', dirs: cuda_libraries, required: false),
+          cc.find_library('cublasLt', dirs: cuda_libraries, required: false)]
+if not is_disabler(libferry_interposer) and cublas[0].found() and cublas[1].found()
+  products = executable('products', kernels.process('products.cu'),
+    dependencies: [kernel_runtime, cmocka, cublas], link_language: 'c',
+    build_rpath: ':'.join(cuda_libraries))
+  test('cublas', ferry_command, args: ['run', '--budget', '128M', '--', products],
+    depends: libferry_interposer, suite: 'cuda', timeout: 120, kwargs: alone)
+else
+  test('cublas', find_program('sh'), suite: 'cuda',
+    args: ['-c', 'echo "skipped: it needs cuBLAS and the interposer"; exit 77'])
+endif

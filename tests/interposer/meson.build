@@ -7,6 +7,7 @@ if not have_cuda or cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>',
 endif
 
 subdir('driver')
+subdir('blas')
 subdir('plugin')
 
 program_basics = declare_dependency(include_directories: '..',
@@ -65,3 +66,10 @@ test('entry_points', entry_points, args: [libferry_interposer, cuda_directories[
   suite: 'interposer')
 test('entry_points of the newest toolkit', entry_points, args: [libferry_interposer, '--newest'],
   suite: ['interposer', 'long'], timeout: 600)
+
+blas_tests = {'products': [libblas], 'blas_loading': []}
+foreach name, linked : blas_tests
+  test(name, executable('test_' + name, 'test_' + name + '.c',
+      link_with: [libinterposer_support, linked], dependencies: [on_test_driver, cmocka]),
+    suite: 'interposer', depends: [needed, libblas_user, libbundled_blas_user], timeout: 600)
+endforeach

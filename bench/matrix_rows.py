@@ -1,0 +1,141 @@
+"""Measures rows of matrix products, and prints OURS_MS BASELINE_MS CORRECT for each.
+
+Exits with 77 if it cannot.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import math
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+from torch_rows import BENCH, SKIPPED, clean_environment
+
+MIB = 2**20
+GIB = 2**30
+WARM_UP_PASSES = 2
+RUN_SECONDS = 600
+# The gradients of attention are added in no fixed order, and the weights have 8 bits.
+LOSS_TOLERANCE = 1e-2
+
+Report = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Side:
+    """One process. A budget of 0 stands for no Ferry."""
+
+    job: str
+    budget: int = 0
+
+
+ROWS = {
+    "llm-prefill": Side("converse", 4 * GIB),
+    "llm-decode": Side("converse", 4 * GIB),
+    "llm-near": Side("converse", 13 * GIB // 2),
+    "lora": Side("fine_tune", 4 * GIB),
+    "matmul-over": Side("multiply", GIB),
+}
+
+
+def used_vram() -> int:
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    return MIB * sum(map(int, subprocess.check_output(query, timeout=RUN_SECONDS).split()))
+
+
+@contextlib.contextmanager
+def start(side: Side, command: str, folder: str) -> Iterator["subprocess.Popen[str]"]:
+    ferry = [command, "run", "--all", "--budget", str(side.budget), "--"] if side.budget else []
+    work = [sys.executable, str(BENCH / "matrix_work.py"), folder, side.job]
+    with subprocess.Popen(
+        ["timeout", str(RUN_SECONDS), *ferry, *work],
+        env=clean_environment(),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        yield process
+
+
+def finish(side: Side, process: "subprocess.Popen[str]") -> Report:
+    assert process.stdin
+    assert process.stdout
+    before = used_vram()
+    with contextlib.suppress(BrokenPipeError):
+        print(file=process.stdin, flush=True)
+    line = process.stdout.readline()
+    # Neither PyTorch nor Ferry has given any back yet.
+    vram = used_vram() - before
+    process.communicate()
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    report: Report = json.loads(line, parse_float=lambda text: round(float(text), 4))
+    where = f"in {side.budget / GIB:g} GiB" if side.budget else "native"
+    print(f"{side.job}, {where}, with {vram / GIB:.2f} GiB of VRAM: {report}", file=sys.stderr)
+    return report
+
+
+def run_all(rows: list[str], command: str) -> dict[Side, Report]:
+    sides = [side for row in rows for side in (Side(ROWS[row].job), ROWS[row])]
+    if any(side.job == "converse" for side in sides):
+        sides.insert(0, Side("measure_link"))
+    if any(side.job != "multiply" for side in sides):
+        sides.insert(0, Side("save_llama"))
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ferry-llama-"))
+        # They import their libraries side by side, and then have the GPU one at a time.
+        processes = {
+            side: stack.enter_context(start(side, command, folder)) for side in dict.fromkeys(sides)
+        }
+        return {side: finish(side, process) for side, process in processes.items()}
+
+
+def steady(times: list[float]) -> float:
+    return statistics.median(times[WARM_UP_PASSES:])
+
+
+def compare(row: str, reports: dict[Side, Report]) -> tuple[float, float, bool]:
+    side = ROWS[row]
+    ours, native = reports[side], reports[Side(side.job)]
+
+    def link_ms(live_bytes: int) -> float:
+        link = reports[Side("measure_link")]
+        return float(steady(link["ms"]) * max(live_bytes - side.budget, 0) / link["bytes"])
+
+    if row == "lora":
+        pairs = zip(ours["losses"], native["losses"], strict=True)
+        is_correct = all(math.isclose(*pair, rel_tol=LOSS_TOLERANCE) for pair in pairs)
+        is_correct &= ours["losses"][-1] < ours["losses"][0]
+    else:
+        is_correct = ours["results"] == native["results"]
+    if row == "llm-decode":
+        baseline = min(map(steady, native["decode_ms"])) + link_ms(native["decode_bytes"])
+        return max(map(steady, ours["decode_ms"])), baseline, is_correct
+    link = link_ms(native["peak_bytes"]) if row == "llm-prefill" else 0
+    return steady(ours["ms"]), steady(native["ms"]) + link, is_correct
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command", help="the path of the ferry command")
+    parser.add_argument("rows", nargs="+", choices=ROWS)
+    options = parser.parse_args()
+    try:
+        reports = run_all(options.rows, options.command)
+    except (OSError, subprocess.SubprocessError) as error:
+        if isinstance(error, subprocess.CalledProcessError) and error.returncode == SKIPPED:
+            sys.exit(SKIPPED)
+        sys.exit(f"{', '.join(options.rows)}: {error}")
+    for row in options.rows:
+        ours, baseline, is_correct = compare(row, reports)
+        print(f"{ours:.3f} {baseline:.3f} {int(is_correct)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+/* Matrix products whose inputs may be on the host. runtime/operands.h says what is done for them.
+ */
+#ifndef INTERPOSER_PRODUCTS_H
+#define INTERPOSER_PRODUCTS_H
+
+#include "api/private.h"
+#include "interposer/driver.h"
+
+/* Counts are in elements. The elements of a column are neighbours. */
+struct matrix {
+    const void *start;
+    int type; /* a cudaDataType */
+    int64_t rows, columns, column_step;
+    int64_t batches, batch_step;
+};
+
+/* C = A B, of m rows and n columns. Either input may be stored transposed. */
+struct product {
+    struct matrix a, b, c;
+    int64_t m, n;
+    struct operand_buffer *buffer;
+};
+
+/* Whether to describe the call. A library's calls of itself are left alone. */
+bool product_is_wanted(const void *a, const void *b, const void *c);
+/* May point a.start and b.start at copies, for the library to use. product_end must follow. */
+void product_begin(struct product *product, CUstream stream);
+void product_end(struct product *product);
+
+#endif

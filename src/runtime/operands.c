@@ -1,0 +1,178 @@
+#include "runtime/operands.h"
+
+#include "base/cancel.h"
+#include "runtime/runtime.h"
+
+/* Libraries choose kernels by alignment, so a copy keeps its input's address modulo this. */
+#define ALIGNMENT (4 * KIB)
+/* About how much quicker a copy within the device is than one over the link. */
+#define DEVICE_SPEED_UP 32
+
+/* ---- Buffers. All of these need the heap's lock. ---- */
+
+/* Under a limit on host memory, a buffer could be what makes a launch too large to run. */
+static size_t room_for_buffers(const struct runtime *runtime)
+{
+    const struct settings *settings = &runtime->settings;
+    return runtime->pool.takes_all ? 0 : round_down(settings->budget / 4, settings->block_size);
+}
+
+static void free_buffer(struct runtime *runtime, struct operand_buffer *buffer)
+{
+    /* The ledger keeps whole blocks for the work that is using them. */
+    if (buffer->size)
+        (void)heap_free(&runtime->heap, &(struct allocation){.offset = buffer->offset}, 0);
+    buffer->size = 0;
+}
+
+void operands_free_buffers(struct runtime *runtime)
+{
+    for (size_t index = 0; index < OPERAND_BUFFERS; index++)
+        if (!runtime->operand_buffers[index].is_lent)
+            free_buffer(runtime, &runtime->operand_buffers[index]);
+}
+
+/* Streams never wait for each other's buffers, because one may be waiting for the other. */
+static bool is_available(const struct runtime *runtime, const struct operand_buffer *buffer,
+                         uint64_t stream)
+{
+    return !buffer->is_lent &&
+           (!buffer->size || buffer->stream == stream || buffer->after <= runtime->ledger.finished);
+}
+
+static struct operand_buffer *borrow(struct runtime *runtime, size_t size, uint64_t stream)
+{
+    struct operand_buffer *largest = NULL;
+    size_t total = 0;
+    for (struct operand_buffer *buffer = runtime->operand_buffers;
+         buffer < runtime->operand_buffers + OPERAND_BUFFERS; buffer++) {
+        total += buffer->size;
+        if (is_available(runtime, buffer, stream) && (!largest || buffer->size > largest->size))
+            largest = buffer;
+    }
+    if (!largest)
+        return NULL;
+    if (largest->size < size) {
+        const size_t block_size = runtime->settings.block_size;
+        struct allocation grown;
+        size = round_up(size, block_size);
+        if (total - largest->size + size > room_for_buffers(runtime))
+            return NULL;
+        free_buffer(runtime, largest);
+        heap_reap(&runtime->heap, runtime->ledger.finished);
+        if (heap_allocate(&runtime->heap, size, block_size, 0, &grown))
+            return NULL;
+        *largest = (struct operand_buffer){.offset = grown.offset, .size = size};
+    }
+    largest->is_lent = true;
+    largest->stream = stream;
+    return largest;
+}
+
+/* ---- One call ---- */
+
+static size_t room_for(const struct operand *operand)
+{
+    return round_up((uintptr_t)operand->start % ALIGNMENT + operand->size, ALIGNMENT);
+}
+
+static bool may_copy(const struct runtime *runtime, const struct operand *operand)
+{
+    return !operand->written && room_for(operand) <= room_for_buffers(runtime) / 2;
+}
+
+/* Empty unless it lies in one allocation. The library will have its own answer to that. */
+static ferry_operand describe(struct runtime *runtime, const struct operand *operand)
+{
+    const size_t start = (uintptr_t)operand->start - (uintptr_t)runtime->arena.base;
+    struct allocation around;
+    if (start >= runtime->arena.size || !heap_find(&runtime->heap, start, &around) ||
+        operand->size > around.offset + around.size - start)
+        return (ferry_operand){0};
+    return (ferry_operand){start, start + operand->size,
+                           may_copy(runtime, operand) ? 1 : operand->passes, operand->written};
+}
+
+/* Tells the policy, and finds what it has left on the host. */
+static void place(struct runtime *runtime, const ferry_operand *described, size_t count,
+                  size_t *on_host)
+{
+    ferry_operand ours[OPERANDS];
+    size_t our_count = 0;
+    for (size_t index = 0; index < count; index++)
+        if (described[index].start < described[index].end)
+            ours[our_count++] = described[index];
+    runtime_lock(runtime);
+    admission_place_operands(runtime, ours, our_count);
+    for (size_t index = 0; index < count; index++)
+        on_host[index] =
+            pager_bytes_left_on_host(runtime->pager, described[index].start, described[index].end);
+    runtime_unlock(runtime);
+}
+
+static bool is_worth_copying(const struct runtime *runtime, const struct operand *operand)
+{
+    return may_copy(runtime, operand) &&
+           operand->on_host * (operand->passes - 1) > operand->size / DEVICE_SPEED_UP;
+}
+
+static struct operand_buffer *lend_buffer(struct runtime *runtime,
+                                          struct operand operands[OPERANDS], uint64_t stream)
+{
+    size_t size = 0;
+    size_t on_host = 0;
+    uint32_t passes = 0;
+    for (const struct operand *operand = operands; operand < operands + OPERANDS; operand++) {
+        if (!is_worth_copying(runtime, operand))
+            continue;
+        size += room_for(operand);
+        on_host += operand->on_host;
+        passes = MAX(passes, operand->passes);
+    }
+    if (!size)
+        return NULL;
+    pthread_mutex_lock(&runtime->heap_lock);
+    struct operand_buffer *buffer = borrow(runtime, size, stream);
+    pthread_mutex_unlock(&runtime->heap_lock);
+    if (!buffer)
+        return NULL;
+
+    size_t buffer_on_host;
+    place(runtime, &(ferry_operand){buffer->offset, buffer->offset + size, passes, true}, 1,
+          &buffer_on_host);
+    char *next = runtime->arena.base + buffer->offset;
+    for (struct operand *operand = operands; operand < operands + OPERANDS; operand++) {
+        if (buffer_on_host > on_host / 4 || !is_worth_copying(runtime, operand))
+            continue;
+        operand->copy = next + (uintptr_t)operand->start % ALIGNMENT;
+        next += room_for(operand);
+    }
+    return buffer;
+}
+
+struct operand_buffer *operands_begin(struct runtime *runtime, struct operand operands[OPERANDS],
+                                      uint64_t stream)
+{
+    /* Everything is on the device already, or else nothing can be. */
+    if (runtime->admission.gate_is_open || !runtime->table.maps_frames)
+        return NULL;
+    DEFER_CANCELLATION;
+    ferry_operand described[OPERANDS];
+    size_t on_host[OPERANDS];
+    pthread_mutex_lock(&runtime->heap_lock);
+    for (size_t index = 0; index < OPERANDS; index++)
+        described[index] = describe(runtime, &operands[index]);
+    pthread_mutex_unlock(&runtime->heap_lock);
+    place(runtime, described, OPERANDS, on_host);
+    for (size_t index = 0; index < OPERANDS; index++)
+        operands[index].on_host = on_host[index];
+    return lend_buffer(runtime, operands, stream);
+}
+
+void operands_end(struct runtime *runtime, struct operand_buffer *buffer)
+{
+    pthread_mutex_lock(&runtime->heap_lock);
+    buffer->after = runtime->ledger.begun;
+    buffer->is_lent = false;
+    pthread_mutex_unlock(&runtime->heap_lock);
+}
