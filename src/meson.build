@@ -11,6 +11,7 @@ sources = files(
   'api/memory.c',
   'api/stats.c',
   'api/streams.c',
+  'api/timing.c',
   'base/bitset.c',
   'base/error.c',
   'base/host_memory.c',

@@ -229,6 +229,8 @@ int analysis_add(struct analysis *analysis, const struct trace_record *record, c
     case TRACE_LAUNCH_END:
         launches_end(analysis, record);
         return 0;
+    case TRACE_TIME:
+        return launches_add_time(analysis, record, text);
     case TRACE_HINT:
         add_hint(analysis, record);
         return 0;

@@ -30,12 +30,18 @@ struct traced_allocation {
     struct totals totals;
 };
 
-/* The launches of one name. Plain launches have none, and count as one kernel. */
+/*
+ * The launches of one name. The pager knows no names for plain launches, so their moves count for
+ * one kernel. Under `ferry run` each name also has a timed kernel, without totals.
+ */
 struct traced_kernel {
     char name[ANALYSIS_NAME_SIZE];
     uint64_t launches;
     uint64_t time;
     struct totals totals; /* its faults, and what moved to prepare for it or while it ran */
+    bool is_timed;
+    uint64_t link_bytes; /* an estimate of what it used in host memory */
+    uint64_t link_time;  /* of the launches that used any */
 };
 
 /* A checked launch, or plain ones from the first until all have ended. */
@@ -54,11 +60,12 @@ enum finding_kind {
     FINDING_WASTED_PREFETCH,
     FINDING_SPARSE_USE,
     FINDING_KINDS,
+    FINDING_OVERFLOW = FINDING_KINDS, /* of the whole run, so no allocation has evidence for it */
 };
 
 struct finding {
     enum finding_kind kind;
-    uint32_t allocation; /* an index */
+    uint32_t allocation; /* an index, or ANALYSIS_NONE */
     uint64_t bytes;      /* copied because of it */
     /* Not copied, and only an estimate: a whole block for each launch that used one remotely. */
     uint64_t remote_bytes;

@@ -144,10 +144,53 @@ static bool is_found(const struct analysis *analysis, uint32_t allocation, enum 
     return is_weighty(analysis, allocation, kind);
 }
 
+/* Plain launches do not say which allocation slowed them, so this one is for the whole run. */
+static int find_overflow(struct analysis *analysis)
+{
+    const uint64_t budget = (uint64_t)analysis->header.frames * analysis->header.block_size;
+    const struct traced_kernel *slowest = NULL;
+    uint64_t time = 0, link_time = 0, link_bytes = 0;
+    for (uint32_t index = 0; index < analysis->kernel_count; index++) {
+        const struct traced_kernel *kernel = &analysis->kernels[index];
+        time += kernel->is_timed ? kernel->time : 0;
+        link_time += kernel->link_time;
+        link_bytes += kernel->link_bytes;
+        slowest = !slowest || kernel->link_time > slowest->link_time ? kernel : slowest;
+    }
+    if (!link_time || link_time < time / LEAST_SHARE || analysis->peak_allocated_bytes <= budget ||
+        link_bytes / analysis->header.block_size < LEAST_CROSSINGS)
+        return 0;
+
+    const int error = GROW(analysis->findings, analysis->finding_count);
+    if (error)
+        return error;
+    struct finding *finding = &analysis->findings[analysis->finding_count++];
+    *finding = (struct finding){.kind = FINDING_OVERFLOW,
+                                .allocation = ANALYSIS_NONE,
+                                .remote_bytes = link_bytes,
+                                .title = "Overflow"};
+    SAY(evidence,
+        "Allocations reached %s, and the budget is %s. Launches that had data on the host took "
+        "%.0f%% of the GPU's time, and those of %.100s took the most, %.0f%%.",
+        size_format(analysis->peak_allocated_bytes).text, size_format(budget).text,
+        100 * (double)link_time / (double)time, slowest->name,
+        100 * (double)slowest->link_time / (double)time);
+    SAY(advice,
+        "If the GPU has the room, everything fits with --budget=%" PRIu64 "M. If not, "
+        "use smaller batches. If that kernel reads the same data many times, keep the data on the "
+        "device: ferry.advise(tensor, ferry.Advice.SET_PREFERRED_LOCATION) and then "
+        "ferry.prefetch(tensor) in Python, or cudaMemAdvise and cudaMemPrefetchAsync.",
+        (analysis->peak_allocated_bytes + MIB - 1) / MIB);
+    return 0;
+}
+
 static int compare_findings(const void *left, const void *right)
 {
     const struct finding *a = left;
     const struct finding *b = right;
+    /* It is about most of the run's time, whatever was copied. */
+    if (a->kind == FINDING_OVERFLOW || b->kind == FINDING_OVERFLOW)
+        return (int)b->kind - (int)a->kind;
     if (a->bytes != b->bytes)
         return a->bytes > b->bytes ? -1 : 1;
     if (a->remote_bytes != b->remote_bytes)
@@ -159,13 +202,13 @@ static int compare_findings(const void *left, const void *right)
 
 int findings_make(struct analysis *analysis)
 {
-    for (uint32_t allocation = 0; allocation < analysis->allocation_count; allocation++) {
+    int error = find_overflow(analysis);
+    for (uint32_t allocation = 0; !error && allocation < analysis->allocation_count; allocation++) {
         const struct evidence *evidence = &analysis->state->evidence[allocation];
         for (enum finding_kind kind = 0; kind < FINDING_KINDS; kind++) {
             if (!is_found(analysis, allocation, kind))
                 continue;
-            const int error = GROW(analysis->findings, analysis->finding_count);
-            if (error)
+            if ((error = GROW(analysis->findings, analysis->finding_count)))
                 return error;
             struct finding *finding = &analysis->findings[analysis->finding_count++];
             *finding = (struct finding){
@@ -181,5 +224,5 @@ int findings_make(struct analysis *analysis)
     if (analysis->finding_count)
         qsort(analysis->findings, analysis->finding_count, sizeof *analysis->findings,
               compare_findings);
-    return 0;
+    return error;
 }

@@ -89,6 +89,8 @@ void allocations_label(struct analysis *analysis, const struct trace_record *rec
 
 /* Returns the index of the launch's kernel, or an error. */
 int launches_add(struct analysis *analysis, const struct trace_record *record, const char *name);
+int launches_add_time(struct analysis *analysis, const struct trace_record *record,
+                      const char *name);
 void launches_end(struct analysis *analysis, const struct trace_record *record);
 void launches_end_all(struct analysis *analysis);
 /* These return a kernel's index, or ANALYSIS_NONE. */

@@ -68,6 +68,21 @@ int launches_add(struct analysis *analysis, const struct trace_record *record, c
     return kernel;
 }
 
+int launches_add_time(struct analysis *analysis, const struct trace_record *record,
+                      const char *name)
+{
+    const int index = find_kernel(analysis, name);
+    if (index < 0)
+        return index;
+    struct traced_kernel *kernel = &analysis->kernels[index];
+    kernel->is_timed = true;
+    kernel->launches++;
+    kernel->time += record->value;
+    kernel->link_bytes += record->count * KIB;
+    kernel->link_time += record->count ? record->value : 0;
+    return 0;
+}
+
 static struct traced_launch *checked_at(const struct analysis *analysis, uint32_t position)
 {
     const struct analysis_state *state = analysis->state;

@@ -49,7 +49,7 @@ static void write_summary(FILE *to, const struct analysis *analysis, const char 
 /* ---- Tables. Names come last, so that no length or script of theirs upsets the columns. ---- */
 
 struct rank {
-    uint64_t bytes;
+    uint64_t cost;
     uint32_t index;
 };
 
@@ -57,20 +57,28 @@ static int compare_ranks(const void *left, const void *right)
 {
     const struct rank *a = left;
     const struct rank *b = right;
-    if (a->bytes != b->bytes)
-        return a->bytes > b->bytes ? -1 : 1;
+    if (a->cost != b->cost)
+        return a->cost > b->cost ? -1 : 1;
     return (a->index > b->index) - (a->index < b->index);
 }
 
-/* The elements are `stride` bytes long, and have their totals at `offset`. */
-static void rank(struct rank *ranks, const void *array, size_t stride, size_t offset,
-                 uint32_t count)
+static uint64_t bytes_moved(const struct totals *totals)
 {
-    for (uint32_t index = 0; index < count; index++) {
-        const struct totals *totals = (const void *)((const char *)array + index * stride + offset);
-        ranks[index] = (struct rank){totals->bytes_to_device + totals->bytes_to_host, index};
+    return totals->bytes_to_device + totals->bytes_to_host;
+}
+
+/* Those that are timed, by their time, or the others, by their moves. Returns how many. */
+static uint32_t rank_kernels(struct rank *ranks, const struct analysis *analysis, bool timed)
+{
+    uint32_t count = 0;
+    for (uint32_t index = 0; index < analysis->kernel_count; index++) {
+        const struct traced_kernel *kernel = &analysis->kernels[index];
+        if (kernel->is_timed == timed)
+            ranks[count++] =
+                (struct rank){timed ? kernel->time : bytes_moved(&kernel->totals), index};
     }
     qsort(ranks, count, sizeof *ranks, compare_ranks);
+    return count;
 }
 
 static void write_heading(FILE *to, const char *title, const char *first, const char *second)
@@ -91,8 +99,9 @@ static void write_allocations(FILE *to, const struct analysis *analysis, struct 
                               uint32_t rows)
 {
     const uint32_t count = analysis->allocation_count;
-    rank(ranks, analysis->allocations, sizeof *analysis->allocations,
-         offsetof(struct traced_allocation, totals), count);
+    for (uint32_t index = 0; index < count; index++)
+        ranks[index] = (struct rank){bytes_moved(&analysis->allocations[index].totals), index};
+    qsort(ranks, count, sizeof *ranks, compare_ranks);
 
     write_heading(to, "Allocations", "Size", "CPU faults");
     for (uint32_t row = 0; row < MIN(count, rows); row++) {
@@ -108,10 +117,7 @@ static void write_allocations(FILE *to, const struct analysis *analysis, struct 
 static void write_kernels(FILE *to, const struct analysis *analysis, struct rank *ranks,
                           uint32_t rows)
 {
-    const uint32_t count = analysis->kernel_count;
-    rank(ranks, analysis->kernels, sizeof *analysis->kernels,
-         offsetof(struct traced_kernel, totals), count);
-
+    const uint32_t count = rank_kernels(ranks, analysis, false);
     write_heading(to, "Kernels", "Launches", "Time");
     for (uint32_t row = 0; row < MIN(count, rows); row++) {
         const struct traced_kernel *kernel = &analysis->kernels[ranks[row].index];
@@ -120,6 +126,21 @@ static void write_kernels(FILE *to, const struct analysis *analysis, struct rank
     }
     (void)fprintf(to, "  %21s", "");
     end_row(to, &analysis->outside_kernels, "(for the CPU, or between kernels)");
+    write_left_out(to, count, rows);
+}
+
+static void write_timed_kernels(FILE *to, const struct analysis *analysis, struct rank *ranks,
+                                uint32_t rows)
+{
+    const uint32_t count = rank_kernels(ranks, analysis, true);
+    if (count)
+        (void)fputs("\nPlain launches\n    Launches       Time  Link, about  Name\n", to);
+    for (uint32_t row = 0; row < MIN(count, rows); row++) {
+        const struct traced_kernel *kernel = &analysis->kernels[ranks[row].index];
+        (void)fprintf(to, "  %10" PRIu64 " %10s %12s  %s\n", kernel->launches,
+                      time_text(kernel->time).text, bytes_text(kernel->link_bytes).text,
+                      kernel->name);
+    }
     write_left_out(to, count, rows);
 }
 
@@ -153,17 +174,22 @@ static void write_findings(FILE *to, const struct analysis *analysis, uint32_t r
     (void)fputs(analysis->finding_count ? "\nFindings\n" : "\nNo findings.\n", to);
     for (uint32_t row = 0; row < MIN(analysis->finding_count, rows); row++) {
         const struct finding *finding = &analysis->findings[row];
-        (void)fprintf(to, "%3u. %s moved %s of %s\n", row + 1, finding->title,
-                      bytes_text(finding->bytes).text,
-                      analysis->allocations[finding->allocation].name);
+        if (finding->kind == FINDING_OVERFLOW)
+            (void)fprintf(to, "%3u. %s sent about %s over the link\n", row + 1, finding->title,
+                          bytes_text(finding->remote_bytes).text);
+        else
+            (void)fprintf(to, "%3u. %s moved %s of %s\n", row + 1, finding->title,
+                          bytes_text(finding->bytes).text,
+                          analysis->allocations[finding->allocation].name);
         write_paragraph(to, finding->evidence);
         write_paragraph(to, finding->advice);
     }
     write_left_out(to, analysis->finding_count, rows);
     if (analysis->has_plain)
-        (void)fputs("Plain launches report no accesses, so only thrashing and ping-pong can be "
-                    "found beside them.\n",
-                    to);
+        (void)fputs(
+            "Plain launches report no accesses, so only overflow, thrashing and ping-pong can be "
+            "found beside them.\n",
+            to);
     else if (!analysis->has_usage)
         (void)fputs("To look for false sharing and sparse use too, record with "
                     "FERRY_TRACE_USAGE=on.\n",
@@ -179,6 +205,7 @@ int report_write(FILE *to, const struct analysis *analysis, const char *name, ui
     write_summary(to, analysis, name);
     write_allocations(to, analysis, ranks, rows);
     write_kernels(to, analysis, ranks, rows);
+    write_timed_kernels(to, analysis, ranks, rows);
     write_findings(to, analysis, rows);
     free(ranks);
     return 0;

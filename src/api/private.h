@@ -17,6 +17,15 @@ FERRY_API struct operand_buffer *ferry_private_operands_begin(struct operand ope
                                                               uint64_t stream);
 FERRY_API void ferry_private_operands_end(struct operand_buffer *buffer);
 
+/*
+ * About how much of a range a plain launch would find on the host. A size of 0 stands for the rest
+ * of the allocation, less what library calls have declared as their inputs.
+ */
+FERRY_API size_t ferry_private_bytes_on_host(const void *start, size_t size);
+FERRY_API int ferry_private_is_traced(void);
+/* Records the time of a plain launch that has ended. */
+FERRY_API void ferry_private_trace_time(const char *name, uint64_t time, size_t link_bytes);
+
 /* Before a host function is queued, before it runs, and after that. None starts Ferry. */
 FERRY_API int ferry_private_host_function_begin(void **ticket);
 FERRY_API void ferry_private_host_function_run(void);

@@ -10,7 +10,7 @@ static CUresult enter(struct bracket *bracket, CUstream stream)
         return report(CUDA_ERROR_NOT_SUPPORTED,
                       "refused work for the GPU: Ferry's memory is on the emulated device");
     /* Another stream may be capturing, and Ferry's own driver calls must not spoil that. */
-    *bracket = (struct bracket){stream, CU_STREAM_CAPTURE_MODE_RELAXED};
+    *bracket = (struct bracket){stream, CU_STREAM_CAPTURE_MODE_RELAXED, NULL};
     (void)driver()->cuThreadExchangeStreamCaptureMode(&bracket->capture_mode);
     return CUDA_SUCCESS;
 }
@@ -45,6 +45,8 @@ CUresult bracket_open_for_copy(struct bracket *bracket, CUstream stream, CUdevic
 
 CUresult bracket_close(struct bracket *bracket, CUresult submitted)
 {
+    if (bracket->timing)
+        timing_end(bracket->timing, bracket->stream, submitted == CUDA_SUCCESS);
     /* The bad handle may be the stream's. */
     const int error =
         ferry_plain_end(submitted == CUDA_ERROR_INVALID_HANDLE ? NULL : bracket->stream);

@@ -2,11 +2,12 @@
 #ifndef INTERPOSER_BRACKET_H
 #define INTERPOSER_BRACKET_H
 
-#include "interposer/driver.h"
+#include "interposer/timing.h"
 
 struct bracket {
     CUstream stream;
     CUstreamCaptureMode capture_mode;
+    struct timing *timing; /* the caller may set it once the bracket is open */
 };
 
 /* `flags` are those of ferry_plain_begin. There is nothing to close if it fails. */

@@ -200,12 +200,18 @@
     ONE(cuDeviceGetDefaultMemPool) \
     ONE(cuDeviceGetMemPool) \
     ONE(cuDevicePrimaryCtxRetain) \
+    ONE(cuEventCreate) \
+    ONE(cuEventDestroy_v2) \
+    ONE(cuEventElapsedTime) \
+    ONE(cuEventRecord) \
+    ONE(cuFuncGetName) \
     ONE(cuFuncGetParamInfo) \
     ONE(cuGraphChildGraphNodeGetGraph) \
     ONE(cuGraphGetNodes) \
     ONE(cuGraphKernelNodeGetParams_v2) \
     ONE(cuGraphNodeGetType) \
     ONE(cuKernelGetFunction) \
+    ONE(cuKernelGetName) \
     ONE(cuKernelGetParamInfo) \
     ONE(cuLibraryGetKernel) \
     ONE(cuMemHostAlloc) \

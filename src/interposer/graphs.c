@@ -68,6 +68,8 @@ WRAP_TWO(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (execu
                                            : real(executable, stream);
     struct bracket bracket;
     result = bracket_open(&bracket, actual, NULL, 0, flags);
+    if (!result && timing_is_on)
+        bracket.timing = timing_begin("(graphs)", 0, actual);
     return result ? result : bracket_close(&bracket, real(executable, stream));
 }
 

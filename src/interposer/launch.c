@@ -38,6 +38,9 @@ static inline CUresult begin(struct launch *launch, enum route route, CUstream s
                      : devices_admit_elsewhere(arguments->bytes, arguments->size);
     if (result)
         arguments_release(arguments);
+    else if (timing_is_on && route == ROUTE_BRACKETED)
+        launch->bracket.timing =
+            timing_begin_kernel(function, arguments->bytes, arguments->size, stream);
     return result;
 }
 

@@ -1,7 +1,6 @@
 #include "interposer/products.h"
 
 #include "interposer/devices.h"
-#include "interposer/summary.h"
 #include "interposer/transfer.h"
 
 #include <library_types.h>
@@ -10,6 +9,7 @@
 #define TILE 64
 
 static _Thread_local bool is_in_product;
+static _Thread_local size_t link_bytes; /* of the product, until one of its kernels takes them */
 
 bool product_is_wanted(const void *a, const void *b, const void *c)
 {
@@ -62,12 +62,10 @@ static void copy_in(struct matrix *matrix, const struct operand *operand, CUstre
                                   .width = lead + operand->size,
                                   .height = 1,
                                   .depth = 1};
-    const bool is_copied =
-        operand->copy && transfer_copy(work, stream, TRANSFER_ASYNC) == CUDA_SUCCESS;
-    if (is_copied)
+    if (operand->copy && transfer_copy(work, stream, TRANSFER_ASYNC) == CUDA_SUCCESS)
         matrix->start = operand->copy;
-    if (operand->on_host)
-        summary_count_input(operand->on_host, is_copied, operand->passes);
+    else
+        link_bytes += operand->on_host * operand->passes;
 }
 
 void product_begin(struct product *product, CUstream stream)
@@ -79,10 +77,12 @@ void product_begin(struct product *product, CUstream stream)
     };
     unsigned long long id;
     is_in_product = true;
+    link_bytes = 0;
     /* A graph would keep the buffer's address, and may be launched on any stream at any time. */
     if (devices_route(stream) != ROUTE_BRACKETED || driver()->cuStreamGetId(stream, &id))
         return;
     product->buffer = ferry_private_operands_begin(operands, id);
+    link_bytes = operands[2].on_host;
     copy_in(&product->a, &operands[0], stream);
     copy_in(&product->b, &operands[1], stream);
 }
@@ -91,4 +91,11 @@ void product_end(struct product *product)
 {
     ferry_private_operands_end(product->buffer);
     is_in_product = false;
+}
+
+bool product_take_link_bytes(size_t *bytes)
+{
+    *bytes = link_bytes;
+    link_bytes = 0;
+    return is_in_product;
 }

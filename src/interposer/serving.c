@@ -3,6 +3,7 @@
 #include "base/size.h"
 #include "interposer/map.h"
 #include "interposer/summary.h"
+#include "interposer/timing.h"
 #include "interposer/transfer.h"
 
 #include <errno.h>
@@ -121,6 +122,7 @@ static CUresult start(void)
     is_emulated =
         ferry_get_device_info(device, &info, sizeof info) == 0 && strcmp(info.backend, "cuda") != 0;
     transfer_prepare();
+    timing_start();
     context_here = context;
     is_started = true;
     return CUDA_SUCCESS;
@@ -427,6 +429,7 @@ void serving_unlock(void)
 
 void serving_stop(void)
 {
+    timing_stop();
     summary_add_runtime(serving_find_device());
     pthread_mutex_lock(&served_lock);
     served_bytes = 0;

@@ -7,18 +7,24 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdatomic.h>
+#include <pthread.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#define KERNELS_PRINTED 5
 
 static pid_t owner; /* a forked child inherits the totals, but they are not its own */
 static ferry_device_info info;
 static ferry_stats totals;
 static size_t allocation_count;
 static size_t peak_bytes;
-static atomic_size_t input_bytes_copied, input_bytes_remote;
+
+static pthread_mutex_t kernels_lock = PTHREAD_MUTEX_INITIALIZER;
+static void *kernels_by_name;
+static struct kernel_total *_Atomic kernels;
 
 bool summary_is_wanted(void)
 {
@@ -26,12 +32,41 @@ bool summary_is_wanted(void)
     return value && strcmp(value, "1") == 0;
 }
 
-void summary_count_input(size_t bytes, bool is_copied, uint32_t passes)
+static int compare_names(const void *left, const void *right)
 {
-    if (is_copied)
-        input_bytes_copied += bytes;
-    else
-        input_bytes_remote += bytes * passes;
+    return strcmp(((const struct kernel_total *)left)->name,
+                  ((const struct kernel_total *)right)->name);
+}
+
+static struct kernel_total *add_kernel(const char *name)
+{
+    const size_t size = strlen(name) + 1;
+    struct kernel_total *kernel = malloc(sizeof *kernel + size);
+    if (kernel)
+        *kernel = (struct kernel_total){.name = memcpy(kernel + 1, name, size), .next = kernels};
+    if (!kernel || !tsearch(kernel, &kernels_by_name, compare_names)) {
+        free(kernel);
+        return NULL;
+    }
+    kernels = kernel;
+    return kernel;
+}
+
+struct kernel_total *summary_find_kernel(const char *name)
+{
+    pthread_mutex_lock(&kernels_lock);
+    struct kernel_total **found =
+        tfind(&(struct kernel_total){.name = name}, &kernels_by_name, compare_names);
+    struct kernel_total *kernel = found ? *found : add_kernel(name);
+    pthread_mutex_unlock(&kernels_lock);
+    return kernel;
+}
+
+void summary_count_launch(struct kernel_total *kernel, uint64_t time, size_t link_bytes)
+{
+    kernel->launches++;
+    kernel->time += time;
+    kernel->link_bytes += link_bytes;
 }
 
 void summary_count_allocation(size_t live_bytes)
@@ -54,6 +89,25 @@ void summary_add_runtime(int device)
     totals.launches += stats.launches;
 }
 
+static void print_slowest_kernels(void)
+{
+    for (int row = 0; row < KERNELS_PRINTED; row++) {
+        struct kernel_total *slowest = NULL;
+        for (struct kernel_total *kernel = kernels; kernel; kernel = kernel->next)
+            if (kernel->launches && !kernel->is_printed &&
+                (!slowest || kernel->time > slowest->time))
+                slowest = kernel;
+        if (!slowest)
+            return;
+        if (row == 0)
+            (void)fputs("  slowest kernels  launches  time in ms  link, about  name\n", stderr);
+        (void)fprintf(stderr, "  %25" PRIu64 " %11.1f %12s  %.100s\n", slowest->launches,
+                      (double)slowest->time / MILLISECOND, size_format(slowest->link_bytes).text,
+                      slowest->name);
+        slowest->is_printed = true;
+    }
+}
+
 static void print_totals(void)
 {
     (void)fprintf(stderr,
@@ -70,9 +124,6 @@ static void print_totals(void)
                   allocation_count, size_format(peak_bytes).text, totals.launches,
                   size_format(totals.bytes_to_device).text, size_format(totals.bytes_to_host).text,
                   totals.cpu_faults, totals.evictions);
-    if (input_bytes_copied || input_bytes_remote)
-        (void)fprintf(stderr, "  matrix inputs    %s copied in, about %s read over the link\n",
-                      size_format(input_bytes_copied).text, size_format(input_bytes_remote).text);
 }
 
 void summary_print(void)
@@ -87,4 +138,6 @@ void summary_print(void)
     if (bypassed.bytes)
         (void)fprintf(stderr, "  outside budget   at most %s at once, mostly %s\n",
                       size_format(bypassed.bytes).text, bypassed.cause);
+    if (owner == getpid())
+        print_slowest_kernels();
 }

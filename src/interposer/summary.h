@@ -4,9 +4,18 @@
 
 #include "base/util.h"
 
+/* The launches of one name that were timed. */
+struct kernel_total {
+    const char *name;
+    struct kernel_total *next;
+    _Atomic uint64_t launches, time, link_bytes;
+    bool is_printed;
+};
+
 bool summary_is_wanted(void);
-/* An input of a matrix product had so many bytes on the host. */
-void summary_count_input(size_t bytes, bool is_copied, uint32_t passes);
+/* NULL if there is no memory. A total lasts as long as the process. */
+struct kernel_total *summary_find_kernel(const char *name);
+void summary_count_launch(struct kernel_total *kernel, uint64_t time, size_t link_bytes);
 /* The caller serialises these. */
 void summary_count_allocation(size_t live_bytes);
 /* Adds the totals of a runtime that is about to end. */

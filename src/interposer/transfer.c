@@ -1,5 +1,6 @@
 #include "interposer/transfer.h"
 
+#include "api/private.h"
 #include "interposer/bracket.h"
 #include "interposer/devices.h"
 #include "interposer/serving.h"
@@ -77,6 +78,11 @@ static uint32_t widest_unit(const struct transfer *work)
     return (uint32_t)(bits & -bits);
 }
 
+static size_t extent_of(const struct transfer *work, const struct strided *side)
+{
+    return (work->depth - 1) * side->slice_pitch + (work->height - 1) * side->pitch + work->width;
+}
+
 static CUresult launch(enum operation operation, struct transfer work, CUstream stream)
 {
     CUkernel kernel;
@@ -88,14 +94,19 @@ static CUresult launch(enum operation operation, struct transfer work, CUstream 
     const size_t units = (work.width + work.unit - 1) / work.unit * work.height * work.depth;
     const size_t blocks = MIN(units / UNITS_PER_THREAD / THREADS_PER_BLOCK + 1, MAX_BLOCKS);
 
-    const size_t from_size =
-        (work.depth - 1) * work.from.slice_pitch + (work.height - 1) * work.from.pitch + work.width;
+    const size_t from_size = extent_of(&work, &work.from);
     struct bracket bracket;
     serving_note_arguments(&work, sizeof work);
     const bool runs_now = !stream_is_capturing(stream);
     if (runs_now && (result = bracket_open_for_copy(&bracket, stream, work.to.start,
                                                     work.from.start, from_size)))
         return result;
+    if (runs_now && timing_is_on)
+        bracket.timing = timing_begin(
+            "(copies and memsets)",
+            ferry_private_bytes_on_host((void *)work.from.start, from_size) +
+                ferry_private_bytes_on_host((void *)work.to.start, extent_of(&work, &work.to)),
+            stream);
     result = driver()->cuLaunchKernel((CUfunction)kernel, (unsigned)blocks, 1, 1, THREADS_PER_BLOCK,
                                       1, 1, 0, stream, (void *[]){&work}, NULL);
     return runs_now ? bracket_close(&bracket, result) : result;

@@ -111,6 +111,7 @@ struct block {
     bool uploaded_early : 1; /* it has had its one chance of that */
     bool order_is_dated : 1;
     bool is_spared : 1;
+    bool was_input : 1; /* of the latest library call that covered it */
 
     /* The round that is under way. */
     uint8_t step;     /* its step_flags */

@@ -183,8 +183,10 @@ bool pager_awaits_plain_work(const struct pager *pager);
 void pager_place(struct pager *pager, const struct launch *launch);
 /* The same for the operands of a library call, ahead of its launches. */
 void pager_place_operands(struct pager *pager, const ferry_operand *operands, size_t count);
-/* How much of a range the next plain launch is likely to find on the host. */
-size_t pager_bytes_left_on_host(const struct pager *pager, size_t start, size_t end);
+/* How much of a range the next plain launch is likely to find on the host, with or without the
+ * blocks that have been inputs of library calls. */
+size_t pager_bytes_left_on_host(const struct pager *pager, size_t start, size_t end,
+                                bool with_inputs);
 /*
  * Gets the blocks that it may reach mapped where their data is. Returns 0 once the work may enter
  * the ledger. Until then it returns -EAGAIN, or -EBUSY if other work has to end first. Whatever it

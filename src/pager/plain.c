@@ -106,13 +106,18 @@ static void place_by_policy(struct pager *pager, const struct launch *launch)
 
 void pager_place_operands(struct pager *pager, const ferry_operand *operands, size_t count)
 {
+    const size_t size = pager->space->block_size;
+    for (const ferry_operand *operand = operands; operand < operands + count; operand++)
+        for (size_t id = (operand->start + size - 1) / size; id < operand->end / size; id++)
+            block_at(pager, (ferry_block)id)->was_input = !operand->written;
     const struct policy *policy = begin_placing(pager, NULL);
     if (policy->calls->place_operands)
         policy->calls->place_operands(policy->state, operands, count);
     pager->plain.is_placing = false;
 }
 
-size_t pager_bytes_left_on_host(const struct pager *pager, size_t start, size_t end)
+size_t pager_bytes_left_on_host(const struct pager *pager, size_t start, size_t end,
+                                bool with_inputs)
 {
     const size_t size = pager->space->block_size;
     const bool moves_are_held_up = pager_awaits_plain_work(pager);
@@ -122,7 +127,7 @@ size_t pager_bytes_left_on_host(const struct pager *pager, size_t start, size_t 
         const bool changes_sides =
             !moves_are_held_up &&
             (block_is_resident(block) ? block->evicting : block->upload_cause);
-        if (block_is_resident(block) == changes_sides)
+        if (block_is_resident(block) == changes_sides && (with_inputs || !block->was_input))
             bytes += MIN(end, (id + 1) * size) - MAX(start, id * size);
     }
     return bytes;

@@ -105,8 +105,8 @@ static void place(struct runtime *runtime, const ferry_operand *described, size_
     runtime_lock(runtime);
     admission_place_operands(runtime, ours, our_count);
     for (size_t index = 0; index < count; index++)
-        on_host[index] =
-            pager_bytes_left_on_host(runtime->pager, described[index].start, described[index].end);
+        on_host[index] = pager_bytes_left_on_host(runtime->pager, described[index].start,
+                                                  described[index].end, true);
     runtime_unlock(runtime);
 }
 

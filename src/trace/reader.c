@@ -110,7 +110,7 @@ static bool is_known(const struct trace_record *record)
                (cause >= TRACE_HINT_PREFETCH && cause <= TRACE_HINT_ATTACH);
     if (record->kind == TRACE_PREDICT)
         return cause <= FERRY_POLICY_PLAIN;
-    return record->kind <= TRACE_RECALL;
+    return record->kind <= TRACE_RECALL || record->kind == TRACE_TIME;
 }
 
 static bool is_within_limits(const struct trace_header *header, const struct trace_record *record)

@@ -30,6 +30,7 @@ enum trace_kind {
     TRACE_STORED = 22,   /* block left host memory; value: the bytes written to a file */
     TRACE_LOADED = 23,   /* block came back; value: the bytes read from a file */
     TRACE_RECALL = 24,   /* kernels are asked to let go of block; cause; value: its usage so far */
+    TRACE_TIME = 26, /* text: a plain launch's name; value: its time; count: KiB over the link */
 };
 
 enum trace_flags {

@@ -23,6 +23,9 @@ static int add(struct digest *digest, const struct trace_record *record, const c
     if ((error = look_back(digest, record->time)) ||
         (error = analysis_add(&digest->analysis, record, text)))
         return error;
+    /* It comes some time after its launch, and concerns no block. */
+    if (record->kind == TRACE_TIME)
+        return 0;
     if (record->kind == TRACE_ALLOCATE)
         digest->top = MAX(digest->top, record->block + record->count);
     if (record->kind == TRACE_SETTING && digest->setting_count < DIGEST_SETTINGS &&

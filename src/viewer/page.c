@@ -84,7 +84,8 @@ static void write_kernels(FILE *to, const struct digest *digest)
 {
     for (uint32_t index = 0; index < digest->analysis.kernel_count; index++) {
         const struct traced_kernel *kernel = &digest->analysis.kernels[index];
-        const uint64_t row[] = {kernel->launches, kernel->time};
+        const uint64_t row[] = {kernel->launches, kernel->time, kernel->is_timed,
+                                kernel->link_bytes};
         write_numbers(to, row, LENGTH(row));
         write_totals(to, &kernel->totals);
     }
@@ -148,7 +149,9 @@ static void write_findings(FILE *to, const struct analysis *analysis)
         const struct finding *finding = &analysis->findings[index];
         (void)fputs(index ? ",{" : "{", to);
         write_text(to, "title", finding->title);
-        write_text(to, "name", analysis->allocations[finding->allocation].name);
+        if (finding->allocation != ANALYSIS_NONE)
+            write_text(to, "name", analysis->allocations[finding->allocation].name);
+        write_number(to, "remoteBytes", finding->remote_bytes);
         write_text(to, "evidence", finding->evidence);
         write_text(to, "advice", finding->advice);
         write_number(to, "bytes", finding->bytes);

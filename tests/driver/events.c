@@ -6,19 +6,24 @@ struct CUevent_st {
     CUcontext context;
     struct moment moment;
     bool captured; /* it stands for a place in a graph, not in a stream */
+    bool is_timed;
+    double time;
 };
 
 ENTRY(cuEventCreate, 2000, NEEDS_CONTEXT, (CUevent * event, unsigned flags), (event, flags))
 {
-    (void)flags;
-    *event = calloc(1, sizeof **event);
+    *event = malloc(sizeof **event);
     if (*event)
-        (*event)->context = this_thread.context;
+        **event = (struct CUevent_st){.context = this_thread.context,
+                                      .is_timed = !(flags & CU_EVENT_DISABLE_TIMING)};
     return *event ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 ENTRY(cuEventDestroy_v2, 4000, NEEDS_INIT, (CUevent event), (event))
 {
+    for (CUstream stream = all_streams; stream; stream = stream->next)
+        for (work *item = stream->queue.first; item; item = item->next)
+            item->end_time = item->end_time == &event->time ? NULL : item->end_time;
     free(event);
     return CUDA_SUCCESS;
 }
@@ -29,7 +34,8 @@ STREAM_ENTRY(cuEventRecord, _ptsz, 2000, (CUevent event, CUstream stream), (even
     if (!result && event->context != stream->context)
         return CUDA_ERROR_INVALID_HANDLE;
     if (!result && !stream->capture)
-        result = stream_submit(stream, &(work){.type = CU_GRAPH_NODE_TYPE_EMPTY});
+        result = stream_submit(stream, &(work){.type = CU_GRAPH_NODE_TYPE_EMPTY,
+                                               .end_time = event->is_timed ? &event->time : NULL});
     if (result)
         return result;
     event->captured = stream->capture;
@@ -48,6 +54,18 @@ ENTRY(cuEventQuery, 2000, NEEDS_INIT, (CUevent event), (event))
 {
     const CUresult result = check_waitable(event);
     return result || moment_has_passed(event->moment) ? result : CUDA_ERROR_NOT_READY;
+}
+
+ENTRY(cuEventElapsedTime, 2000, NEEDS_INIT, (float *milliseconds, CUevent start, CUevent end),
+      (milliseconds, start, end))
+{
+    const CUresult result = check_waitable(end);
+    if (result || !start->is_timed || !end->is_timed)
+        return result ? result : CUDA_ERROR_INVALID_HANDLE;
+    if (!moment_has_passed(start->moment) || !moment_has_passed(end->moment))
+        return CUDA_ERROR_NOT_READY;
+    *milliseconds = (float)(end->time - start->time);
+    return CUDA_SUCCESS;
 }
 
 ENTRY(cuEventSynchronize, 2000, NEEDS_INIT, (CUevent event), (event))

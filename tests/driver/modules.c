@@ -190,6 +190,12 @@ ENTRY(cuFuncGetParamInfo, 12040, NEEDS_INIT,
     return describe_parameter(function, index, offset, size);
 }
 
+ENTRY(cuFuncGetName, 12030, NEEDS_INIT, (const char **name, CUfunction function), (name, function))
+{
+    *name = function->name;
+    return CUDA_SUCCESS;
+}
+
 ENTRY(cuKernelGetParamInfo, 12040, NEEDS_INIT,
       (CUkernel kernel, size_t index, size_t *offset, size_t *size), (kernel, index, offset, size))
 {

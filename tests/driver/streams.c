@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <time.h>
 
 CUstream all_streams;
 _Thread_local uint64_t running_stream_bit;
@@ -72,6 +73,9 @@ static void run_first(CUstream stream)
     if (page_table_end_work())
         lasting_error = CUDA_ERROR_ILLEGAL_ADDRESS;
     bits_in_use &= ~running_stream_bit;
+    struct timespec now;
+    if (item->end_time && clock_gettime(CLOCK_MONOTONIC, &now) == 0)
+        *item->end_time = (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
     stream->queue.first = item->next;
     free(item->owned);
     free(item);

@@ -20,7 +20,8 @@ struct CUgraphNode_st {
     const struct CUgraphNode_st *original;          /* of an executable graph's node */
     uint64_t ticket;
     struct moment after;
-    void *owned; /* freed when the work is done */
+    double *end_time; /* if not NULL, it gets the time in milliseconds when the work is done */
+    void *owned;      /* freed when the work is done */
     union {
         struct {
             CUDA_KERNEL_NODE_PARAMS launch;

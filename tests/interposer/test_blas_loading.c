@@ -82,7 +82,7 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {SCENARIO(a_program_without_cublas_finds_none)},
         {SCENARIO(a_module_that_is_loaded_globally_is_seen), .option = "--stats",
-         .message = "matrix inputs    256 KiB copied in, about 0 "},
+         .message = "256 KiB  (copies and memsets)"},
         {SCENARIO(each_private_module_reaches_its_own_copy)},
         {SCENARIO(a_function_from_dlsym_is_seen_and_is_of_that_library)},
     };

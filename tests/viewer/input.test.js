@@ -29,6 +29,18 @@ test("labels, kernels, devices, settings and file names stay text", () => {
   });
 });
 
+test("timed plain launches have a table, and overflow is the main finding", () => {
+  const name = "<img src=x>".repeat(20);
+  const run = new Recording().allocate(0, 8, "weights");
+  run.add("time", 0, { text: name, count: 512, value: 9e6 });
+  run.add("time", 0, { text: "add", value: 1e6 });
+  return open([run.save("timed.trace")], async (page) => {
+    says(await page.innerText("p.finding"), "Overflow sent about 512 KiB over the link.", "90%");
+    says(await page.textContent(".report"), "Plain launches", name, "--budget=1M");
+    assert.equal(await page.locator("img").count(), 0);
+  });
+});
+
 test("a trace that is cut inside a record opens up to the cut, and says so", () => {
   const run = smallRun();
   // This falls inside the first record at 60 ms.

@@ -8,7 +8,7 @@ export const MS = 1e6;
 const KINDS = [
   "", "setting", "allocate", "free", "label", "hint", "launch", "argument", "launchEnd", "batch",
   "miss", "hit", "cpuFault", "predict", "remote", "evict", "upload", "uploaded", "download",
-  "downloaded", "recalled", "release", "stored", "loaded", "recall",
+  "downloaded", "recalled", "release", "stored", "loaded", "recall", "prompt", "time",
 ];
 export const [PREDICTION, REQUEST, FAULT, EVICTION, HOST] = [2, 3, 4, 6, 7];
 export const [WRITE, COPY, UNUSED, PLAIN, MAPPED] = [1, 4, 8, 16, 64];

@@ -2,7 +2,7 @@
 import { button, element, paragraph, table, tableRow } from "./dom.js";
 import { bytesText, countText, durationText, momentText } from "./format.js";
 /** @import { Content } from "./dom.js" */
-/** @import { Totals, Trace } from "./trace.js" */
+/** @import { Finding, Totals, Trace } from "./trace.js" */
 
 const MOST_ROWS = 20;
 
@@ -60,6 +60,13 @@ export function totalsOf(trace) {
   );
 }
 
+/** What comes before the name of its allocation, if it has one. @param {Finding} finding */
+function claimOf({ title, name, bytes, remoteBytes }) {
+  return name === undefined
+    ? `${title} sent about ${bytesText(remoteBytes)} over the link`
+    : `${title} moved ${bytesText(bytes)} of `;
+}
+
 /**
  * The costliest finding, for the top of the page.
  * @param {Trace} trace
@@ -68,12 +75,12 @@ export function totalsOf(trace) {
 export function headlineOf({ findings }, showAll) {
   return findings
     .slice(0, 1)
-    .map(({ title, bytes, name, evidence }) =>
+    .map((finding) =>
       element(
         "p",
         "finding",
-        element("strong", "", `${title} moved ${bytesText(bytes)} of ${name}.`),
-        ` ${evidence} `,
+        element("strong", "", `${claimOf(finding)}${finding.name ?? ""}.`),
+        ` ${finding.evidence} `,
         button("What would help", showAll),
       ),
     );
@@ -111,21 +118,38 @@ function totalsTable(headings, items, cellsOf) {
   return table(head, ...rows);
 }
 
+/** @param {Trace} trace */
+function timedKernelsOf({ kernels }) {
+  const timed = kernels.filter((kernel) => kernel.timed).sort((a, b) => b.time - a.time);
+  if (!timed.length) return [];
+  const rows = timed
+    .slice(0, MOST_ROWS)
+    .map(({ name, launches, time, linkBytes }) =>
+      tableRow("td", [name, countText(launches), durationText(time), bytesText(linkBytes)]),
+    );
+  return [
+    element("h3", "", "Plain launches"),
+    table(tableRow("th", ["Name", "Launches", "Time", "Link, about"]), ...rows),
+    ...leftOut(timed.length),
+  ];
+}
+
 /** @param {Trace} trace @param {(allocation: number) => void} show */
 export function reportOf(trace, show) {
   /** @param {string} name @param {number} index */
   const link = (name, index) => (trace.allocations[index] ? button(name, () => show(index)) : name);
   const findings = trace.findings
     .slice(0, MOST_ROWS)
-    .map(({ title, bytes, name, allocation, evidence, advice }) =>
+    .map((finding) =>
       element(
         "div",
         "finding",
-        element("h4", "", `${title} moved ${bytesText(bytes)} of `, link(name, allocation)),
-        paragraph(evidence),
-        paragraph(advice),
+        element("h4", "", claimOf(finding), link(finding.name ?? "", finding.allocation)),
+        paragraph(finding.evidence),
+        paragraph(finding.advice),
       ),
     );
+  const kernels = trace.kernels.filter((kernel) => !kernel.timed);
   const usageNote =
     "To look for false sharing and sparse use too, record with FERRY_TRACE_USAGE=on.";
   return [
@@ -147,10 +171,11 @@ export function reportOf(trace, show) {
     element("h3", "", "Kernels"),
     totalsTable(
       ["Name", "Launches", trace.emulated ? "Emulated time" : "Time"],
-      trace.kernels,
+      kernels,
       ({ name, launches, time }) => [name, countText(launches), durationText(time)],
     ),
-    ...leftOut(trace.kernels.length),
+    ...leftOut(kernels.length),
+    ...timedKernelsOf(trace),
     element(
       "details",
       "",

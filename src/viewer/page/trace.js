@@ -78,8 +78,8 @@ export function hasFrame(place) {
  * @property {string[]} kernelNames
  * @property {Finding[]} findings
  *
- * @typedef {{title: string, name: string, evidence: string, advice: string, bytes: number,
- *   allocation: number}} Finding
+ * @typedef {{title: string, name?: string, evidence: string, advice: string, bytes: number,
+ *   remoteBytes: number, allocation: number}} Finding
  * @typedef {ReturnType<typeof readTrace>} Trace
  * @typedef {Trace["totals"]} Totals
  * @typedef {Trace["allocations"][number]} Allocation
@@ -239,6 +239,8 @@ export function readTrace(data) {
       name: summary.kernelNames[index],
       launches: row.next(),
       time: row.next(),
+      timed: row.next(),
+      linkBytes: row.next(),
       totals: readTotals(row),
     })),
     launches: table("launches").rows((row) => ({
