@@ -36,6 +36,7 @@ typedef enum ferry_event_kind {
     FERRY_EVENT_ALLOCATE = 7,  /* an allocation starts at the block */
     FERRY_EVENT_CPU_FAULT = 8, /* the CPU needs the block */
     FERRY_EVENT_IDLE = 9,      /* all checked launches have ended; there is no block */
+    FERRY_EVENT_CPU_WAIT = 10, /* the CPU is waiting for plain work to let go of the block */
 } ferry_event_kind;
 
 /* Why a block was admitted or removed. */
@@ -53,7 +54,6 @@ typedef enum ferry_cause {
 /* The flags of an event. */
 #define FERRY_EVENT_WRITE 1U     /* it was a write; a miss may not say so unless counts are on */
 #define FERRY_EVENT_FIRST_USE 2U /* the hit is the use that the block was admitted for */
-#define FERRY_EVENT_HELD_UP 4U   /* the CPU has to wait for plain work to end */
 
 typedef struct ferry_event {
     ferry_event_kind kind;

@@ -82,7 +82,7 @@ static void observe(void *state, const ferry_event *event)
     struct record *record = event->block < placer->end ? &placer->records[event->block] : NULL;
     if (record && event->kind == FERRY_EVENT_FREE)
         *record = (struct record){0};
-    else if (record && event->kind == FERRY_EVENT_CPU_FAULT && (event->flags & FERRY_EVENT_HELD_UP))
+    else if (record && event->kind == FERRY_EVENT_CPU_WAIT)
         record->cpu_waited_at = placer->now + 1;
     else if (record && event->kind == FERRY_EVENT_ADMIT)
         record->idle_until = event->cause == FERRY_CAUSE_REQUEST ? 0 : placer->now + 1;

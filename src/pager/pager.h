@@ -148,6 +148,8 @@ enum cpu_answer {
 /* Counts a new fault and looks ahead of it. An `access` of 0 is one of unknown kind. */
 ferry_access pager_cpu_fault(struct pager *pager, size_t offset, unsigned access);
 enum cpu_answer pager_cpu_request(struct pager *pager, ferry_block id, ferry_access access);
+/* For a fault that is pending, if the ledger has been brought up to date since it came. */
+void pager_note_cpu_wait(struct pager *pager, ferry_block id);
 /* For a shared mapping. Returns 0 once its file has the range, -EAGAIN until then, or -EIO. */
 int pager_flush(struct pager *pager, struct flush *flush);
 

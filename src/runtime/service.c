@@ -154,6 +154,16 @@ static bool start_batches(struct runtime *runtime)
     return started;
 }
 
+/* The standby thread cannot poll, so its faults may be waiting for work that has ended. */
+static void note_waiting_faults(struct runtime *runtime, uint64_t posted_before_poll)
+{
+    struct service *service = &runtime->service;
+    for (uint64_t seats = service->unanswered & (service->were_unanswered | posted_before_poll);
+         seats; seats &= seats - 1)
+        pager_note_cpu_wait(runtime->pager, block_of(runtime, fault_at(lowest_seat(seats))));
+    service->were_unanswered = service->unanswered;
+}
+
 /* What the service thread learnt without the lock. */
 struct findings {
     uint64_t faults; /* posted, but left for the standby thread in case a poll gets stuck */
@@ -167,6 +177,7 @@ static enum outlook step(struct runtime *runtime, const struct findings *finding
     stream_advance_all(runtime);
     finish_batches(runtime);
     serve_cpu_faults(runtime, fault_take(findings->faults));
+    note_waiting_faults(runtime, findings->faults);
     stream_run_prefetches(runtime);
     pager_plan(runtime->pager);
     *started = start_batches(runtime);
