@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,7 +21,7 @@ from torch_rows import BENCH, SKIPPED, clean_environment
 MIB = 2**20
 GIB = 2**30
 WARM_UP_PASSES = 2
-RUN_SECONDS = 600
+RUN_SECONDS = 180
 # The gradients of attention are added in no fixed order, and the weights have 8 bits.
 LOSS_TOLERANCE = 1e-2
 
@@ -54,7 +55,7 @@ def start(side: Side, command: str, folder: str) -> Iterator["subprocess.Popen[s
     ferry = [command, "run", "--all", "--budget", str(side.budget), "--"] if side.budget else []
     work = [sys.executable, str(BENCH / "matrix_work.py"), folder, side.job]
     with subprocess.Popen(
-        ["timeout", str(RUN_SECONDS), *ferry, *work],
+        [*ferry, *work],
         env=clean_environment(),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -64,17 +65,25 @@ def start(side: Side, command: str, folder: str) -> Iterator["subprocess.Popen[s
 
 
 def finish(side: Side, process: "subprocess.Popen[str]") -> Report:
+    """Empty if the process fails, so that the other rows are still measured."""
     assert process.stdin
     assert process.stdout
     before = used_vram()
+    deadline = threading.Timer(RUN_SECONDS, process.kill)
+    deadline.daemon = True
+    deadline.start()
     with contextlib.suppress(BrokenPipeError):
         print(file=process.stdin, flush=True)
     line = process.stdout.readline()
     # Neither PyTorch nor Ferry has given any back yet.
     vram = used_vram() - before
     process.communicate()
+    deadline.cancel()
+    if process.returncode == SKIPPED:
+        sys.exit(SKIPPED)
     if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
+        print(f"{side} ended with {process.returncode}", file=sys.stderr)
+        return {}
     report: Report = json.loads(line, parse_float=lambda text: round(float(text), 4))
     where = f"in {side.budget / GIB:g} GiB" if side.budget else "native"
     print(f"{side.job}, {where}, with {vram / GIB:.2f} GiB of VRAM: {report}", file=sys.stderr)
@@ -93,7 +102,8 @@ def run_all(rows: list[str], command: str) -> dict[Side, Report]:
         processes = {
             side: stack.enter_context(start(side, command, folder)) for side in dict.fromkeys(sides)
         }
-        return {side: finish(side, process) for side, process in processes.items()}
+        reports = {side: finish(side, process) for side, process in processes.items()}
+    return reports
 
 
 def steady(times: list[float]) -> float:
@@ -103,6 +113,8 @@ def steady(times: list[float]) -> float:
 def compare(row: str, reports: dict[Side, Report]) -> tuple[float, float, bool]:
     side = ROWS[row]
     ours, native = reports[side], reports[Side(side.job)]
+    if not ours or not native:
+        return 0, 0, False
 
     def link_ms(live_bytes: int) -> float:
         link = reports[Side("measure_link")]
@@ -129,8 +141,6 @@ def main() -> None:
     try:
         reports = run_all(options.rows, options.command)
     except (OSError, subprocess.SubprocessError) as error:
-        if isinstance(error, subprocess.CalledProcessError) and error.returncode == SKIPPED:
-            sys.exit(SKIPPED)
         sys.exit(f"{', '.join(options.rows)}: {error}")
     for row in options.rows:
         ours, baseline, is_correct = compare(row, reports)

@@ -44,7 +44,7 @@ TOKENS = 16
 Report = dict[str, Any]
 
 
-def time_passes(count: int, run_pass: Callable[[], None]) -> list[float]:
+def time_passes(count: int, run_pass: Callable[[], object]) -> list[float]:
     times = []
     for _ in range(count):
         torch.cuda.synchronize()

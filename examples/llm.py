@@ -40,7 +40,7 @@ def parse_options() -> argparse.Namespace:
 
 def restart_under_ferry(budget: str) -> None:
     build = os.environ.get("FERRY_BUILD_DIR") or Path(__file__).resolve().parents[1] / "build"
-    ferry = shutil.which("ferry") or shutil.which(Path(build) / "src/cli/ferry")
+    ferry = shutil.which("ferry") or shutil.which(f"{build}/src/cli/ferry")
     if not ferry:
         sys.exit("llm.py: --budget needs the ferry command; build or install Ferry first")
     # The last of two options wins, so the new process does not start another.

@@ -16,8 +16,9 @@
 #define STREAK 64
 /* The same for a streamed operand, whose uses are known exactly. */
 #define STREAMED_STREAK 8
-/* The longest that one pass of a program is taken to be, in launches, until one is seen. */
+/* Limits on how long one pass of a program is taken to be, in launches. */
 #define LEAST_CYCLE 2048
+#define MOST_CYCLE 65536
 /* A kernel's output goes into a library call within about this many launches. */
 #define FRESH 4
 
@@ -110,7 +111,8 @@ static bool is_streamed(const struct placer *placer, ferry_block block)
 /* Returns whether the block is left out for want of a frame. */
 static bool is_left_out(const struct placer *placer, ferry_block block)
 {
-    const bool cpu_has_waited = placer->records[block].cpu_waited_at - placer->now <= 1;
+    const uint32_t waited_at = placer->records[block].cpu_waited_at;
+    const bool cpu_has_waited = waited_at && waited_at - placer->now <= 1;
     return !cpu_has_waited && !placer->pager->give_frame(placer->pager, block);
 }
 
@@ -248,8 +250,9 @@ static void place_streamed(struct placer *placer, ferry_block first, ferry_block
 {
     for (struct record *record = &placer->records[first]; record < &placer->records[end];
          record++) {
-        if (record->streamed_at && placer->now - record->streamed_at > placer->cycle)
-            placer->cycle = placer->now - record->streamed_at;
+        const uint32_t gap = record->streamed_at ? placer->now - record->streamed_at : 0;
+        if (gap > placer->cycle)
+            placer->cycle = gap < MOST_CYCLE ? gap : MOST_CYCLE;
         record->streamed_at = placer->now;
     }
     struct record *operand = &placer->records[first];

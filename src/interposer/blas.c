@@ -16,8 +16,9 @@
 
 /* One call of a wrapper. */
 struct call {
-    struct symbol *helper; /* what else is needed to describe it */
+    struct symbol *helpers; /* what else is needed to describe it */
     const void *caller;
+    int release;
 };
 
 /* ---- cuBLAS ---- */
@@ -37,7 +38,7 @@ static struct matrix stored(const void *start, int type, bool is_transposed, int
 
 static bool find_stream(struct call call, void *handle, CUstream *stream)
 {
-    int (*get_stream)(void *, CUstream *) = symbol_find(call.helper, call.caller);
+    int (*get_stream)(void *, CUstream *) = symbol_find(&call.helpers[0], call.caller);
     return get_stream && get_stream(handle, stream) == 0;
 }
 
@@ -51,29 +52,29 @@ static bool find_stream(struct call call, void *handle, CUstream *stream)
                                 stored(c, c_type, false, m, n, ldc, batches, stride_c), m, n, NULL}, \
      find_stream(call, handle, &used_stream))
 
-/* Each of these gives F a library, a helper, a name, parameters, arguments and a description. */
+/* Each of these gives F a library, two helpers, a name, parameters, arguments and a description. */
 #define GEMM(F, name, Int, type) \
-    F(cublas, cublasGetStream_v2, name, \
+    F(cublas, (cublasGetStream_v2, none), name, \
       (SHAPE(Int), const void *a, Int lda, const void *b, Int ldb, const void *beta, void *c, Int ldc), \
       (SHAPE_NAMES, a, lda, b, ldb, beta, c, ldc), \
       DESCRIBE_GEMM(type, type, type, 1, 0, 0, 0))
 
 #define BATCHED_GEMM(F, name, Int, type) \
-    F(cublas, cublasGetStream_v2, name, \
+    F(cublas, (cublasGetStream_v2, none), name, \
       (SHAPE(Int), const void *a, Int lda, long long stride_a, const void *b, Int ldb, \
        long long stride_b, const void *beta, void *c, Int ldc, long long stride_c, Int batches), \
       (SHAPE_NAMES, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c, batches), \
       DESCRIBE_GEMM(type, type, type, batches, stride_a, stride_b, stride_c))
 
 #define GEMM_EX(F, name, Int) \
-    F(cublas, cublasGetStream_v2, name, \
+    F(cublas, (cublasGetStream_v2, none), name, \
       (SHAPE(Int), const void *a, int a_type, Int lda, const void *b, int b_type, Int ldb, \
        const void *beta, void *c, int c_type, Int ldc, int precision, int algorithm), \
       (SHAPE_NAMES, a, a_type, lda, b, b_type, ldb, beta, c, c_type, ldc, precision, algorithm), \
       DESCRIBE_GEMM(a_type, b_type, c_type, 1, 0, 0, 0))
 
 #define BATCHED_GEMM_EX(F, name, Int) \
-    F(cublas, cublasGetStream_v2, name, \
+    F(cublas, (cublasGetStream_v2, none), name, \
       (SHAPE(Int), const void *a, int a_type, Int lda, long long stride_a, const void *b, \
        int b_type, Int ldb, long long stride_b, const void *beta, void *c, int c_type, Int ldc, \
        long long stride_c, Int batches, int precision, int algorithm), \
@@ -119,7 +120,7 @@ enum layout_order {
 static bool read_layout(struct call call, void *layout, struct matrix *matrix, int64_t *rows,
                         int64_t *columns)
 {
-    int (*get)(void *, int, void *, size_t, size_t *) = symbol_find(call.helper, call.caller);
+    int (*get)(void *, int, void *, size_t, size_t *) = symbol_find(&call.helpers[0], call.caller);
     int32_t type, order, batches, mode = 0;
     int64_t step, batch_step, plane_offset;
     size_t written;
@@ -146,9 +147,25 @@ static bool read_layouts(struct call call, void *a, void *b, void *c, struct pro
            product->a.batches == product->c.batches && product->b.batches == product->c.batches;
 }
 
+/* In one release, a product can be told that another stream is still writing its inputs. */
+static bool awaits_its_inputs(struct call call, void *operation)
+{
+    enum {
+        INPUT_COUNTERS = 29
+    };
+    if (call.release != 12 || !operation)
+        return false;
+    int (*get)(void *, int, void *, size_t, size_t *) = symbol_find(&call.helpers[1], call.caller);
+    void *counters = NULL;
+    size_t written;
+    return !get ||
+           (get(operation, INPUT_COUNTERS, (void *)&counters, sizeof counters, &written) == 0 &&
+            counters);
+}
+
 /* clang-format off */
 #define MATMUL(F) \
-    F(cublasLt, cublasLtMatrixLayoutGetAttribute, cublasLtMatmul, \
+    F(cublasLt, (cublasLtMatrixLayoutGetAttribute, cublasLtMatmulDescGetAttribute), cublasLtMatmul, \
       (void *handle, void *operation, const void *alpha, const void *a, void *a_layout, \
        const void *b, void *b_layout, const void *beta, const void *addend, void *addend_layout, \
        void *c, void *c_layout, const void *algorithm, void *workspace, size_t workspace_size, \
@@ -156,34 +173,38 @@ static bool read_layouts(struct call call, void *a, void *b, void *c, struct pro
       (handle, operation, alpha, a, a_layout, b, b_layout, beta, addend, addend_layout, c, \
        c_layout, algorithm, workspace, workspace_size, stream), \
       (product = (struct product){.a.start = a, .b.start = b, .c.start = c}, used_stream = stream, \
-       read_layouts(call, a_layout, b_layout, c_layout, &product)))
+       !awaits_its_inputs(call, operation) && read_layouts(call, a_layout, b_layout, c_layout, &product)))
 
 /* ---- The wrappers ---- */
 
 #define FUNCTIONS(F) GEMMS(F, int, ) GEMMS(F, int64_t, _64) MATMUL(F)
 #define RELEASES(R, ...) R(11, __VA_ARGS__) R(12, __VA_ARGS__) R(13, __VA_ARGS__)
 
-#define DEFINE_RELEASE(release, library, helper, name, parameters, arguments) \
+#define FIRST(first, second) #first
+#define LAST(first, second) #second
+
+#define DEFINE_RELEASE(release, library, helpers, name, parameters, arguments) \
     FERRY_API int blas_wrapper_##name##_##release parameters; \
     __asm__(".symver blas_wrapper_" #name "_" #release ", " #name "@lib" #library ".so." #release); \
     static struct symbol name##_##release[] = { \
         {#name, "lib" #library ".so." #release, .wrapper = blas_wrapper_##name##_##release}, \
-        {#helper, "lib" #library ".so." #release, .wrapper = NULL}}; \
+        {FIRST helpers, "lib" #library ".so." #release, .wrapper = NULL}, \
+        {LAST helpers, "lib" #library ".so." #release, .wrapper = NULL}}; \
     int blas_wrapper_##name##_##release parameters \
     { \
-        return serve_##name(name##_##release, __builtin_return_address(0), UNPACK arguments); \
+        return serve_##name(name##_##release, release, __builtin_return_address(0), UNPACK arguments); \
     }
 
-#define DEFINE(library, helper, name, parameters, arguments, description) \
-    static int serve_##name(struct symbol symbols[2], const void *caller, UNPACK parameters) \
+#define DEFINE(library, helpers, name, parameters, arguments, description) \
+    static int serve_##name(struct symbol symbols[3], int release, const void *caller, UNPACK parameters) \
     { \
         int (*real) parameters = symbol_find(&symbols[0], caller); \
-        const struct call call = {&symbols[1], caller}; \
+        const struct call call = {&symbols[1], caller, release}; \
         struct product product; \
         CUstream used_stream; \
         if (!real) \
             return STATUS_NOT_INITIALIZED; \
-        if (!product_is_wanted(a, b, c) || !(description)) \
+        if (!product_is_wanted(a, b, c) || symbol_is_cublas_code(caller) || !(description)) \
             return real arguments; \
         DEFER_CANCELLATION; \
         product_begin(&product, used_stream); \
@@ -193,10 +214,10 @@ static bool read_layouts(struct call call, void *a, void *b, void *c, struct pro
         product_end(&product); \
         return status; \
     } \
-    RELEASES(DEFINE_RELEASE, library, helper, name, parameters, arguments)
+    RELEASES(DEFINE_RELEASE, library, helpers, name, parameters, arguments)
 
 #define LIST_RELEASE(release, name) name##_##release,
-#define LIST(library, helper, name, ...) RELEASES(LIST_RELEASE, name)
+#define LIST(library, helpers, name, ...) RELEASES(LIST_RELEASE, name)
 /* clang-format on */
 
 FUNCTIONS(DEFINE)
@@ -209,12 +230,12 @@ void *blas_look_up(void *handle, const char *name, const void *caller)
         return NULL;
     for (size_t index = 0; index < LENGTH(wrapped); index++) {
         struct symbol *symbol = wrapped[index];
-        if (strcmp(name, symbol->name) != 0)
+        if (strcmp(name, symbol->name) != 0 || !dlvsym(handle, name, symbol->version))
             continue;
         /* The pointer may be called from anywhere, and must lead to the same function from there.
          */
         void *found = driver_real_dlsym()(handle, name);
-        if (found && found == symbol_find(symbol, caller) && found == symbol_find(symbol, NULL))
+        if (found && found == symbol_find(symbol, NULL) && found == symbol_find(symbol, caller))
             return symbol->wrapper;
     }
     return NULL;

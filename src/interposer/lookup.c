@@ -114,11 +114,13 @@ static const struct entry *find_name(const char *name, int version, cuuint64_t f
 }
 
 /* Whether a newer CUDA has replaced the function by one whose signature we cannot know. */
-static bool is_unknown_abi(const char *name, const void *function, int version, cuuint64_t flags)
+static bool is_unknown_abi(const struct entry *entry, const char *name, const void *function,
+                           int version, cuuint64_t flags)
 {
+    const int newest_known = MAX(CUDA_VERSION, entry->since);
     void *known = NULL;
-    return version > CUDA_VERSION &&
-           driver()->cuGetProcAddress_v2(name, &known, CUDA_VERSION, flags, NULL) == CUDA_SUCCESS &&
+    return version > newest_known &&
+           driver()->cuGetProcAddress_v2(name, &known, newest_known, flags, NULL) == CUDA_SUCCESS &&
            known != function;
 }
 
@@ -134,7 +136,7 @@ static CUresult substitute(const char *name, void **function, int version, cuuin
         entry = find_symbol(name);
     if (!entry)
         return CUDA_SUCCESS;
-    if (is_unknown_abi(name, *function, version, flags)) {
+    if (is_unknown_abi(entry, name, *function, version, flags)) {
         *function = NULL;
         return report(CUDA_ERROR_NOT_FOUND, "refused %s of CUDA version %d: rebuild Ferry for it",
                       name, version);

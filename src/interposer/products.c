@@ -76,6 +76,7 @@ void product_begin(struct product *product, CUstream stream)
         {product->c.start, extent(&product->c), .passes = 1, .written = true},
     };
     unsigned long long id;
+    SPARE_CAPTURES;
     is_in_product = true;
     link_bytes = 0;
     /* A graph would keep the buffer's address, and may be launched on any stream at any time. */

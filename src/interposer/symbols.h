@@ -11,7 +11,12 @@ struct symbol {
     struct map by_caller;
 };
 
-/* NULL if no loaded library has it. With a NULL caller, from the library that was loaded first. */
+/*
+ * NULL if no loaded library has it. The first answer for a NULL caller stands for all callers that
+ * are not linked to the library, such as those that got a pointer from dlsym.
+ */
 void *symbol_find(struct symbol *symbol, const void *caller);
+/* cuBLAS calls cuBLASLt, and what it passes there may mean more than the manual says. */
+bool symbol_is_cublas_code(const void *caller);
 
 #endif

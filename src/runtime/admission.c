@@ -189,13 +189,14 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
     return error;
 }
 
-void admission_place_operands(struct runtime *runtime, const ferry_operand *operands, size_t count)
+bool admission_place_operands(struct runtime *runtime, const ferry_operand *operands, size_t count)
 {
-    /* Moves would only hold up another thread's launch. */
-    if (runtime->admission.preparing)
-        return;
+    /* Moves would hold up another thread's launch, or be undone for a host function. */
+    if (runtime->admission.preparing || ledger_has(&runtime->ledger, WORK_HOST_FUNCTION))
+        return false;
     pager_place_operands(runtime->pager, operands, count);
     let_others_go_first(runtime, &(struct launch){0});
+    return true;
 }
 
 /* ---- Plain work ---- */

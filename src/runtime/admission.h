@@ -38,8 +38,8 @@ int admission_begin(struct runtime *runtime, const struct plain_request *request
 /* The work is now on this CUDA stream. */
 int admission_submit(struct runtime *runtime, struct work *work, void *cuda_stream);
 
-/* With the lock: starts the moves that a library call's operands need, as for a launch. */
-void admission_place_operands(struct runtime *runtime, const ferry_operand *operands, size_t count);
+/* With the lock: starts the moves that a library call's operands need, unless it returns false. */
+bool admission_place_operands(struct runtime *runtime, const ferry_operand *operands, size_t count);
 
 /* Before a host function is queued, and after it has run. The first gives NULL on failure. */
 struct work *admission_begin_host_function(struct runtime *runtime);

@@ -7,6 +7,8 @@
 #define ALIGNMENT (4 * KIB)
 /* About how much quicker a copy within the device is than one over the link. */
 #define DEVICE_SPEED_UP 32
+/* After so many launches without use, a buffer may be all that keeps a program from fitting. */
+#define LONG_UNUSED 16384
 
 /* ---- Buffers. All of these need the heap's lock. ---- */
 
@@ -25,11 +27,17 @@ static void free_buffer(struct runtime *runtime, struct operand_buffer *buffer)
     buffer->size = 0;
 }
 
+static void free_unused_buffers(struct runtime *runtime, uint64_t least_work_since)
+{
+    for (struct operand_buffer *buffer = runtime->operand_buffers;
+         buffer < runtime->operand_buffers + OPERAND_BUFFERS; buffer++)
+        if (!buffer->is_lent && runtime->ledger.begun - buffer->after >= least_work_since)
+            free_buffer(runtime, buffer);
+}
+
 void operands_free_buffers(struct runtime *runtime)
 {
-    for (size_t index = 0; index < OPERAND_BUFFERS; index++)
-        if (!runtime->operand_buffers[index].is_lent)
-            free_buffer(runtime, &runtime->operand_buffers[index]);
+    free_unused_buffers(runtime, 0);
 }
 
 /* Streams never wait for each other's buffers, because one may be waiting for the other. */
@@ -93,8 +101,8 @@ static ferry_operand describe(struct runtime *runtime, const struct operand *ope
                            may_copy(runtime, operand) ? 1 : operand->passes, operand->written};
 }
 
-/* Tells the policy, and finds what it has left on the host. */
-static void place(struct runtime *runtime, const ferry_operand *described, size_t count,
+/* Tells the policy, if it can be told now, and finds what is left on the host. */
+static bool place(struct runtime *runtime, const ferry_operand *described, size_t count,
                   size_t *on_host)
 {
     ferry_operand ours[OPERANDS];
@@ -103,11 +111,12 @@ static void place(struct runtime *runtime, const ferry_operand *described, size_
         if (described[index].start < described[index].end)
             ours[our_count++] = described[index];
     runtime_lock(runtime);
-    admission_place_operands(runtime, ours, our_count);
+    const bool is_placed = admission_place_operands(runtime, ours, our_count);
     for (size_t index = 0; index < count; index++)
         on_host[index] = pager_bytes_left_on_host(runtime->pager, described[index].start,
                                                   described[index].end, true);
     runtime_unlock(runtime);
+    return is_placed;
 }
 
 static bool is_worth_copying(const struct runtime *runtime, const struct operand *operand)
@@ -138,8 +147,8 @@ static struct operand_buffer *lend_buffer(struct runtime *runtime,
         return NULL;
 
     size_t buffer_on_host;
-    place(runtime, &(ferry_operand){buffer->offset, buffer->offset + size, passes, true}, 1,
-          &buffer_on_host);
+    (void)place(runtime, &(ferry_operand){buffer->offset, buffer->offset + size, passes, true}, 1,
+                &buffer_on_host);
     char *next = runtime->arena.base + buffer->offset;
     for (struct operand *operand = operands; operand < operands + OPERANDS; operand++) {
         if (buffer_on_host > on_host / 4 || !is_worth_copying(runtime, operand))
@@ -160,13 +169,14 @@ struct operand_buffer *operands_begin(struct runtime *runtime, struct operand op
     ferry_operand described[OPERANDS];
     size_t on_host[OPERANDS];
     pthread_mutex_lock(&runtime->heap_lock);
+    free_unused_buffers(runtime, LONG_UNUSED);
     for (size_t index = 0; index < OPERANDS; index++)
         described[index] = describe(runtime, &operands[index]);
     pthread_mutex_unlock(&runtime->heap_lock);
-    place(runtime, described, OPERANDS, on_host);
+    const bool is_placed = place(runtime, described, OPERANDS, on_host);
     for (size_t index = 0; index < OPERANDS; index++)
         operands[index].on_host = on_host[index];
-    return lend_buffer(runtime, operands, stream);
+    return is_placed ? lend_buffer(runtime, operands, stream) : NULL;
 }
 
 void operands_end(struct runtime *runtime, struct operand_buffer *buffer)

@@ -15,7 +15,8 @@ static void start_with_allocations(const ferry_policy *policy, uint32_t frames)
 
 static void launch_on(ferry_block first, bool plain)
 {
-    next_launch(&(ferry_launch_info){first, &first, 1, plain, false});
+    next_launch(&(ferry_launch_info){
+        .identity = first, .allocations = &first, .allocation_count = 1, .plain = plain});
 }
 
 /* What a policy hears of an eviction that finds kernels using the block, and is undone. */

@@ -168,7 +168,9 @@ static void submit(const char *launches)
 {
     for (const char *name = launches; *name; name++) {
         const ferry_block block = (ferry_block)(*name - 'A');
-        device_launch(device, &(ferry_launch_info){block, &block, *name != '.', false, false});
+        device_launch(device, &(ferry_launch_info){.identity = block,
+                                                   .allocations = &block,
+                                                   .allocation_count = *name != '.'});
     }
 }
 

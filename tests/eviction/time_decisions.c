@@ -36,7 +36,9 @@ static void run(struct device *device, uint32_t frames, enum pattern pattern, ui
                                       : step % (pattern == LOOP ? blocks : frames + 1);
         const ferry_block allocation = block / ALLOCATION_BLOCKS * ALLOCATION_BLOCKS;
         if (step % LAUNCH_ACCESSES == 0) {
-            device_launch(device, &(ferry_launch_info){allocation, &allocation, 1, false, false});
+            device_launch(device, &(ferry_launch_info){.identity = allocation,
+                                                       .allocations = &allocation,
+                                                       .allocation_count = 1});
             device_end_launches(device, 1);
         }
         device_access(device, &(struct device_access){block, .usage = {1, UINT32_MAX, false}}, 1);

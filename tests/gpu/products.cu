@@ -26,6 +26,7 @@ cublasHandle_t handle;
 cublasLtHandle_t light_handle;
 cudaStream_t stream;
 Matrices native, ours;
+int uncopied;
 
 template <typename Function> Function *preloaded(const char *name)
 {
@@ -73,7 +74,8 @@ template <typename Multiply> void compare(const char *name, Multiply multiply)
 {
     std::vector<char> results[2];
     uint64_t launched[2];
-    for (const int side : {0, 1}) {
+    // A first call may launch more than later ones.
+    for (const int side : {0, 0, 1}) {
         const Matrices &matrices = side ? ours : native;
         results[side].resize(BYTES - OFFSET);
         assert_cuda(cudaMemsetAsync(matrices.c, 0, BYTES - OFFSET, stream));
@@ -85,9 +87,11 @@ template <typename Multiply> void compare(const char *name, Multiply multiply)
     }
     if (results[0] != results[1] || results[0] == std::vector<char>(BYTES - OFFSET))
         fail_msg("%s gave another result, or none", name);
-    if (launched[1] != launched[0] + 2)
-        fail_msg("%s: %d launches, and %d natively, so its inputs were not both copied", name,
-                 int(launched[1]), int(launched[0]));
+    // Both inputs are copied, by one launch each.
+    if (launched[1] != launched[0] + 2) {
+        print_error("%s: %d launches, and %d natively\n", name, int(launched[1]), int(launched[0]));
+        uncopied++;
+    }
 }
 
 #define SHAPE handle, CUBLAS_OP_T, CUBLAS_OP_T, M, N, K
@@ -162,6 +166,11 @@ void a_product_by_cublaslt_is_exact(void **)
     });
 }
 
+void every_one_of_those_was_given_copies(void **)
+{
+    assert_int_equal(uncopied, 0);
+}
+
 int set_up(void **)
 {
     const auto take_all = preloaded<int(int)>("ferry_interposer_take_all");
@@ -188,6 +197,7 @@ int main()
         cmocka_unit_test(products_of_each_type_are_exact),
         cmocka_unit_test(products_of_mixed_types_are_exact),
         cmocka_unit_test(a_product_by_cublaslt_is_exact),
+        cmocka_unit_test(every_one_of_those_was_given_copies),
     };
     return cmocka_run_group_tests(tests, set_up, nullptr);
 }

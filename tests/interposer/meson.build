@@ -72,5 +72,6 @@ blas_tests = {'products': [libblas], 'blas_loading': []}
 foreach name, linked : blas_tests
   test(name, executable('test_' + name, 'test_' + name + '.c',
       link_with: [libinterposer_support, linked], dependencies: [on_test_driver, cmocka]),
-    suite: 'interposer', depends: [needed, libblas_user, libbundled_blas_user], timeout: 600)
+    suite: 'interposer', depends: [needed, libblas_shim, libblas_user, libbundled_blas_user],
+    timeout: 600)
 endforeach

@@ -53,6 +53,23 @@ static void each_private_module_reaches_its_own_copy(void)
     require(!multiply_in(first).is_bundled);
 }
 
+static void a_global_copy_counts_only_for_modules_that_are_loaded_after_it(void)
+{
+    void *module = load("blas/libblas-user.so", RTLD_LOCAL);
+    load("blas/libbundled-blas.so", RTLD_GLOBAL);
+    require(!multiply_in(module).is_bundled);
+}
+
+static void a_replacement_without_versions_is_not_passed_over(void)
+{
+    load("blas/libblas-shim.so", RTLD_GLOBAL);
+    bool (*multiply)(struct blas_handle *, int, const void *, const void *, void *) =
+        dlsym(load("blas/libblas-user.so", RTLD_LOCAL), "multiply_square");
+    struct blas_handle handle = {0};
+    require(!multiply(&handle, SIDE, new_numbers(MIB), new_numbers(MIB), new_managed(MIB)));
+    require(!handle.a);
+}
+
 static struct blas_handle multiply_by_pointer(void *library, const void *a)
 {
     __typeof__(blas_open) *open = dlsym(library, "blas_open");
@@ -70,7 +87,8 @@ static void a_function_from_dlsym_is_seen_and_is_of_that_library(void)
 {
     const uint32_t *a = new_matrix_on_the_host();
     void *first = load("blas/libstand-in-blas.so", RTLD_LOCAL);
-    void *second = load("blas/libbundled-blas.so", RTLD_LOCAL);
+    require(dlsym(first, "cublasSgemm_v2"));
+    void *second = load("blas/libbundled-blas.so", RTLD_GLOBAL);
     const struct blas_handle handle = multiply_by_pointer(first, a);
     require(!handle.is_bundled && handle.a != a);
     require(multiply_by_pointer(second, a).is_bundled);
@@ -84,6 +102,8 @@ int main(int argc, char **argv)
         {SCENARIO(a_module_that_is_loaded_globally_is_seen), .option = "--stats",
          .message = "256 KiB  (copies and memsets)"},
         {SCENARIO(each_private_module_reaches_its_own_copy)},
+        {SCENARIO(a_global_copy_counts_only_for_modules_that_are_loaded_after_it)},
+        {SCENARIO(a_replacement_without_versions_is_not_passed_over)},
         {SCENARIO(a_function_from_dlsym_is_seen_and_is_of_that_library)},
     };
     return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));

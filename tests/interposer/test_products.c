@@ -4,6 +4,7 @@
 #include "interposer/support/scenario.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdlib.h>
 
 #define ROOMY .option = "--budget=64M"
@@ -368,7 +369,57 @@ static void calls_that_cannot_be_described_reach_the_library_unchanged(void)
     }
 }
 
+static void a_product_that_awaits_its_inputs_gets_no_copy(void)
+{
+    struct model model = new_model(2 * MIB);
+    const uint32_t *a = layer(&model, LAYERS - 1);
+    const struct blas_layout layouts[] = {{CUDA_R_32F, 1, M, K, K, 1, 0, 0, 0},
+                                          {CUDA_R_32F, 0, K, PROMPT, K, 1, 0, 0, 0},
+                                          {CUDA_R_32F, 0, M, PROMPT, M, 1, 0, 0, 0}};
+    int counters;
+    pass(&model, PROMPT);
+    for (int awaits = 0; awaits < 2; awaits++) {
+        require_ok(cublasLtMatmul(&model.handle, awaits ? &counters : NULL, NULL, a, &layouts[0],
+                                  model.input, &layouts[1], NULL, NULL, NULL, model.output,
+                                  &layouts[2], NULL, NULL, 0, NULL));
+        require((model.handle.a == a) == awaits);
+        require_output_of(&model, LAYERS - 1);
+    }
+}
+
 /* ---- Limits ---- */
+
+static void a_program_that_fits_gets_no_buffer(void)
+{
+    struct model model = {.weights = new_scrambled(ROOMY_BUDGET - 4 * MIB)};
+    blas_open();
+    add_activations(&model, 2 * MIB);
+    for (size_t index = 0; index < 3; index++)
+        apply(&model, index, PROMPT);
+    launch_add(model.weights, ROOMY_BUDGET - 4 * MIB, 0, NULL);
+    require_output_of(&model, 2);
+    require(test_driver_count().kernel_host_bytes == 0);
+}
+
+static void wait_for_semaphore(void *semaphore)
+{
+    while (sem_wait(semaphore) != 0)
+        continue;
+}
+
+/* Its launch runs on host memory, so moves for it would be waited for and then undone. */
+static void a_product_behind_a_host_function_gets_no_copy(void)
+{
+    struct model model = new_model(2 * MIB);
+    sem_t released;
+    require_ok(sem_init(&released, 0, 0));
+    pass(&model, PROMPT);
+    require_ok(cuLaunchHostFunc(NULL, wait_for_semaphore, &released));
+    apply(&model, LAYERS - 1, PROMPT);
+    require(model.handle.a == layer(&model, LAYERS - 1));
+    require_ok(sem_post(&released));
+    require_output_of(&model, LAYERS - 1);
+}
 
 static void the_buffer_gives_way_to_an_allocation(void)
 {
@@ -419,6 +470,9 @@ int main(int argc, char **argv)
         {SCENARIO(a_captured_product_keeps_its_own_pointers), ROOMY},
         {SCENARIO(random_products_between_writes_are_exact), ROOMY},
         {SCENARIO(calls_that_cannot_be_described_reach_the_library_unchanged), ROOMY},
+        {SCENARIO(a_product_that_awaits_its_inputs_gets_no_copy), ROOMY},
+        {SCENARIO(a_program_that_fits_gets_no_buffer), ROOMY},
+        {SCENARIO(a_product_behind_a_host_function_gets_no_copy), ROOMY},
         {SCENARIO(the_buffer_gives_way_to_an_allocation), ROOMY, .setting = "FERRY_ARENA=128M"},
         {"nothing_is_copied_under_a_host_budget", nothing_is_copied, ROOMY,
          .setting = "FERRY_HOST_BUDGET=256M"},

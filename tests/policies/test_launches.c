@@ -77,7 +77,8 @@ CASE(deepum_fetches_the_next_plain_kernels_arguments)
     for (ferry_block step = 0; step < 24; step++) {
         const ferry_block first = step * 24 % 64;
         const ferry_block next = (first + 24) % 64;
-        next_launch(&(ferry_launch_info){first, &first, 1, true, false});
+        next_launch(&(ferry_launch_info){
+            .identity = first, .allocations = &first, .allocation_count = 1, .plain = true});
         assert_int_equal(resident_set() >> first & 0xff, 0xff);
         assert_int_equal(resident_set() >> next & 0xff, step < 8 ? 0 : 0xff);
     }

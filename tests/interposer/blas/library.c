@@ -28,7 +28,7 @@ static uint32_t *sum_lines(const struct side *side, int batch, bool by_rows, int
     const int64_t lines = layout->order ? layout->rows : layout->columns;
     const bool is_along = by_rows == (layout->order != 0);
     uint32_t *sums = calloc((size_t)(is_along ? lines : length), sizeof *sums);
-    uint32_t *words = malloc((size_t)length * sizeof *words);
+    uint32_t *words = calloc((size_t)length, sizeof *words);
     require(sums && words);
     for (int64_t line = 0; line < lines; line++) {
         const int64_t first = batch * layout->batch_step + line * layout->step;
@@ -93,6 +93,15 @@ int cublasLtMatrixLayoutGetAttribute(const struct blas_layout *layout, int attri
                   FIELD(batch_step), FIELD(plane_offset), FIELD(batch_mode)};
     require((size_t)attribute < LENGTH(fields) && size == fields[attribute].size);
     memcpy(value, (const char *)layout + fields[attribute].offset, size);
+    *written = size;
+    return 0;
+}
+
+int cublasLtMatmulDescGetAttribute(void *operation, int attribute, void *value, size_t size,
+                                   size_t *written)
+{
+    require(attribute == 29 && size == sizeof operation);
+    memcpy(value, (void *)&operation, size);
     *written = size;
     return 0;
 }

@@ -13,6 +13,7 @@
 #include <stdint.h>
 
 #define BLAS_INVALID_VALUE 7
+#define BLAS_REPLACED 99
 
 struct blas_handle {
     CUstream stream;
@@ -46,6 +47,9 @@ int cublasGemmStridedBatchedEx_64(struct blas_handle *handle, int transpose_a, i
 
 int cublasLtMatrixLayoutGetAttribute(const struct blas_layout *layout, int attribute, void *value,
                                      size_t size, size_t *written);
+/* An operation is just its input counters. */
+int cublasLtMatmulDescGetAttribute(void *operation, int attribute, void *value, size_t size,
+                                   size_t *written);
 int cublasLtMatmul(struct blas_handle *handle, void *operation, const void *alpha, const void *a,
                    const struct blas_layout *a_layout, const void *b,
                    const struct blas_layout *b_layout, const void *beta, const void *addend,

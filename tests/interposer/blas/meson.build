@@ -14,3 +14,5 @@ libblas_user = shared_module('blas-user', 'user.c', include_directories: '../..'
   dependencies: cuda_headers, link_with: libblas)
 libbundled_blas_user = shared_module('bundled-blas-user', 'user.c', include_directories: '../..',
   dependencies: cuda_headers, link_with: libbundled_blas)
+libblas_shim = shared_module('blas-shim', 'shim.c', include_directories: '../..',
+  dependencies: cuda_headers)
