@@ -165,11 +165,11 @@ static int check_room(const struct pager *pager)
         return 0;
     return error_set(ENOMEM,
                      "a plain launch can reach all %s of managed memory, which does not fit in the "
-                     "%s of device memory (FERRY_BUDGET) and %s of host memory (FERRY_HOST_BUDGET) "
+                     "%s of device memory (FERRY_BUDGET) and %s of host memory (%s) "
                      "that it may use",
                      size_format(space->allocated * space->block_size).text,
                      size_format(maps_frames ? pager->frames.count * space->block_size : 0).text,
-                     size_format(limit * space->block_size).text);
+                     size_format(limit * space->block_size).text, space->tier.bound);
 }
 
 static bool may_write(const struct work *work, ferry_block id)

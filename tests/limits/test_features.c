@@ -173,7 +173,7 @@ static void use_all_that_wsl_can_pin(void)
     /* With more, the pool grows to its full size, and plain launches are refused. */
     char *more = ferry_malloc(pool);
     require(more && ferry_plain_begin(&job, sizeof job, 0) == -ENOMEM);
-    require(strstr(ferry_last_error(), "does not fit"));
+    require(strstr(ferry_last_error(), "of host memory (this system limits pinned memory)"));
     for (uint32_t index = 0; index < job.count; index++)
         require(job.words[index * job.stride] == job.seed + index);
     require_holds_end_at(pool / 8 * 5, "(this system limits pinned memory)");
