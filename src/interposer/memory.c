@@ -161,6 +161,24 @@ static bool can_stand_in_for_stream(CUstream stream)
            can_stand_in_for_pool(pool, stream);
 }
 
+/* A stream-ordered call needs no current context, and cudart gives a new thread none for it. */
+static bool borrow_context(CUstream stream)
+{
+    CUcontext context;
+    return !current_context() && driver()->cuStreamGetCtx(stream, &context) == CUDA_SUCCESS &&
+           driver()->cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
+}
+
+static void return_context(const bool *is_borrowed)
+{
+    CUcontext popped;
+    if (*is_borrowed)
+        (void)driver()->cuCtxPopCurrent_v2(&popped);
+}
+
+#define IN_CONTEXT_OF(stream)                                                                      \
+    const bool is_borrowed __attribute__((cleanup(return_context), unused)) = borrow_context(stream)
+
 static CUresult allocate_pooled(CUdeviceptr *address, size_t size)
 {
     const CUresult result = serving_start();
@@ -188,6 +206,7 @@ WRAP_TWO(cuMemAllocAsync, _ptsz, (CUdeviceptr * address, size_t size, CUstream s
          (address, size, stream))
 {
     CUstream named = stream_or(stream, default_stream);
+    IN_CONTEXT_OF(named);
     if (memory_takes_all() && address && size && can_stand_in_for_stream(named))
         return allocate_pooled(address, size);
     const CUresult result = real(address, size, stream);
@@ -201,6 +220,7 @@ WRAP_TWO(cuMemAllocFromPoolAsync, _ptsz,
          (address, size, pool, stream))
 {
     CUstream named = stream_or(stream, default_stream);
+    IN_CONTEXT_OF(named);
     if (memory_takes_all() && address && size && can_stand_in_for_pool(pool, named))
         return allocate_pooled(address, size);
     return count_pooled(real(address, size, pool, stream), address, size, named);

@@ -205,12 +205,20 @@ STREAM_ENTRY(cuStreamGetId, _ptsz, 12000, (CUstream stream, unsigned long long *
     return result;
 }
 
-STREAM_ENTRY(cuStreamGetCtx, _ptsz, 9020, (CUstream stream, CUcontext *context), (stream, context))
+/* Only the default streams need a current context. */
+static CUresult find_context(CUstream stream, CUcontext *context)
 {
+    if (!this_thread.context && (uintptr_t)stream <= (uintptr_t)CU_STREAM_PER_THREAD)
+        return CUDA_ERROR_INVALID_CONTEXT;
     const CUresult result = stream_resolve(&stream);
     *context = stream->context;
     return result;
 }
+
+DEFINE_SYMBOL(cuStreamGetCtx, find_context, 9020, NEEDS_INIT, false,
+              (CUstream stream, CUcontext *context), (stream, context))
+DEFINE_SYMBOL(cuStreamGetCtx_ptsz, find_context, 9020, NEEDS_INIT, true,
+              (CUstream stream, CUcontext *context), (stream, context))
 
 STREAM_ENTRY(cuStreamQuery, _ptsz, 2000, (CUstream stream), (stream))
 {

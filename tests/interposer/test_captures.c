@@ -98,6 +98,22 @@ static void starting_for_a_stream_ordered_allocation(void)
     during_a_capture(allocate_use_and_free);
 }
 
+static void allocate_without_a_context(void)
+{
+    CUdeviceptr address;
+    CUcontext current;
+    require_ok(cuCtxSetCurrent(NULL));
+    require_ok(cuMemAllocAsync(&address, 2 * BUDGET, other));
+    require_ok(cuCtxGetCurrent(&current));
+    gpu_enter();
+    require(is_served(address) && !current);
+}
+
+static void starting_on_a_thread_that_has_no_context(void)
+{
+    during_a_capture(allocate_without_a_context);
+}
+
 static void use_the_library(void)
 {
     ferry_stream *stream;
@@ -122,6 +138,7 @@ int main(int argc, char **argv)
         {SCENARIO(pageable_copies)},
         {SCENARIO(a_copy_that_must_read_its_source_at_once)},
         {SCENARIO(starting_for_a_stream_ordered_allocation), .option = "--all"},
+        {SCENARIO(starting_on_a_thread_that_has_no_context), .option = "--all"},
         {SCENARIO(calls_of_the_library_itself)},
     };
     return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));
