@@ -29,26 +29,6 @@ def test_tensors_beyond_the_budget(torch: Any) -> None:
     assert free_before - free_device_bytes() < budget
 
 
-def test_layers_beyond_the_budget_give_the_native_bits(torch: Any) -> None:
-    def run_and_edit() -> list[Any]:
-        torch.manual_seed(0)
-        weights = torch.randn(48, 2048, 2048, dtype=torch.bfloat16, device="cuda") / 45
-        bias = torch.randn(2048, dtype=torch.bfloat16, device="cuda")
-        results = []
-        for rows in (512, 1, 512):
-            hidden = torch.randn(rows, 2048, dtype=torch.bfloat16, device="cuda")
-            for first, second in zip(weights[::2], weights[1::2], strict=True):
-                hidden = torch.nn.functional.linear(hidden @ first, second, bias).tanh()
-            results.append(hidden.cpu())
-            weights.neg_()
-        return results
-
-    ours = run_and_edit()
-    assert ferry.stats().allocated_bytes > ferry.device_info().budget
-    ferry.disable()
-    assert all(map(torch.equal, ours, run_and_edit()))
-
-
 def test_other_threads_allocate_from_ferry(torch: Any) -> None:
     with ThreadPoolExecutor(1) as pool:
         tensor = pool.submit(torch.ones, 8 * MIB, device="cuda").result()
@@ -131,3 +111,24 @@ def test_graph_capture_and_replay(torch: Any) -> None:
         managed.numpy()[:] = value
         graph.replay()
         assert (float(result.min()), float(result.max())) == (2 * value + 1, 2 * value + 1)
+
+
+# Last, because cuBLAS's workspace keeps one of Ferry's segments in PyTorch's cache.
+def test_layers_beyond_the_budget_give_the_native_bits(torch: Any) -> None:
+    def run_and_edit() -> list[Any]:
+        torch.manual_seed(0)
+        weights = torch.randn(48, 2048, 2048, dtype=torch.bfloat16, device="cuda") / 45
+        bias = torch.randn(2048, dtype=torch.bfloat16, device="cuda")
+        results = []
+        for rows in (512, 1, 512):
+            hidden = torch.randn(rows, 2048, dtype=torch.bfloat16, device="cuda")
+            for first, second in zip(weights[::2], weights[1::2], strict=True):
+                hidden = torch.nn.functional.linear(hidden @ first, second, bias).tanh()
+            results.append(hidden.cpu())
+            weights.neg_()
+        return results
+
+    ours = run_and_edit()
+    assert ferry.stats().allocated_bytes > ferry.device_info().budget
+    ferry.disable()
+    assert all(map(torch.equal, ours, run_and_edit()))
