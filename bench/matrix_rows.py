@@ -96,13 +96,15 @@ def run_all(rows: list[str], command: str) -> dict[Side, Report]:
         sides.insert(0, Side("measure_link"))
     if any(side.job != "multiply" for side in sides):
         sides.insert(0, Side("save_llama"))
+    reports = {}
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ferry-llama-"))
         # They import their libraries side by side, and then have the GPU one at a time.
         processes = {
             side: stack.enter_context(start(side, command, folder)) for side in dict.fromkeys(sides)
         }
-        reports = {side: finish(side, process) for side, process in processes.items()}
+        for side, process in processes.items():
+            reports[side] = finish(side, process)
     return reports
 
 
