@@ -105,7 +105,8 @@ CASE(a_move_leaves_untouched_memory_alone)
     managed(BLOCK);
     for (size_t block = 0; block < 1000; block += 100)
         bytes[block * BLOCK + BLOCK / 2] = 1;
-    const size_t before = populated_bytes();
+    /* An emulator's pages may be larger than those in which the file counts. */
+    const size_t before = MAX(populated_bytes(), 10 * os_page_size());
     char *moved = ferry_realloc(bytes, 1001 * BLOCK);
     assert_ptr_not_equal(moved, bytes);
     assert_in_range(populated_bytes(), 1, 2 * before);
