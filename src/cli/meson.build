@@ -9,6 +9,14 @@ if not is_disabler(get_variable('libferry_interposer', disabler()))
   preloaded += libferry_interposer
 endif
 
+# A replay spends its time in calls between the pager's small functions. So unless this is a debug
+# build, the command has its own copy of them, inlined across files and without assertions. The
+# tests' replays use the library's copy, which checks the invariants at every move.
+paging_sources = pager_sources + files('../base/bitset.c', '../space/protection.c',
+                                       '../trace/reader.c')
+for_speed = get_option('optimization') in ['0', 'g'] ? [] : [
+  'b_ndebug=true', 'b_lto=@0@'.format(cc.has_link_argument('-flto'))]
+
 ferry_command = executable('ferry',
   'files.c',
   'info.c',
@@ -21,10 +29,12 @@ ferry_command = executable('ferry',
   'run.c',
   'view.c',
   '../interposer/elf_file.c',
-  analysis_sources, replay_sources, viewer_sources,
+  analysis_sources, paging_sources, replay_sources, viewer_sources,
   c_args: ['-DFERRY_VERSION="@0@"'.format(meson.project_version()),
-           '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir)],
+           '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
+           cc.get_supported_arguments('-finline-limit=400')],
   dependencies: [ferry_internal, cc.find_library('m')],
+  override_options: for_speed,
   link_depends: preloaded,
   install: true,
 )

@@ -55,7 +55,7 @@ static void decide(struct pager *pager, const ferry_event *miss, uint64_t since,
     if (placement != FERRY_ACCESS_REMOTELY) {
         if (host_at(pager, miss->block)->cpu_access)
             sweeps_start(pager, miss->block);
-        upload_request(pager, miss->block, FERRY_CAUSE_FAULT);
+        upload_note_request(pager, miss->block, FERRY_CAUSE_FAULT);
         list_miss(migrating, miss->block);
     }
     block_settle(pager, miss->block);

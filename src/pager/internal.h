@@ -94,6 +94,7 @@ struct pager {
 
     struct policy *policies[POLICY_KINDS];
     bool policies_prepare;
+    unsigned policies_observe; /* one bit for each kind that does */
     struct requests requests;
 
     uint32_t lease_tables;
@@ -232,6 +233,9 @@ void batch_recover(struct pager *pager);
 
 /* ---- upload.c ---- */
 
+/* Returns whether the block may be uploaded now. block_settle must follow if so. */
+bool upload_note_request(struct pager *pager, ferry_block id, ferry_cause cause);
+/* Both of those. */
 void upload_request(struct pager *pager, ferry_block id, ferry_cause cause);
 /* For a block on the host that is wanted on the device: queues it, after a refresh if need be. */
 void upload_start(struct pager *pager, ferry_block id);

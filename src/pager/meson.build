@@ -1,4 +1,4 @@
-sources += files(
+pager_sources = files(
   'allocations.c',
   'batch.c',
   'block.c',
@@ -18,3 +18,4 @@ sources += files(
   'sweeps.c',
   'upload.c',
 )
+sources += pager_sources

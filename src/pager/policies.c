@@ -16,9 +16,9 @@ void *pager_policy_state(const struct pager *pager, ferry_policy_kind kind)
 
 /* ---- Instances ---- */
 
-static int create(struct pager *pager, const struct policy_choice *choice, uint32_t frames,
-                  struct policy **created)
+static int create(struct pager *pager, int kind, uint32_t frames, struct policy **created)
 {
+    const struct policy_choice *choice = &pager->config.policies[kind];
     static const ferry_policy none = {.name = "none"};
     struct policy *policy = malloc(sizeof *policy);
     if (!policy)
@@ -30,6 +30,7 @@ static int create(struct pager *pager, const struct policy_choice *choice, uint3
         !(policy->state = policy->calls->create(&policy->view, choice->parameters)))
         return error_set(ENOMEM, "the policy '%s' failed to start", policy->calls->name);
     pager->policies_prepare |= policy->calls->prepare != NULL;
+    pager->policies_observe |= (unsigned)(policy->calls->observe != NULL) << kind;
     return 0;
 }
 
@@ -38,7 +39,7 @@ int policies_create(struct pager *pager, uint32_t frames, struct policy *created
     int error = 0;
     for (int kind = 0; !error && kind < POLICY_KINDS; kind++)
         if (!pager->policies[kind] || !pager->policies[kind]->calls->resize)
-            error = create(pager, &pager->config.policies[kind], frames, &created[kind]);
+            error = create(pager, kind, frames, &created[kind]);
     if (error)
         policies_destroy(created);
     return error;
@@ -118,10 +119,9 @@ void policies_notify(struct pager *pager, ferry_event event)
         event.kind == FERRY_EVENT_ALLOCATE || event.kind == FERRY_EVENT_CPU_FAULT ||
         ((event.kind == FERRY_EVENT_HIT || event.kind == FERRY_EVENT_LAUNCH) && !is_idle(pager));
     event = dated(pager, event);
-    for (int kind = 0; kind < POLICY_KINDS; kind++) {
+    for (unsigned kinds = pager->policies_observe; kinds; kinds &= kinds - 1) {
+        const int kind = __builtin_ctz(kinds);
         const struct policy *policy = pager->policies[kind];
-        if (!policy->calls->observe)
-            continue;
         allow_fetching(pager, kind, may_fetch);
         policy->calls->observe(policy->state, &event);
     }

@@ -18,14 +18,20 @@ static void enqueue(struct pager *pager, ferry_block id)
     block_move(pager, id, has_source ? STATE_QUEUED : STATE_STAGING);
 }
 
-void upload_request(struct pager *pager, ferry_block id, ferry_cause cause)
+bool upload_note_request(struct pager *pager, ferry_block id, ferry_cause cause)
 {
     struct block *block = block_at(pager, id);
     const struct space_block *host = host_at(pager, id);
     if (!space_is_usable(pager->space, id) || host->holds || host->cpu_request)
-        return;
+        return false;
     block->upload_cause = (uint8_t)MAX(block->upload_cause, cause);
-    block_settle(pager, id);
+    return true;
+}
+
+void upload_request(struct pager *pager, ferry_block id, ferry_cause cause)
+{
+    if (upload_note_request(pager, id, cause))
+        block_settle(pager, id);
 }
 
 void upload_start(struct pager *pager, ferry_block id)

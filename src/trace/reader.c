@@ -22,11 +22,28 @@
 
 /* ---- Bytes ---- */
 
-static bool take(struct trace_reader *reader, void *bytes, size_t size)
+static bool refill_and_take(struct trace_reader *reader, void *bytes, size_t size)
 {
-    const size_t taken = fread_unlocked(bytes, 1, size, reader->file);
-    reader->offset += taken;
-    return taken == size;
+    char *buffer = reader->buffer;
+    size_t length = reader->buffered - reader->taken;
+    memmove(buffer, buffer + reader->taken, length);
+    length += fread(buffer + length, 1, sizeof reader->buffer - length, reader->file);
+    reader->buffered = (uint32_t)length;
+    reader->taken = (uint32_t)MIN(size, length);
+    reader->offset += reader->taken;
+    memcpy(bytes, buffer, reader->taken);
+    return reader->taken == size;
+}
+
+/* At a cut it takes what there is, and returns false. `size` is at most that of the buffer. */
+static inline bool take(struct trace_reader *reader, void *bytes, size_t size)
+{
+    if (size > reader->buffered - reader->taken)
+        return refill_and_take(reader, bytes, size);
+    memcpy(bytes, reader->buffer + reader->taken, size);
+    reader->taken += (uint32_t)size;
+    reader->offset += size;
+    return true;
 }
 
 static bool skip(struct trace_reader *reader, size_t size)

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* All of it may be read. Every text here is printable UTF-8: see text_clean. */
+/* All but the buffer may be read. Every text here is printable UTF-8: see text_clean. */
 struct trace_reader {
     FILE *file;
     char name[256];
@@ -17,6 +17,10 @@ struct trace_reader {
     uint64_t time;                     /* of the latest record; at the end, the run's length */
     bool ended;
     bool truncated; /* it has ended at a cut, which the user should be told */
+
+    /* A call of fread for each record would cost more than the rest of reading it. */
+    uint32_t taken, buffered;
+    char buffer[16 << 10];
 };
 
 /* Tells a trace from any text by the next byte, and leaves that unread. */
