@@ -158,6 +158,12 @@ size_t os_page_size(void)
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
+size_t os_limit(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
+}
+
 /* ThreadSanitizer takes the mmap that it sees for a write, though no byte changes. */
 static void *map_over(char *address, size_t size, int protection, int file, size_t offset)
 {

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 
 uint64_t os_now(void);
 /* One turn of a spin loop. */
@@ -41,6 +42,8 @@ void *os_reserve(size_t size);
 void os_unreserve(void *memory, size_t size);
 
 size_t os_page_size(void);
+/* The process's limit on an RLIMIT_* resource, or SIZE_MAX. */
+size_t os_limit(int resource);
 /* Maps part of a memory file over reserved addresses. Neither a child nor a core has it. */
 int os_map_file(char *address, size_t size, int protection, int file, size_t offset);
 

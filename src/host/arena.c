@@ -20,12 +20,6 @@
 
 /* ---- Finding addresses ---- */
 
-static size_t process_limit(int resource)
-{
-    struct rlimit limit;
-    return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
-}
-
 static size_t addresses_in_use(void)
 {
     char pages[32] = "";
@@ -40,11 +34,11 @@ static size_t addresses_in_use(void)
 /* The file is mapped twice, and to make it longer than RLIMIT_FSIZE would raise a signal. */
 static size_t largest_allowed(const struct backend *backend)
 {
-    size_t room = process_limit(RLIMIT_AS);
+    size_t room = os_limit(RLIMIT_AS);
     if (room != RLIM_INFINITY)
         room -= MIN(room, addresses_in_use());
     room -= MIN(room / 2, SPARED_ADDRESSES);
-    const size_t most = MIN(room / 2, process_limit(RLIMIT_FSIZE));
+    const size_t most = MIN(room / 2, os_limit(RLIMIT_FSIZE));
     return round_down(backend->arena_limit ? MIN(most, backend->arena_limit) : most, ARENA_EXTENT);
 }
 

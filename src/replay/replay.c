@@ -2,6 +2,8 @@
 
 #include "replay/belady.h"
 
+#include <ferry/detail/table.h>
+
 struct player {
     struct device *device;
     void *belady;  /* its state, if it is the policy */
@@ -53,7 +55,8 @@ int replay_run(struct source *source, uint32_t frames, const struct policy_choic
     const struct device_config config = {
         .block_size = source->block_size,
         .blocks = source->blocks,
-        .frames = frames,
+        /* Each costs memory, and beyond both of these, one more changes nothing. */
+        .frames = MIN(frames, MAX(source->blocks, FERRY_MAX_FRAMES)),
         .policies = {[FERRY_POLICY_EVICT] = *evict, [FERRY_POLICY_PREFETCH] = *prefetch},
     };
     struct player player = {.belady = NULL};

@@ -1,6 +1,9 @@
 #include "replay/source.h"
 
 #include "base/error.h"
+#include "base/host_memory.h"
+#include "base/os.h"
+#include "base/size.h"
 #include "replay/progress.h"
 #include "trace/reader.h"
 
@@ -8,6 +11,8 @@
 
 /* A text has no times, but policies may expect the clock to move. */
 #define TEXT_ACCESS_NS MICROSECOND
+/* What the pager needs for a block. The program that recorded a trace needed no less. */
+#define BYTES_PER_BLOCK ((size_t)80)
 
 static void drop_decoded(struct source *source)
 {
@@ -77,15 +82,29 @@ static int walk_text(struct source *source, struct visitor visitor)
     return 0;
 }
 
+/* A few bytes can declare a vast allocation, and the kernel refuses none of the memory for it. */
+static int check_size(const struct source *source)
+{
+    const size_t memory = MIN(host_memory_usable(), os_limit(RLIMIT_AS));
+    if (source->blocks <= memory / BYTES_PER_BLOCK)
+        return 0;
+    return error_set(EFBIG, "%.300s is too large to replay: its %u blocks need %s, and %s %s",
+                     source->input.name, source->blocks,
+                     size_format(source->blocks * BYTES_PER_BLOCK).text,
+                     memory < host_memory_usable() ? "ulimit -v allows" : "the memory here is",
+                     size_format(memory).text);
+}
+
 int source_open(struct source *source, const char *path, size_t text_block_size, bool prefetching)
 {
     *source =
         (struct source){.block_size = text_block_size, .layout = layout_empty(text_block_size)};
-    const int error = input_open(&source->input, path);
+    int error = input_open(&source->input, path);
     if (error)
         return error;
     source->is_trace = trace_is_next(source->input.file);
-    return source->is_trace ? source_survey_trace(source) : survey_text(source, prefetching);
+    error = source->is_trace ? source_survey_trace(source) : survey_text(source, prefetching);
+    return error ? error : check_size(source);
 }
 
 void source_close(struct source *source)

@@ -108,4 +108,24 @@ expect 0 '^misses=[1-9]' "$trace"
 expect 0 'cut short.*misses=[1-9]' --evict belady - < <(head -c -40 "$trace")
 expect 2 'recorded with blocks of' --block-size 1M "$trace"
 
+# A trace of 2^29 frames, with one miss in one allocation. Takes the four bytes of its count.
+declaring() {
+    printf '\x89Ferry\r\n\1\0\0\0\xa8\0\0\0\0\0\1\0\0\0\0\x20\0\0\0\x20' && head -c 148 /dev/zero
+    printf '\2\0\0\0\0\0\0\0%b' "$1" && head -c 20 /dev/zero
+    printf '\x0a' && head -c 31 /dev/zero
+    printf '\xff' && head -c 23 /dev/zero
+}
+# These come last, because the limit stays.
+ulimit -v $((1 << 20))
+if "${ferry[@]}" --version &>/dev/null; then
+    expect 1 'too large to replay: its 536870912 blocks need 40 GiB, and ulimit -v allows 1 GiB$' - \
+        < <(declaring '\0\0\0\x20')
+    expect 0 '^misses=1 accesses=1 ' - < <(declaring '\0\0\x10\0')
+    expect 0 '^misses=5 accesses=12 ' --frames $((1 << 29)) plain
+    expect 1 'too large to replay: its 16500000 blocks' --prefetch tree --frames 3 - \
+        < <(seq 64 64 32000000)
+else
+    echo "skipped: the limit on memory, under which a sanitizer or an emulator cannot start"
+fi
+
 exit $((failures > 0))

@@ -29,9 +29,9 @@ def record(kind: int, block: int = 0, count: int = 0, text: bytes = b"") -> byte
     return fixed + counted + bytes(-len(counted) % 8)
 
 
-def trace_of(*records: bytes) -> bytes:
+def trace_of(*records: bytes, blocks: int = 100) -> bytes:
     header = struct.pack(
-        "<8s6IQ16s112s", b"\x89Ferry\r\n", 1, 168, 65536, 100, 8, 1, 0, b"", HOSTILE
+        "<8s6IQ16s112s", b"\x89Ferry\r\n", 1, 168, 65536, blocks, 8, 1, 0, b"", HOSTILE
     )
     return header + b"".join(records) + record(END)
 
@@ -50,6 +50,11 @@ class Report(unittest.TestCase):
         self.report(trace, "--perfetto", "out.json", piped=piped)
         events: list[dict[str, Any]] = json.loads(Path("out.json").read_bytes())["traceEvents"]
         return events
+
+    def test_a_vast_allocation_is_reported(self) -> None:
+        last = 2**29 - 1
+        vast = trace_of(record(ALLOCATE, 0, last + 1), record(MISS, last), blocks=last + 1)
+        self.assertRegex(self.report("-", piped=vast), r"32 TiB( +0){3} +1 .* allocation 1")
 
     def test_totals_of_the_version_1_trace(self) -> None:
         rows = [" ".join(line.split()) for line in self.report(TRACE).splitlines()]
