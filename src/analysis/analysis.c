@@ -236,6 +236,7 @@ int analysis_add(struct analysis *analysis, const struct trace_record *record, c
         return 0;
     case TRACE_ARGUMENT:
     case TRACE_BATCH:
+    case TRACE_PROMPT:
         return 0;
     default:
         break;

@@ -40,10 +40,20 @@ struct policy {
     void *state;
 };
 
+/* What a policy is being told: one of three things. A trace gives it as the cause of a fetch. */
+struct prompt {
+    const ferry_event *event;
+    const ferry_launch_info *launch;
+    const ferry_block *misses;
+    uint32_t miss_count;
+    bool is_traced;
+};
+
 /* What policies have asked for. */
 struct requests {
     int fetcher;             /* the kind of the policy that may ask for blocks now, or -1 */
     ferry_cause fetch_cause; /* what it asks with */
+    struct prompt *prompt;   /* what it is answering */
     uint32_t fetches;
     struct bitset victims;
     uint32_t free_frames; /* UINT32_MAX leaves that to the pager */
@@ -211,6 +221,11 @@ void rounds_retry(struct pager *pager, ferry_block id);
 /* ---- checked.c ---- */
 
 void launch_trace(const struct pager *pager, const struct launch *launch, uint64_t number);
+
+/* ---- prompt.c ---- */
+
+/* Records that the policy which is being called has asked for a block, and in answer to what. */
+void prompt_trace_fetch(const struct pager *pager, ferry_block id);
 
 /* ---- allocations.c ---- */
 

@@ -106,8 +106,9 @@ void policies_replace(struct pager *pager, struct policy *created[POLICY_KINDS])
 
 /* ---- Events ---- */
 
-static void allow_fetching(struct pager *pager, int kind, bool allowed)
+static void allow_fetching(struct pager *pager, int kind, struct prompt *prompt, bool allowed)
 {
+    pager->requests.prompt = prompt;
     pager->requests.fetcher = allowed ? kind : -1;
     pager->requests.fetch_cause = FERRY_CAUSE_PREDICTION;
 }
@@ -119,10 +120,11 @@ void policies_notify(struct pager *pager, ferry_event event)
         event.kind == FERRY_EVENT_ALLOCATE || event.kind == FERRY_EVENT_CPU_FAULT ||
         ((event.kind == FERRY_EVENT_HIT || event.kind == FERRY_EVENT_LAUNCH) && !is_idle(pager));
     event = dated(pager, event);
+    struct prompt prompt = {.event = &event};
     for (unsigned kinds = pager->policies_observe; kinds; kinds &= kinds - 1) {
         const int kind = __builtin_ctz(kinds);
         const struct policy *policy = pager->policies[kind];
-        allow_fetching(pager, kind, may_fetch);
+        allow_fetching(pager, kind, &prompt, may_fetch);
         policy->calls->observe(policy->state, &event);
     }
     pager->requests.fetcher = -1;
@@ -130,9 +132,10 @@ void policies_notify(struct pager *pager, ferry_event event)
 
 void policies_prepare(struct pager *pager, const ferry_launch_info *launch)
 {
+    struct prompt prompt = {.launch = launch};
     for (int kind = 0; kind < POLICY_KINDS; kind++) {
         const struct policy *policy = pager->policies[kind];
-        allow_fetching(pager, kind, true);
+        allow_fetching(pager, kind, &prompt, true);
         /* Nothing less moves a block that plain work has been using. */
         if (launch->plain)
             pager->requests.fetch_cause = FERRY_CAUSE_REQUEST;
@@ -173,9 +176,11 @@ bool policies_will_keep(struct pager *pager, ferry_block id)
 void policies_predict(struct pager *pager, const ferry_block *misses, size_t count)
 {
     const struct policy *policy = pager->policies[FERRY_POLICY_PREFETCH];
-    allow_fetching(pager, FERRY_POLICY_PREFETCH, !is_idle(pager));
-    if (policy->calls->predict)
-        policy->calls->predict(policy->state, misses, count);
+    if (!policy->calls->predict)
+        return;
+    struct prompt prompt = {.misses = misses, .miss_count = (uint32_t)count};
+    allow_fetching(pager, FERRY_POLICY_PREFETCH, &prompt, !is_idle(pager));
+    policy->calls->predict(policy->state, misses, count);
     pager->requests.fetcher = -1;
 }
 

@@ -74,7 +74,7 @@ static void fetch(const ferry_pager *view, ferry_block id)
     if (!is_idle(pager) && ((block->order & FERRY_ORDER_REMOTE) || !policies_welcome(pager, id)))
         return;
     requests->fetches++;
-    journal_block(pager->journal, TRACE_PREDICT, id, (unsigned)requests->fetcher, 0, 0);
+    prompt_trace_fetch(pager, id);
     block->wanted_ahead = is_idle(pager);
     upload_request(pager, id, requests->fetch_cause);
 }

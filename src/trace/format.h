@@ -1,4 +1,4 @@
-/* What a trace file holds besides its records. docs/trace.md describes it; it never changes. */
+/* What a trace file holds besides its records. docs/trace.md describes it; it only grows. */
 #ifndef TRACE_FORMAT_H
 #define TRACE_FORMAT_H
 
@@ -10,6 +10,8 @@
 #define TRACE_MAGIC "\211Ferry\r\n"
 /* Raised only for a change that an older reader would misread. */
 #define TRACE_VERSION 1
+/* Raised for what an older reader can skip. Revision 1 added prompts and times. */
+#define TRACE_REVISION 1
 
 struct trace_header {
     char magic[8];
@@ -22,7 +24,10 @@ struct trace_header {
     uint64_t started; /* in nanoseconds since 1970 */
     char backend[16];
     char device[112];
+    uint64_t revision; /* 0 if the header ends before it */
 };
+
+#define TRACE_LEAST_HEADER offsetof(struct trace_header, revision)
 
 /* The kind of the space that the writer has reserved but not yet filled. */
 #define TRACE_UNWRITTEN 0
@@ -36,7 +41,7 @@ struct trace_header {
 #define TRACE_LONGEST_TEXT 1023
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the structs are stored as they are");
-_Static_assert(sizeof(struct trace_header) == 168 && sizeof(struct trace_record) == 32,
+_Static_assert(TRACE_LEAST_HEADER == 168 && sizeof(struct trace_record) == 32,
                "the layout is part of the format");
 
 #endif

@@ -81,10 +81,18 @@ bool trace_is_next(FILE *file)
 
 static bool is_sound(const struct trace_header *header)
 {
-    return header->version && header->size >= sizeof *header &&
+    return header->version && header->size >= TRACE_LEAST_HEADER &&
            is_power_of_two(header->block_size) && header->block_size >= LEAST_BLOCK_SIZE &&
            header->block_size <= MOST_BLOCK_SIZE && header->blocks &&
            header->blocks <= MOST_BLOCKS && header->frames && header->frames <= MOST_BLOCKS;
+}
+
+static bool take_later_fields(struct trace_reader *reader)
+{
+    struct trace_header *header = &reader->header;
+    return (header->size < sizeof *header ||
+            take(reader, &header->revision, sizeof header->revision)) &&
+           skip(reader, header->size - reader->offset);
 }
 
 static void clean_field(char *field, size_t size)
@@ -98,7 +106,7 @@ int trace_reader_start(struct trace_reader *reader, FILE *file, const char *name
     text_clean(reader->name, sizeof reader->name, name, strlen(name));
     name = reader->name;
     struct trace_header *header = &reader->header;
-    const bool whole = take(reader, header, sizeof *header);
+    const bool whole = take(reader, header, TRACE_LEAST_HEADER);
     if (ferror(file))
         return read_failure(reader);
     if (!reader->offset)
@@ -110,7 +118,7 @@ int trace_reader_start(struct trace_reader *reader, FILE *file, const char *name
                          header->version);
     if (whole && !is_sound(header))
         return error_set(EINVAL, "%s is damaged: its header is impossible", name);
-    if (!whole || !skip(reader, header->size - sizeof *header))
+    if (!whole || !take_later_fields(reader))
         return error_set(EINVAL, "%s is cut short inside its header, so it has no records", name);
     clean_field(header->backend, sizeof header->backend);
     clean_field(header->device, sizeof header->device);
@@ -127,7 +135,14 @@ static bool is_known(const struct trace_record *record)
                (cause >= TRACE_HINT_PREFETCH && cause <= TRACE_HINT_ATTACH);
     if (record->kind == TRACE_PREDICT)
         return cause <= FERRY_POLICY_PLAIN;
-    return record->kind <= TRACE_RECALL || record->kind == TRACE_TIME;
+    return record->kind <= TRACE_TIME;
+}
+
+static unsigned last_cause(const struct trace_record *record)
+{
+    if (record->kind == TRACE_HINT)
+        return TRACE_HINT_ATTACH;
+    return record->kind == TRACE_PROMPT ? TRACE_PROMPT_PREPARE : FERRY_CAUSE_HOST;
 }
 
 static bool is_within_limits(const struct trace_header *header, const struct trace_record *record)
@@ -182,8 +197,8 @@ int trace_read(struct trace_reader *reader, struct trace_record *record)
             continue;
 
         record->flags &= KNOWN_FLAGS;
-        if (record->kind != TRACE_HINT && record->cause > FERRY_CAUSE_HOST)
-            record->cause = FERRY_CAUSE_NONE;
+        if (record->cause > last_cause(record))
+            record->cause = 0;
         return is_within_limits(&reader->header, record) ? 1 : damaged(reader, offset);
     }
     return 0;

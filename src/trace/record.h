@@ -18,7 +18,7 @@ enum trace_kind {
     TRACE_MISS = 10,      /* block, launch; value: its usage */
     TRACE_HIT = 11,       /* the same */
     TRACE_CPU_FAULT = 12, /* block; value: the offset in the arena */
-    TRACE_PREDICT = 13,   /* a policy asked for block; cause: its ferry_policy_kind */
+    TRACE_PREDICT = 13,   /* block, answering the last count prompts; cause: ferry_policy_kind */
     TRACE_REMOTE = 14,    /* kernels were told to use block over the link */
     TRACE_EVICT = 15,     /* block is a victim; value: the block in need of a frame, or none */
     TRACE_UPLOAD = 16,    /* block starts for the device; cause: a ferry_cause; value: its frame */
@@ -30,6 +30,7 @@ enum trace_kind {
     TRACE_STORED = 22,   /* block left host memory; value: the bytes written to a file */
     TRACE_LOADED = 23,   /* block came back; value: the bytes read from a file */
     TRACE_RECALL = 24,   /* kernels are asked to let go of block; cause; value: its usage so far */
+    TRACE_PROMPT = 25,   /* what a policy was told when it asked for blocks; cause: trace_prompt */
     TRACE_TIME = 26, /* text: a plain launch's name; value: its time; count: KiB over the link */
 };
 
@@ -49,6 +50,16 @@ enum trace_hint {
     TRACE_HINT_PREFETCH = 64,
     TRACE_HINT_DISCARD = 65,
     TRACE_HINT_ATTACH = 66, /* value: the ferry_attachment */
+};
+
+enum trace_prompt {
+    TRACE_PROMPT_MISS = 1,       /* block; there is one record for each miss of a batch */
+    TRACE_PROMPT_HIT = 2,        /* block, launch */
+    TRACE_PROMPT_CPU_FAULT = 3,  /* block */
+    TRACE_PROMPT_ALLOCATION = 4, /* it starts at block */
+    TRACE_PROMPT_REQUEST = 5,    /* the program prefetched block, which had a frame already */
+    TRACE_PROMPT_LAUNCH = 6,     /* launch was submitted */
+    TRACE_PROMPT_PREPARE = 7,    /* one is about to be; value: its identity; maybe TRACE_PLAIN */
 };
 
 /* A usage has the touched sectors in its low half. It is 0 unless accesses are counted. */

@@ -127,6 +127,7 @@ int trace_open(const char *path, const struct trace_device *device, struct trace
         .block_size = (uint32_t)device->block_size,
         .blocks = device->blocks,
         .frames = device->frames,
+        .revision = TRACE_REVISION,
     };
     (void)snprintf(header.backend, sizeof header.backend, "%s", device->backend);
     (void)snprintf(header.device, sizeof header.device, "%s", device->name);

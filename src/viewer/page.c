@@ -184,6 +184,7 @@ static void write_summary(FILE *to, const struct digest *digest)
     write_text(to, "name", digest->reader.name);
     write_text(to, "backend", analysis->header.backend);
     write_text(to, "device", analysis->header.device);
+    write_number(to, "revision", analysis->header.revision);
     write_number(to, "blockSize", analysis->header.block_size);
     write_number(to, "frames", analysis->header.frames);
     write_number(to, "top", digest->top);

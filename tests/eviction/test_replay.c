@@ -154,7 +154,7 @@ CASE(records_in_any_order_replay_and_nothing_beats_belady)
         const uint32_t dice = scatter(step);
         launch += dice % 101 == 0;
         const ferry_block block = scatter(~step) % 48;
-        const uint8_t kind = dice % 4 ? TRACE_HIT : 1 + dice / 4 % TRACE_RECALL;
+        const uint8_t kind = dice % 4 ? TRACE_HIT : 1 + dice / 4 % TRACE_PROMPT;
         WRITE(kind, .block = block, .count = 1 + (dice >> 8 & 15),
               .launch = launch - (dice >> 12 & 1), .flags = dice >> 16 & (3 | TRACE_RESIZE),
               .cause = dice >> 20 & 1 ? FERRY_CAUSE_HOST : 0,

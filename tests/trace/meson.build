@@ -5,7 +5,7 @@ trace_support = declare_dependency(include_directories: '..', dependencies: test
   compile_args: '-DVERSION_1_TRACE="@0@"'.format(version_1_trace))
 on_emulated_device = {'FERRY_BACKEND': 'emulated'}
 
-foreach name : ['analysis', 'reader']
+foreach name : ['analysis', 'prompts', 'reader']
   test('trace_' + name,
     executable('test_trace_' + name, 'test_' + name + '.c', dependencies: trace_support),
     suite: 'unit', timeout: 300)

@@ -32,7 +32,7 @@ CASE(a_trace_opens_up_to_any_cut)
     size_t count = 0;
     for (size_t cut = 1; cut < size; cut++) {
         const struct reading *reading = read_bytes(bytes, cut);
-        if (cut < sizeof(struct trace_header)) {
+        if (cut < TRACE_LEAST_HEADER) {
             assert_fails(reading->result, EINVAL, "input is cut short inside its header");
             continue;
         }
@@ -110,6 +110,9 @@ CASE(what_a_later_release_adds_is_skipped)
     assert_true(reading->result == 0 && reading->count == 2);
     assert_int_equal(reading->entries[0].record.cause, FERRY_CAUSE_NONE);
     assert_int_equal(reading->entries[0].record.flags, TRACE_COPY);
+    /* Predictions count their prompts, so one of an unknown cause is kept. */
+    reading = read_back((struct trace_record){.kind = TRACE_PROMPT, .cause = 99}, NULL);
+    assert_true(reading->count == 2 && reading->entries[0].record.cause == 0);
 }
 
 CASE(an_impossible_record_is_an_error)
@@ -129,7 +132,7 @@ CASE(an_impossible_record_is_an_error)
     };
     for (size_t index = 0; index < LENGTH(records); index++)
         assert_fails(read_back(records[index], NULL)->result, EINVAL,
-                     "made-up is damaged: the record at byte 168");
+                     "made-up is damaged: the record at byte 176");
 }
 
 CASE(texts_come_out_printable)

@@ -81,7 +81,7 @@ for (const [name, traces, screen] of [
           assert.equal(seen.size, 4);
         };
         await clickInPlace("Next move", ".story h3");
-        await press(page, "f");
+        await press(page, "f", "p", "p");
         await clickInPlace("Next fault", "dialog h2");
       },
       screen,

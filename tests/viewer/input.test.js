@@ -61,7 +61,7 @@ test("a trace with no records opens", () =>
 test("records in any order, a vast arena and a vast time break nothing", () => {
   const run = new Recording({ blocks: 2 ** 29 }).allocate(8, 2 ** 29 - 8, "vast");
   const kinds =
-    "hint launch launchEnd batch miss hit predict remote evict upload uploaded download downloaded recalled release stored loaded recall".split(
+    "hint launch launchEnd batch miss hit predict remote evict upload uploaded download downloaded recalled release stored loaded recall prompt".split(
       " ",
     );
   let seed = 1;

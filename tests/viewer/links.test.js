@@ -68,16 +68,25 @@ function checkLink(story, { chapter, text, names, far, back }) {
     leadsBack(chapter === "Why it left" ? "What was evicted for it" : "Why it left");
     return "eviction";
   }
-  const [here, there] = [story, far].map(({ subject }) =>
-    subject.replace(/\d+/, (block) => Math.floor(block / 32)),
-  );
-  assert.equal(here, there, `a prefetch is put down to another region: ${context}`);
+  // A block that prompted a prefetch had been used, or had faulted, by then.
+  const words = story.chapters[chapter];
+  if (words.includes("had just used")) {
+    assert.match(far.chapters["Was it used?"], /^Yes/, context);
+    return "prefetch for a hit";
+  }
+  assert.match(words, /had just faulted on/, context);
+  if (words.includes("region of the tree")) {
+    const [here, there] = [story, far].map(({ subject }) =>
+      subject.replace(/\d+/, (block) => Math.floor(block / 32)),
+    );
+    assert.equal(here, there, `a prefetch is put down to another region: ${context}`);
+  }
   return "prefetch";
 }
 
 function checkWords({ title, chapters }) {
   const text = [title, ...Object.values(chapters)].join("\n");
-  assert.doesNotMatch(text, /undefined|NaN|nothing was/);
+  assert.doesNotMatch(text, /undefined|NaN|nothing was|is not known\./);
   assert.ok(!text.includes("evicted it") || !text.includes("kept its copy"), text);
 }
 

@@ -4,13 +4,20 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { chartOf, drawn, press, says, typeKeys, useBrowser } from "./browser.js";
 import {
+  ALLOCATION,
+  BLOCK,
+  CPU_FAULT,
   EVICTION,
   FAULT,
+  HIT,
   HOST,
+  LAUNCH,
   MAPPED,
-  BLOCK,
+  MISS,
   PLAIN,
   PREDICTION,
+  PREFETCH,
+  PREPARE,
   REQUEST,
   Recording,
   record,
@@ -91,13 +98,13 @@ test("a block that plain launches may have used is not called unused, and an add
 });
 
 /** Two trees of four blocks fault in one batch, whose last message is a hit in a third. */
-function prefetchingRun(policy) {
-  const run = new Recording({ frames: 12 });
+function prefetchingRun(policy, revision = 1) {
+  const run = new Recording({ frames: 12, revision });
   run.add("setting", 0, { text: `FERRY_PREFETCH=${policy}` }).allocate(0, 12, "data");
   run.upload(8, REQUEST, 8).add("uploaded", 8);
   run.at(10).add("launch", 0, { launch: 1, text: "scan" }).add("batch", 0, { count: 2 });
   run.add("miss", 0, { launch: 1 }).add("miss", 4, { launch: 1 }).add("hit", 8, { launch: 1 });
-  for (const block of [1, 5, 6]) run.add("predict", block, { cause: 1 });
+  run.predict([1, 5, 6], MISS, revision ? [0, 4] : []);
   for (const block of [0, 4]) run.at(11).upload(block, FAULT, block).add("uploaded", block);
   for (const block of [1, 5, 6]) run.upload(block, PREDICTION, block).add("uploaded", block);
   return run.at(100).save("prefetch.trace");
@@ -112,12 +119,51 @@ test("the tree's prefetches are put down to, and counted for, their own region",
     says(await page.innerText(".step"), "asked for 1 more block.", "got 2 blocks", "▲ + · ·");
   }));
 
-test("another policy's prefetch is put down to no block", () =>
+test("another policy's prefetch is put down to all the faults that it was given", () =>
   open([prefetchingRun("default")], async (page) => {
     const story = await (await chartOf(page)).click(0.5, 5.5 / 12);
-    says(story, "Who touched it", "is not known", "Who decided", "prefetch policy “default”");
+    says(story, "faulted on blocks 0 and 4 of data.", "does not say which", "policy “default”");
+    await press(page, "f");
+    says(await page.innerText("dialog h2"), "block 4 of data");
+  }));
+
+test("a trace from before causes were recorded says that they are not known", () =>
+  open([prefetchingRun("tree:leaves=4,threshold=20", 0)], async (page) => {
+    const story = await (await chartOf(page)).click(0.5, 5.5 / 12);
+    says(story, "Who touched it", "is not known: the Ferry that wrote", "Who decided", "“tree");
     assert.equal(await page.locator(".story .link").count(), 0);
   }));
+
+test("each cause of a prefetch is told", () => {
+  const run = new Recording({ frames: 10 }).allocate(0, 10, "data");
+  const missed = [...Array(10).keys()].map((index) => 20 + index);
+  run.predict([1], ALLOCATION).upload(0, REQUEST, 0).add("uploaded", 0);
+  run.cpuFault(9).predict([2], CPU_FAULT, [9]).predict([3], PREPARE, [0], { value: 7 });
+  run.add("launch", 0, { launch: 1, text: "other", value: 6 });
+  run.add("launch", 0, { launch: 2, text: "scan", value: 7 });
+  run.predict([4], LAUNCH, [0], { launch: 2 }).predict([5], PREFETCH);
+  for (const block of missed) run.add("miss", block, { launch: 1 });
+  run.add("hit", 0, { launch: 1 }).predict([6], HIT, [0], { launch: 1 }).predict([7], MISS, missed);
+  run.predict([8], PREPARE, [0], { flags: PLAIN }).predict([9], 99);
+  for (let block = 1; block < 10; block++)
+    run.upload(block, block === 8 ? REQUEST : PREDICTION, block).add("uploaded", block);
+  const causes = [
+    "just allocated the blocks from block 0 of data on.",
+    "The CPU had just faulted on block 9 of data.",
+    "about to start the kernel scan (launch 2).",
+    "just launched the kernel scan (launch 2).",
+    "just prefetched block 0 of data.",
+    "The kernel other (launch 1) had just used block 0 of data.",
+    "blocks 20, 21, 22, 23, 24, 25, 26 and 27, and on 2 blocks further away.",
+    "about to start a plain launch.",
+    "What prompted the policy is not known.",
+  ];
+  return open([run.at(100).save("causes.trace")], async (page) => {
+    const chart = await chartOf(page);
+    for (const [index, cause] of causes.entries())
+      says(await chart.click(0.5, row(index + 1)), "Who touched it", cause, "prefetch policy");
+  });
+});
 
 test("evictions that are given up, are for nobody, or take a duplicate are told as such", () => {
   const run = new Recording({ frames: 5 }).allocate(0, 10, "data");

@@ -11,6 +11,7 @@ const KINDS = [
   "downloaded", "recalled", "release", "stored", "loaded", "recall", "prompt", "time",
 ];
 export const [PREDICTION, REQUEST, FAULT, EVICTION, HOST] = [2, 3, 4, 6, 7];
+export const [MISS, HIT, CPU_FAULT, ALLOCATION, PREFETCH, LAUNCH, PREPARE] = [1, 2, 3, 4, 5, 6, 7];
 export const [WRITE, COPY, UNUSED, PLAIN, MAPPED] = [1, 4, 8, 16, 64];
 
 export class Recording {
@@ -20,16 +21,18 @@ export class Recording {
     device = "emulated device",
     blocks = 2 ** 20,
     blockSize = BLOCK,
+    revision = 1,
   } = {}) {
     this.bytes = Buffer.alloc(2 ** 26);
     this.bytes.write("\x89Ferry\r\n", "latin1");
-    [1, 168, blockSize, blocks, frames].forEach((field, at) =>
+    this.size = revision ? 176 : 168;
+    this.bytes[168] = revision;
+    [1, this.size, blockSize, blocks, frames].forEach((field, at) =>
       this.bytes.writeUInt32LE(field, 8 + 4 * at),
     );
     this.bytes.write(backend, 40, 16);
     this.bytes.write(device, 56, 112);
     this.blockSize = blockSize;
-    this.size = 168;
     this.time = 0;
     this.records = 0;
   }
@@ -71,6 +74,13 @@ export class Recording {
     return this.add("cpuFault", block, { flags, value: block * this.blockSize + 12 });
   }
 
+  /** The prefetch policy asks for `blocks`, when it is told of `prompters`. */
+  predict(blocks, cause, prompters = [0], fields = {}) {
+    for (const block of prompters) this.add("prompt", block, { cause, ...fields });
+    for (const block of blocks) this.add("predict", block, { cause: 1, count: prompters.length });
+    return this;
+  }
+
   upload(block, cause, frame) {
     return this.add("upload", block, { cause, flags: COPY, value: frame });
   }
@@ -103,7 +113,7 @@ export function smallRun({ weights = "weights", kernel = "forward", ...header } 
   run.add("hint", 5, { cause: 3, count: 1, value: -1 });
   run.at(10).add("launch", 0, { launch, text: kernel }).add("batch", 0, { count: 3 });
   run.add("miss", 0, { launch }).add("miss", 1, write).add("miss", 2, { launch });
-  run.add("predict", 3, { cause: 1 });
+  run.predict([3], MISS, [0, 1, 2]);
   for (const block of [0, 1, 2]) run.at(12).upload(block, FAULT, block);
   run.upload(3, PREDICTION, 3);
   for (const block of [0, 1, 2, 3]) run.at(20).add("uploaded", block);

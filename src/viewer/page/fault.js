@@ -1,7 +1,7 @@
 // The records that belong to one GPU fault.
 import { allocationOf, eventsUntil, nearest, neighbours, policySetting, seek } from "./history.js";
-import { FLAG, KIND, POLICY } from "./trace.js";
-import { victimsFor, visitOf } from "./visit.js";
+import { FLAG, KIND, POLICY, PROMPT } from "./trace.js";
+import { promptsOf, victimsFor, visitOf } from "./visit.js";
 /** @import { Trace } from "./trace.js" */
 /** @import { View } from "./view.js" */
 
@@ -107,23 +107,21 @@ export function treeAround(trace, event) {
 }
 
 /**
- * The misses that are known to have led to a prediction. The trace records no such cause, so only
- * the tree has any: it acts on nothing but the misses that migrate within one region.
+ * The misses that a policy was answering when it asked for a block, nearest first. It was given a
+ * whole batch, but the tree looks at no miss outside the block's region.
  * @param {Trace} trace
  * @param {number} predict
  */
-export function promptsOf(trace, predict) {
-  const { kind, cause, block } = trace.events;
+export function missesBehind(trace, predict) {
+  const { cause, block } = trace.events;
   const tree = treeAround(trace, predict);
-  if (!tree || cause[predict] !== POLICY.PREFETCH) return [];
-  return batchAround(trace, predict).filter(
-    (event) =>
-      event < predict &&
-      kind[event] === KIND.MISS &&
-      block[event] !== block[predict] &&
-      tree.holds(event) &&
-      kind[answerTo(trace, event)] === KIND.UPLOAD,
-  );
+  /** @param {number} event */
+  const distance = (event) => Math.abs(block[event] - block[predict]);
+  return promptsOf(trace, predict)
+    .filter((prompt) => cause[prompt] === PROMPT.MISS && (!tree || tree.holds(prompt)))
+    .map((prompt) => nearest(trace, prompt, -1, KIND.MISS))
+    .filter((miss) => miss >= 0)
+    .sort((one, other) => distance(one) - distance(other));
 }
 
 /**

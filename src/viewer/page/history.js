@@ -150,7 +150,7 @@ export function subjectOf(trace, event) {
 }
 
 /**
- * Of a miss or a hit.
+ * Of a record that names a checked launch.
  * @param {Trace} trace
  * @param {number} event
  */

@@ -1,6 +1,6 @@
 // The story of a move, in words. It says only what the records show.
 import { button, element, paragraph } from "./dom.js";
-import { answerTo, promptsOf } from "./fault.js";
+import { answerTo, missesBehind, treeAround } from "./fault.js";
 import { bytesText, durationText, momentText, plural } from "./format.js";
 import {
   isInMappedFile,
@@ -8,14 +8,16 @@ import {
   nearest,
   placeBefore,
   policyName,
+  seek,
   subjectOf,
 } from "./history.js";
-import { CAUSE, FLAG, HINT, KIND, MINUS_ONE, PLACE, POLICY, hasFrame } from "./trace.js";
+import { CAUSE, FLAG, HINT, KIND, MINUS_ONE, PLACE, POLICY, PROMPT, hasFrame } from "./trace.js";
 import {
   beneficiaryOf,
   evictionOf,
   hintBefore,
   previousTenant,
+  promptsOf,
   readFor,
   victimsFor,
   visitAround,
@@ -25,6 +27,7 @@ import {
 /** @import { Visit } from "./visit.js" */
 
 const SECTORS = 32;
+const MOST_MISSES_NAMED = 8;
 
 export class Narrator {
   /** @param {Trace} trace @param {(event: number) => void} [select] makes other moves links */
@@ -86,26 +89,89 @@ export class Narrator {
       : `The CPU tried to ${verb} byte ${this.events.value[event]} of it at ${this.when(event)}, and faulted.`;
   }
 
+  /**
+   * The block that a prompt names, as a link to its latest event of these kinds.
+   * @param {number} prompt
+   * @param {number[]} kinds
+   */
+  prompter(prompt, ...kinds) {
+    const event = nearest(this.trace, prompt, -1, ...kinds);
+    return event < 0 ? subjectOf(this.trace, prompt) : this.link(event);
+  }
+
+  /** @param {number} predict @returns {Content[]} */
+  batchWords(predict) {
+    const { trace } = this;
+    const misses = missesBehind(trace, predict);
+    if (!misses.length) return ["The policy was answering a batch of faults."];
+    const named = misses.slice(0, MOST_MISSES_NAMED).sort((one, other) => one - other);
+    const answers = named.map((miss) => (answerTo(trace, miss) < 0 ? miss : answerTo(trace, miss)));
+    const others = misses.length - named.length;
+    const inTree = treeAround(trace, predict);
+    return [
+      inTree ? "In the same region of the tree, kernels" : "Kernels",
+      " had just faulted on ",
+      ...this.links(answers),
+      others ? `, and on ${plural(others, "block")} further away.` : ".",
+      inTree || misses.length === 1
+        ? ""
+        : " The policy was given these faults together, and does not say which of them mattered.",
+    ];
+  }
+
+  /** A checked launch is recorded after the policies have prepared for it. @param {number} prompt */
+  launchPreparedBy(prompt) {
+    const { kind, flags, value } = this.events;
+    if (flags[prompt] & FLAG.PLAIN) return "a plain launch";
+    const launch = seek(
+      this.trace,
+      prompt,
+      1,
+      (event) =>
+        kind[event] === KIND.LAUNCH &&
+        !(flags[event] & FLAG.PLAIN) &&
+        value[event] === value[prompt],
+    );
+    return launch < 0 ? "a kernel" : `the kernel ${kernelOf(this.trace, launch)}`;
+  }
+
+  /** What a policy was answering. @param {number} predict @returns {Content[]} */
+  promptWords(predict) {
+    const { trace } = this;
+    const [prompt] = promptsOf(trace, predict);
+    switch (this.events.cause[prompt]) {
+      case PROMPT.MISS:
+        return this.batchWords(predict);
+      case PROMPT.HIT:
+        return [
+          `The kernel ${kernelOf(trace, prompt)} had just used `,
+          this.prompter(prompt, KIND.UPLOAD),
+          ".",
+        ];
+      case PROMPT.CPU_FAULT:
+        return ["The CPU had just faulted on ", this.prompter(prompt, KIND.CPU_FAULT), "."];
+      case PROMPT.ALLOCATION:
+        return [`The program had just allocated the blocks from ${subjectOf(trace, prompt)} on.`];
+      case PROMPT.REQUEST:
+        return ["The program had just prefetched ", this.prompter(prompt, KIND.UPLOAD), "."];
+      case PROMPT.LAUNCH:
+        return [`The program had just launched the kernel ${kernelOf(trace, prompt)}.`];
+      case PROMPT.PREPARE:
+        return [`The program was about to start ${this.launchPreparedBy(prompt)}.`];
+      default:
+        return [
+          "What prompted the policy is not known",
+          trace.revision ? "." : ": the Ferry that wrote this trace did not record it.",
+        ];
+    }
+  }
+
   /** @param {number} predict @returns {[Content[], Content[]]} */
   predictionCause(predict) {
-    const { cause, block } = this.events;
-    const prompts = promptsOf(this.trace, predict).filter(
-      (miss, at, all) => all.findIndex((other) => block[other] === block[miss]) === at,
-    );
-    const touched = prompts.length
-      ? [
-          "No kernel was waiting for it. In the same region of the tree, kernels had just faulted on ",
-          ...this.links(prompts.map((miss) => answerTo(this.trace, miss))),
-          ".",
-        ]
-      : [
-          "No kernel was waiting for it. What prompted the policy is not known: the trace does not record it.",
-        ];
+    const policy = policyName(this.trace, this.events.cause[predict]);
     return [
-      touched,
-      [
-        `The ${policyName(this.trace, cause[predict])} asked for it ahead of need, at ${this.when(predict)}.`,
-      ],
+      ["No kernel was waiting for it. ", ...this.promptWords(predict)],
+      [`The ${policy} asked for it ahead of need, at ${this.when(predict)}.`],
     ];
   }
 
@@ -388,7 +454,7 @@ export class Narrator {
     return {
       title: `${leaving ? this.departureTitle(visit) : "To the device"}: ${subject}`,
       chapters: leaving ? { ...departure, ...arrival } : { ...arrival, ...departure },
-      miss: kind[trigger] === KIND.PREDICT ? (promptsOf(trace, trigger)[0] ?? -1) : trigger,
+      miss: kind[trigger] === KIND.PREDICT ? (missesBehind(trace, trigger)[0] ?? -1) : trigger,
       start: time[upload],
       end: time[visit.release] ?? time[visit.next] ?? Math.min(trace.duration, trace.detailEnd),
     };

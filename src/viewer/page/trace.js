@@ -6,10 +6,14 @@ export const KIND = {
   ALLOCATE: 2, FREE: 3,
   HINT: 5, LAUNCH: 6, BATCH: 9, MISS: 10, HIT: 11, CPU_FAULT: 12, PREDICT: 13, REMOTE: 14,
   EVICT: 15, UPLOAD: 16, UPLOADED: 17, DOWNLOAD: 18, DOWNLOADED: 19, RECALLED: 20, RELEASE: 21,
-  STORED: 22, LOADED: 23, RECALL: 24,
+  STORED: 22, LOADED: 23, RECALL: 24, PROMPT: 25,
 };
 export const CAUSE = { EARLY_UPLOAD: 1, PREDICTION: 2, REQUEST: 3, FAULT: 4, EVICTION: 6 };
-export const FLAG = { WRITE: 1, COPY: 4, RESIZE: 128 };
+// prettier-ignore
+export const PROMPT = {
+  MISS: 1, HIT: 2, CPU_FAULT: 3, ALLOCATION: 4, REQUEST: 5, LAUNCH: 6, PREPARE: 7,
+};
+export const FLAG = { WRITE: 1, COPY: 4, PLAIN: 16, RESIZE: 128 };
 export const HINT = {
   PREFERRED_LOCATION: 3,
   NO_PREFERRED_LOCATION: 4,
@@ -60,6 +64,7 @@ export function hasFrame(place) {
  * @property {string} name
  * @property {string} backend
  * @property {string} device
+ * @property {number} revision of the trace's format
  * @property {number} blockSize
  * @property {number} frames
  * @property {number} top no allocation reaches beyond this block

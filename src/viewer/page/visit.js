@@ -6,13 +6,27 @@ import { CAUSE, FLAG, KIND } from "./trace.js";
 /** @typedef {ReturnType<typeof visitOf>} Visit */
 
 /**
+ * The records of what a policy had been told when it asked for a block. Older traces have none.
+ * @param {Trace} trace
+ * @param {number} predict
+ */
+export function promptsOf(trace, predict) {
+  const { kind, count } = trace.events;
+  /** @param {number} event */
+  const isPrompt = (event) => kind[event] === KIND.PROMPT;
+  const prompts = [];
+  let event = count[predict] ? seek(trace, predict, -1, isPrompt) : -1;
+  while (prompts.length < count[predict] && isPrompt(event)) prompts.push(event--);
+  return prompts.reverse();
+}
+
+/**
  * The first miss or prediction that the upload answers.
  * @param {Trace} trace
  * @param {number} upload
  */
 function triggerOf(trace, upload) {
-  const { kind, cause } = trace.events;
-  if (cause[upload] === CAUSE.REQUEST) return -1;
+  const { kind, cause, flags } = trace.events;
   const sought = cause[upload] === CAUSE.FAULT ? KIND.MISS : KIND.PREDICT;
   let trigger = -1;
   for (const event of neighbours(trace, upload, -1)) {
@@ -20,7 +34,9 @@ function triggerOf(trace, upload) {
     if (trigger >= 0 && (kind[event] === KIND.RECALL || kind[event] === KIND.REMOTE)) break;
     if (kind[event] === sought && (trigger < 0 || sought === KIND.MISS)) trigger = event;
   }
-  return trigger;
+  if (cause[upload] !== CAUSE.REQUEST || trigger < 0) return trigger;
+  // What a policy asks for before a plain launch moves as if the program had asked.
+  return flags[promptsOf(trace, trigger)[0]] & FLAG.PLAIN ? trigger : -1;
 }
 
 /** @param {Trace} trace @param {number} upload */
