@@ -26,7 +26,7 @@ void pager_adopt(struct pager *pager, const struct adoption *adoption)
 
     /* Policies hear of a growth as an allocation, which then joins the old one. */
     pager->adoption = adoption;
-    policies_notify(pager, (ferry_event){.kind = FERRY_EVENT_ALLOCATE, .block = adoption->first});
+    policies_notify(pager, &(ferry_event){.kind = FERRY_EVENT_ALLOCATE, .block = adoption->first});
     pager->adoption = NULL;
 }
 
@@ -89,5 +89,5 @@ void allocations_finish_free(struct pager *pager, ferry_block id)
     plain_disturb(pager, id);
     bitset_remove(&pager->plain.unready, id);
     block_move(pager, id, STATE_FREE);
-    policies_notify(pager, (ferry_event){.kind = FERRY_EVENT_FREE, .block = id});
+    policies_notify(pager, &(ferry_event){.kind = FERRY_EVENT_FREE, .block = id});
 }

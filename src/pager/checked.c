@@ -98,7 +98,7 @@ void pager_launch(struct pager *pager, const struct launch *launch)
         launch_trace(pager, launch, number);
     policies_notify(
         pager,
-        (ferry_event){.kind = FERRY_EVENT_LAUNCH, .block = FERRY_NO_BLOCK, .launch = number});
+        &(ferry_event){.kind = FERRY_EVENT_LAUNCH, .block = FERRY_NO_BLOCK, .launch = number});
 }
 
 void pager_note_end(struct pager *pager, const struct work *work)

@@ -118,9 +118,9 @@ ferry_access pager_cpu_fault(struct pager *pager, size_t offset, unsigned access
     const bool writes = access == FERRY_WRITE;
     pager->journal->stats.cpu_faults++;
     journal_block(pager->journal, TRACE_CPU_FAULT, id, 0, writes ? TRACE_WRITE : 0, offset);
-    policies_notify(pager, (ferry_event){.kind = FERRY_EVENT_CPU_FAULT,
-                                         .block = id,
-                                         .flags = writes ? FERRY_EVENT_WRITE : 0});
+    policies_notify(pager, &(ferry_event){.kind = FERRY_EVENT_CPU_FAULT,
+                                          .block = id,
+                                          .flags = writes ? FERRY_EVENT_WRITE : 0});
     const bool foreseen = host->cpu_request || host->cpu_access;
     const bool away = !block_is_on_host(block_at(pager, id)) ||
                       (host->pooled && pager->space->tier.blocks[id].home);
@@ -136,7 +136,7 @@ ferry_access pager_cpu_fault(struct pager *pager, size_t offset, unsigned access
 void pager_note_cpu_wait(struct pager *pager, ferry_block id)
 {
     if (block_at(pager, id)->state == STATE_DEVICE_DEFERRED)
-        policies_notify(pager, (ferry_event){.kind = FERRY_EVENT_CPU_WAIT, .block = id});
+        policies_notify(pager, &(ferry_event){.kind = FERRY_EVENT_CPU_WAIT, .block = id});
 }
 
 /* ---- Flushing ---- */

@@ -61,7 +61,7 @@ static void decide(struct pager *pager, const ferry_event *miss, uint64_t since,
     block_settle(pager, miss->block);
 }
 
-static void serve_miss(struct pager *pager, const ferry_event *miss, struct miss_list *migrating)
+static void serve_miss(struct pager *pager, ferry_event *miss, struct miss_list *migrating)
 {
     struct block *block = block_at(pager, miss->block);
     pager->launch_missed = MAX(pager->launch_missed, miss->launch);
@@ -70,7 +70,7 @@ static void serve_miss(struct pager *pager, const ferry_event *miss, struct miss
         list_miss(migrating, miss->block);
     } else if (!block->miss_is_open) {
         if (!block->upload_cause)
-            policies_notify(pager, *miss);
+            policies_notify(pager, miss);
         decide(pager, miss, pager->journal->now, migrating);
     }
 }
@@ -105,7 +105,7 @@ void gpu_faults_ask_again(struct pager *pager)
 
 /* ---- Messages ---- */
 
-static void note_hit(struct pager *pager, const ferry_event *hit)
+static void note_hit(struct pager *pager, ferry_event *hit)
 {
     struct block *block = block_at(pager, hit->block);
     if (!block->admitted)
@@ -113,7 +113,7 @@ static void note_hit(struct pager *pager, const ferry_event *hit)
     /* It has served the warps that it was spared for. */
     block->is_spared &= !block->awaits_use;
     block->awaits_use = false;
-    policies_notify(pager, *hit);
+    policies_notify(pager, hit);
     upload_review_offer(pager, hit->block);
 }
 
@@ -174,7 +174,7 @@ static void hear(struct pager *pager, const struct message *message, struct miss
             tier_serve_kernel(pager->space, id);
         return;
     }
-    const ferry_event event = event_of(pager, message);
+    ferry_event event = event_of(pager, message);
     if (!message->miss)
         note_hit(pager, &event);
     else if (message->launch > pager->ledger->launches_finished)

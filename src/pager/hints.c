@@ -12,10 +12,10 @@ static void prefetch_block(struct pager *pager, ferry_block id, bool to_device)
         return;
     }
     if (block_at(pager, id)->admitted)
-        policies_notify(pager, (ferry_event){.kind = FERRY_EVENT_HIT,
-                                             .cause = FERRY_CAUSE_REQUEST,
-                                             .block = id,
-                                             .launch = pager->ledger->launches_finished + 1});
+        policies_notify(pager, &(ferry_event){.kind = FERRY_EVENT_HIT,
+                                              .cause = FERRY_CAUSE_REQUEST,
+                                              .block = id,
+                                              .launch = pager->ledger->launches_finished + 1});
     upload_request(pager, id, FERRY_CAUSE_REQUEST);
 }
 

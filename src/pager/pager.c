@@ -122,9 +122,9 @@ static void plan_while_idle(struct pager *pager)
     if (pager->launch_idled == pager->ledger->launches)
         return;
     pager->launch_idled = pager->ledger->launches;
-    policies_notify(pager, (ferry_event){.kind = FERRY_EVENT_IDLE,
-                                         .block = FERRY_NO_BLOCK,
-                                         .launch = pager->launch_idled});
+    policies_notify(pager, &(ferry_event){.kind = FERRY_EVENT_IDLE,
+                                          .block = FERRY_NO_BLOCK,
+                                          .launch = pager->launch_idled});
 }
 
 void pager_plan(struct pager *pager)

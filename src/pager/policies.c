@@ -54,19 +54,19 @@ void policies_destroy(struct policy *policies[POLICY_KINDS])
     }
 }
 
-static ferry_event dated(const struct pager *pager, ferry_event event)
+static void date(const struct pager *pager, ferry_event *event)
 {
-    event.time = pager->journal->now;
+    event->time = pager->journal->now;
     /* The launch that is running, or else the next one. */
-    if (!event.launch)
-        event.launch = MAX(pager->launch_heard, pager->ledger->launches_finished + 1);
-    return event;
+    if (!event->launch)
+        event->launch = MAX(pager->launch_heard, pager->ledger->launches_finished + 1);
 }
 
 static void introduce(const struct pager *pager, const struct policy *policy)
 {
     for (ferry_block id = 0; policy->calls->observe && id < pager->space->end; id++) {
-        ferry_event event = dated(pager, (ferry_event){.kind = FERRY_EVENT_ALLOCATE, .block = id});
+        ferry_event event = {.kind = FERRY_EVENT_ALLOCATE, .block = id};
+        date(pager, &event);
         if (space_is_allocated(pager->space, id) && host_at(pager, id)->allocation_first == id)
             policy->calls->observe(policy->state, &event);
         event.kind = FERRY_EVENT_ADMIT;
@@ -113,19 +113,19 @@ static void allow_fetching(struct pager *pager, int kind, struct prompt *prompt,
     pager->requests.fetch_cause = FERRY_CAUSE_PREDICTION;
 }
 
-void policies_notify(struct pager *pager, ferry_event event)
+void policies_notify(struct pager *pager, ferry_event *event)
 {
     /* The other events come in the middle of a move, when the queues must not change. */
     const bool may_fetch =
-        event.kind == FERRY_EVENT_ALLOCATE || event.kind == FERRY_EVENT_CPU_FAULT ||
-        ((event.kind == FERRY_EVENT_HIT || event.kind == FERRY_EVENT_LAUNCH) && !is_idle(pager));
-    event = dated(pager, event);
-    struct prompt prompt = {.event = &event};
+        event->kind == FERRY_EVENT_ALLOCATE || event->kind == FERRY_EVENT_CPU_FAULT ||
+        ((event->kind == FERRY_EVENT_HIT || event->kind == FERRY_EVENT_LAUNCH) && !is_idle(pager));
+    date(pager, event);
+    struct prompt prompt = {.event = event};
     for (unsigned kinds = pager->policies_observe; kinds; kinds &= kinds - 1) {
         const int kind = __builtin_ctz(kinds);
         const struct policy *policy = pager->policies[kind];
         allow_fetching(pager, kind, &prompt, may_fetch);
-        policy->calls->observe(policy->state, &event);
+        policy->calls->observe(policy->state, event);
     }
     pager->requests.fetcher = -1;
 }
@@ -152,9 +152,9 @@ void policies_set_admitted(struct pager *pager, ferry_block id, bool admitted, f
     if (block->admitted == admitted || (admitted && block->frame >= pager->frames.count))
         return;
     block->admitted = admitted;
-    policies_notify(pager, (ferry_event){.kind = admitted ? FERRY_EVENT_ADMIT : FERRY_EVENT_REMOVE,
-                                         .cause = cause,
-                                         .block = id});
+    policies_notify(pager, &(ferry_event){.kind = admitted ? FERRY_EVENT_ADMIT : FERRY_EVENT_REMOVE,
+                                          .cause = cause,
+                                          .block = id});
     entry_restart_traffic(pager, id);
 }
 

@@ -50,14 +50,25 @@ static int grow(struct layout *layout)
     return 0;
 }
 
+/* The width is a power of two, and a division would be the slowest step of a look-up. */
+static uint64_t chunk_index(const struct layout *layout, uint64_t number)
+{
+    return number >> __builtin_ctz(layout->width);
+}
+
+static uint32_t chunk_offset(const struct layout *layout, uint64_t number)
+{
+    return (uint32_t)number & (layout->width - 1);
+}
+
 int layout_add(struct layout *layout, uint64_t number)
 {
     if (2 * layout->count == layout->capacity && grow(layout))
         return -ENOMEM;
-    struct chunk *chunk = find(layout, number / layout->width);
+    struct chunk *chunk = find(layout, chunk_index(layout, number));
     layout->count += !chunk->touched;
-    chunk->index = number / layout->width;
-    chunk->touched |= 1U << number % layout->width;
+    chunk->index = chunk_index(layout, number);
+    chunk->touched |= 1U << chunk_offset(layout, number);
     return 0;
 }
 
@@ -103,7 +114,7 @@ int layout_finish(struct layout *layout, bool prefetching)
 
 ferry_block layout_block(const struct layout *layout, uint64_t number)
 {
-    const struct chunk *chunk = find(layout, number / layout->width);
-    const uint32_t offset = (uint32_t)(number % layout->width);
+    const struct chunk *chunk = find(layout, chunk_index(layout, number));
+    const uint32_t offset = chunk_offset(layout, number);
     return chunk->touched >> offset & 1 ? chunk->base + offset : FERRY_NO_BLOCK;
 }

@@ -11,6 +11,7 @@
 
 /* A text has no times, but policies may expect the clock to move. */
 #define TEXT_ACCESS_NS MICROSECOND
+#define PIECE 2048
 /* What the pager needs for a block. The program that recorded a trace needed no less. */
 #define BYTES_PER_BLOCK ((size_t)80)
 
@@ -21,15 +22,15 @@ static void drop_decoded(struct source *source)
     source->decoded = NULL;
 }
 
-static int read_again(struct source *source, struct numbers *numbers, uint64_t done,
-                      uint64_t *number)
+/* Returns how many numbers it has put in `piece`, or an error. */
+static int read_again(struct source *source, struct numbers *numbers, uint64_t piece[PIECE])
 {
     if (!source->decoded)
-        return numbers_read(numbers, number);
-    progress_show(source->input.task, done, source->accesses);
-    return fread_unlocked(number, sizeof *number, 1, source->decoded)
-               ? 1
-               : error_set(EIO, "cannot read back a temporary file");
+        return numbers_read(numbers, piece);
+    const size_t count = fread(piece, sizeof *piece, PIECE, source->decoded);
+    progress_show(source->input.task, (uint64_t)ftello(source->decoded),
+                  source->accesses * sizeof *piece);
+    return count ? (int)count : error_set(EIO, "cannot read back a temporary file");
 }
 
 static int survey_text(struct source *source, bool prefetching)
@@ -70,11 +71,16 @@ static int walk_text(struct source *source, struct visitor visitor)
     step =
         (struct replay_step){.kind = STEP_ACCESS, .usage = {.accesses = 1, .touched = UINT32_MAX}};
     struct numbers numbers = {.input = &source->input};
-    for (uint64_t done = 0, number; done < source->accesses; done++) {
-        const int result = read_again(source, &numbers, done, &number);
-        if (result < 0)
-            return result;
-        if (!result || (step.block = layout_block(&source->layout, number)) == FERRY_NO_BLOCK)
+    uint64_t piece[PIECE];
+    for (uint64_t done = 0, count = 0, at = 0; done < source->accesses; done++, at++) {
+        if (at == count) {
+            const int result = read_again(source, &numbers, piece);
+            if (result < 0)
+                return result;
+            count = (uint64_t)result;
+            at = 0;
+        }
+        if (!count || (step.block = layout_block(&source->layout, piece[at])) == FERRY_NO_BLOCK)
             return error_set(EINVAL, "%s changed while it was read", source->input.name);
         step.time += TEXT_ACCESS_NS;
         visitor.visit(visitor.context, &step);
