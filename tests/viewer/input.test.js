@@ -36,7 +36,7 @@ test("timed plain launches have a table, and overflow is the main finding", () =
   run.add("time", 0, { text: "add", value: 1e6 });
   return open([run.save("timed.trace")], async (page) => {
     says(await page.innerText("p.finding"), "Overflow sent about 512 KiB over the link.", "90%");
-    says(await page.textContent(".report"), "Plain launches", name, "--budget=1M");
+    says(await page.textContent(".report"), "--budget=1M", "Plain launches", name);
     assert.equal(await page.locator("img").count(), 0);
   });
 });
