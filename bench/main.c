@@ -145,8 +145,7 @@ static void print_row(const struct row *row, bool has_targets)
 
 #define JSON_END "\n]}\n"
 
-/* Each write leaves a whole document behind, for a run that is cut short. A pipe gets the end last.
- */
+/* Leaves a whole document behind, for a run that is cut short. A pipe gets the end last. */
 static void end_json_for_now(FILE *file)
 {
     const long end = ftell(file);

@@ -132,8 +132,7 @@ struct ferry_pager {
 
     /* Gives a block a frame, unless advice keeps it on the host. False if no frame is to spare. */
     bool (*give_frame)(const ferry_pager *pager, ferry_block block);
-    /* Evicts a block, which makes one more frame to spare. False if it has none, or must keep it.
-     */
+    /* Evicts a block, so that its frame is to spare. False if it has none, or must keep it. */
     bool (*take_frame)(const ferry_pager *pager, ferry_block block);
     /*
      * Within place_plain: the first block from `from` on that the launch may reach, and that is new

@@ -117,14 +117,11 @@ struct mapper {
     int (*map_host)(struct backend *backend, void *address, size_t size);
     int (*unmap_host)(struct backend *backend, void *address);
 
-    /* These two are NULL for a device whose plain work has ended by the time that it is submitted.
-     */
+    /* These two are NULL for a device whose plain work has ended when it is submitted. */
 
-    /* Marks the work so far on a CUDA stream. If it had to wait for that instead, it sets neither.
-     */
+    /* Marks the work so far on a CUDA stream. If it waits for that instead, it sets neither. */
     int (*mark)(struct backend *backend, void *stream, struct timeline **timeline, uint64_t *mark);
-    /* Brings each of those timelines up to date, and sets *any if one moves. Failed work has ended.
-     */
+    /* Brings those timelines up to date, and sets *any if one moves. Failed work has ended. */
     int (*poll)(struct backend *backend, bool *any);
 };
 

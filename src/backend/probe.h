@@ -7,8 +7,7 @@
 /* The most that probe_features pins. */
 #define PROBE_PINNED_BYTES (1536 * MIB)
 
-/* How much host memory can be pinned, up to `most`. It takes little memory, but time for each byte.
- */
+/* How much can be pinned, up to `most`. It takes little memory, but time for each byte. */
 size_t probe_pinnable(struct backend *backend, size_t most);
 
 /*

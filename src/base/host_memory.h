@@ -5,8 +5,7 @@
 #include <stddef.h>
 
 size_t host_memory_installed(void);
-/* The least of that and the limits of this process's cgroup and its ancestors, at the first call.
- */
+/* The least of that and the limits of our cgroup and its ancestors, at the first call. */
 size_t host_memory_usable(void);
 
 #endif

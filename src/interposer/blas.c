@@ -232,8 +232,7 @@ void *blas_look_up(void *handle, const char *name, const void *caller)
         struct symbol *symbol = wrapped[index];
         if (strcmp(name, symbol->name) != 0 || !dlvsym(handle, name, symbol->version))
             continue;
-        /* The pointer may be called from anywhere, and must lead to the same function from there.
-         */
+        /* Wherever the pointer is called from, it must lead to the same function. */
         void *found = driver_real_dlsym()(handle, name);
         if (found && found == symbol_find(symbol, NULL) && found == symbol_find(symbol, caller))
             return symbol->wrapper;

@@ -1,5 +1,4 @@
-/* Matrix products whose inputs may be on the host. runtime/operands.h says what is done for them.
- */
+/* Matrix products whose inputs may be on the host. See runtime/operands.h. */
 #ifndef INTERPOSER_PRODUCTS_H
 #define INTERPOSER_PRODUCTS_H
 

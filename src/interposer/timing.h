@@ -1,5 +1,4 @@
-/* Times each launch with a pair of events, for `--stats` and the trace. Otherwise it does nothing.
- */
+/* Times each launch with a pair of events, if `--stats` or a trace is on. */
 #ifndef INTERPOSER_TIMING_H
 #define INTERPOSER_TIMING_H
 

@@ -1,5 +1,4 @@
-/* Matrix products beyond the budget: what crosses the link, what stays, and that results are exact.
- */
+/* Matrix products beyond the budget: what crosses the link, what stays, and exact results. */
 #include "interposer/blas/library.h"
 #include "interposer/support/scenario.h"
 
