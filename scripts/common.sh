@@ -36,6 +36,7 @@ python_with() {
 has_package() {
     case $1 in
     gcc) has_command "${CC:-cc}" ;;
+    iproute2) has_command ip ;;
     libc6-dev) "${CC:-cc}" -E -include stdio.h -x c /dev/null &>/dev/null ;;
     libcmocka-dev) pkg-config --exists cmocka 2>/dev/null ;;
     liblz4-dev | liburing-dev | libxxhash-dev) pkg-config --exists "${1%-dev}" 2>/dev/null ;;
