@@ -13,11 +13,14 @@
 #define LEAST_BUDGET (512 * KIB)
 
 static const char usage[] =
-    "usage: ferry run [--budget SIZE] [--all] [--stats] -- PROGRAM [ARGUMENT ...]\n"
+    "usage: ferry run [OPTION ...] -- PROGRAM [ARGUMENT ...]\n"
     "\n"
-    "  --budget SIZE  the most device memory for Ferry to use, such as 512M or 1.5G\n"
-    "  --all          serve ordinary device allocations too, not only managed ones\n"
-    "  --stats        print a summary to standard error at exit\n";
+    "  --budget SIZE      the most device memory for Ferry to use, such as 512M or 1.5G\n"
+    "  --all              serve ordinary device allocations too, not only managed ones\n"
+    "  --stats            print a summary to standard error at exit\n"
+    "  --trust-arguments  promise that each kernel touches only the allocations that its\n"
+    "                     arguments point into, so that copies can overlap kernels;\n"
+    "                     --trust-arguments=check is slow, and reports a broken promise\n";
 
 static int set_variable(const char *name, const char *value)
 {
@@ -38,6 +41,13 @@ static int set_budget(const char *text)
     return set_variable("FERRY_BUDGET", text);
 }
 
+static int set_trust(const char *mode)
+{
+    if (mode && strcmp(mode, "check") != 0)
+        return cli_fail(EXIT_USAGE, "--trust-arguments is '%s': expected check, or no value", mode);
+    return set_variable("FERRY_TRUST_ARGUMENTS", mode ? mode : "on");
+}
+
 static int apply_option(int option, const char *text)
 {
     switch (option) {
@@ -47,6 +57,8 @@ static int apply_option(int option, const char *text)
         return set_variable("FERRY_RUN_ALL", "1");
     case 's':
         return set_variable("FERRY_RUN_STATS", "1");
+    case 't':
+        return set_trust(optarg);
     case ':':
         return cli_fail(EXIT_USAGE, "%s needs a value", text);
     default:
@@ -60,6 +72,7 @@ int run_main(int count, char **arguments)
         {"budget", required_argument, NULL, 'b'},
         {"all", no_argument, NULL, 'a'},
         {"stats", no_argument, NULL, 's'},
+        {"trust-arguments", optional_argument, NULL, 't'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };

@@ -93,6 +93,14 @@ static int parse_switch(const char *text, bool *on)
     return error_set(EINVAL, "expected on or off");
 }
 
+static int parse_trust(const char *text, struct settings *settings)
+{
+    settings->trust_arguments = settings->check_trust = strcasecmp(text, "check") == 0;
+    if (settings->check_trust || parse_switch(text, &settings->trust_arguments) == 0)
+        return 0;
+    return error_set(EINVAL, "expected on, off or check");
+}
+
 static int parse_trace(const char *text, struct settings *settings)
 {
     settings->trace = text;
@@ -144,6 +152,7 @@ static struct setting {
     {"early_upload", "FERRY_EARLY_UPLOAD", "on", .switch_at = FIELD(early_upload)},
     {"read_ahead", "FERRY_READ_AHEAD", "on", .switch_at = FIELD(read_ahead)},
     {"duplicate", "FERRY_DUPLICATE", "on", .switch_at = FIELD(duplicate)},
+    {"trust_arguments", "FERRY_TRUST_ARGUMENTS", "off", .parse = parse_trust},
     {"preset", "FERRY_PRESET", NULL, .parse = parse_preset},
     {"evict", "FERRY_EVICT", "default", .is_policy = true, .kind = FERRY_POLICY_EVICT},
     {"prefetch", "FERRY_PREFETCH", "default", .is_policy = true, .kind = FERRY_POLICY_PREFETCH},

@@ -27,6 +27,8 @@ struct settings {
     bool early_upload;
     bool read_ahead;
     bool duplicate;
+    bool trust_arguments;
+    bool check_trust; /* look for signs that the promise is broken */
     struct policy_choice policies[POLICY_KINDS];
     const char *trace; /* a path, valid until a setting changes */
     bool trace_usage;
