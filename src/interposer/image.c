@@ -1,57 +1,18 @@
 #include "interposer/image.h"
 
-#include "interposer/driver.h"
+#include "interposer/fatbin.h"
 #include "interposer/objects.h"
 
 #include <ctype.h>
-#include <dlfcn.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define WRAPPER_MAGIC "\xb1\x43\x62\x46"
-#define FATBIN_MAGIC "\x50\xed\x55\xba"
 #define ARCHIVE_MAGIC "!<arch>\n"
 #define SYMBOL_IS_MANAGED 4 /* in st_other */
 #define SYMBOL_TYPE_CUDA_OBJECT 13
 
 /* Libraries embed hundreds of megabytes. From this size on, their host side speaks for them. */
 #define LARGE_FATBIN (256 * KIB)
-
-struct wrapper {
-    uint32_t magic;
-    uint32_t version;
-    const char *fatbin;
-    const char *const *prelinked; /* in version 2; ends with NULL */
-};
-
-struct fatbin_header {
-    uint32_t magic;
-    uint16_t version;
-    uint16_t header_size;
-    uint64_t size;
-};
-
-enum {
-    MEMBER_PTX = 1,
-    MEMBER_CUBIN = 2
-};
-enum {
-    MEMBER_LZ4 = 0x2000,
-    MEMBER_ZSTD = 0x8000
-};
-
-struct member_header {
-    uint16_t kind;
-    uint16_t version;
-    uint32_t header_size;
-    uint64_t size;
-    uint32_t compressed_size;
-    uint32_t unused[5];
-    uint64_t flags;
-    uint64_t unused_too;
-    uint64_t uncompressed_size;
-};
 
 static enum image_verdict worse(enum image_verdict one, enum image_verdict other)
 {
@@ -99,85 +60,44 @@ static enum image_verdict inspect_cubin(struct bytes cubin)
 
 /* ---- Fatbins ---- */
 
-static void *find_decompressor(void *_Atomic *cache, const char *library, const char *symbol)
+static enum image_verdict inspect_member(const struct member *member)
 {
-    void *handle = *cache ? NULL : dlopen(library, RTLD_LAZY | RTLD_LOCAL);
-    if (handle)
-        *cache = driver_real_dlsym()(handle, symbol);
-    return *cache;
-}
-
-static enum image_verdict decompress(uint64_t flags, struct bytes from, char *to, size_t size)
-{
-    static void *_Atomic lz4_cache, *_Atomic zstd_cache;
-    if (flags & MEMBER_LZ4) {
-        int (*lz4)(const char *, char *, int, int) =
-            find_decompressor(&lz4_cache, "liblz4.so.1", "LZ4_decompress_safe");
-        if (!lz4)
-            return IMAGE_NEEDS_LZ4;
-        return lz4(from.start, to, (int)from.size, (int)size) > 0 ? IMAGE_CLEAN : IMAGE_OPAQUE;
-    }
-    size_t (*zstd)(void *, size_t, const void *, size_t) =
-        find_decompressor(&zstd_cache, "libzstd.so.1", "ZSTD_decompress");
-    if (!zstd)
-        return IMAGE_NEEDS_ZSTD;
-    return zstd(to, size, from.start, from.size) <= size ? IMAGE_CLEAN : IMAGE_OPAQUE;
-}
-
-static enum image_verdict inspect_member(const struct member_header *member, struct bytes code)
-{
-    enum image_verdict (*inspect)(struct bytes) =
-        member->kind == MEMBER_PTX ? inspect_ptx : inspect_cubin;
-    if (!(member->flags & (MEMBER_LZ4 | MEMBER_ZSTD)))
-        return member->compressed_size ? IMAGE_OPAQUE : inspect(code);
-
-    const size_t size = member->uncompressed_size;
-    code = bytes_part(code, 0, member->compressed_size);
-    char *plain = code.start && size && size <= INT_MAX ? calloc(size, 1) : NULL;
-    if (!plain)
-        return IMAGE_OPAQUE;
-    enum image_verdict verdict = decompress(member->flags, code, plain, size);
+    static const enum image_verdict failures[] = {[UNPACKING_FAILED] = IMAGE_OPAQUE,
+                                                  [UNPACKING_NEEDS_LZ4] = IMAGE_NEEDS_LZ4,
+                                                  [UNPACKING_NEEDS_ZSTD] = IMAGE_NEEDS_ZSTD};
+    struct bytes code;
+    char *buffer;
+    enum image_verdict verdict = failures[fatbin_unpack(member, &code, &buffer)];
     if (verdict == IMAGE_CLEAN)
-        verdict = inspect((struct bytes){plain, size});
-    free(plain);
+        verdict = member->kind == MEMBER_PTX ? inspect_ptx(code) : inspect_cubin(code);
+    free(buffer);
     return verdict;
 }
 
-static enum image_verdict inspect_fatbin(struct bytes fatbin)
+static enum image_verdict inspect_fatbin(struct bytes image)
 {
-    struct fatbin_header header;
-    if (!bytes_start_with(fatbin, FATBIN_MAGIC) || !bytes_read(fatbin, 0, &header, sizeof header))
-        return IMAGE_OPAQUE;
-    if (header.size >= LARGE_FATBIN && objects_vouch_for(fatbin.start))
+    const struct bytes fatbin = fatbin_find(image);
+    struct bytes members = fatbin_members(fatbin);
+    if (members.size >= LARGE_FATBIN && objects_vouch_for(fatbin.start))
         return IMAGE_CLEAN;
 
-    const struct bytes members = bytes_part(fatbin, header.header_size, header.size);
     enum image_verdict verdict = IMAGE_CLEAN;
     /* The members are builds of one source, so those that can be read speak for the other kinds. */
-    bool has_read_one = header.size == 0;
-    struct member_header member;
-    for (size_t at = 0; bytes_read(members, at, &member, sizeof member);
-         at += member.header_size + member.size) {
-        const struct bytes code = bytes_part(members, at + member.header_size, member.size);
-        if (!code.start || member.header_size < offsetof(struct member_header, unused_too))
-            return worse(verdict, IMAGE_OPAQUE);
+    bool has_read_one = members.size == 0;
+    for (struct member member; fatbin_next(&members, &member);)
         if (member.kind == MEMBER_PTX || member.kind == MEMBER_CUBIN) {
-            verdict = worse(verdict, inspect_member(&member, code));
+            verdict = worse(verdict, inspect_member(&member));
             has_read_one = true;
         }
-    }
-    return has_read_one ? verdict : IMAGE_OPAQUE;
+    return members.start && has_read_one ? verdict : worse(verdict, IMAGE_OPAQUE);
 }
 
 /* ---- What holds fatbins ---- */
 
-static enum image_verdict inspect_wrapper(struct bytes image)
+static enum image_verdict inspect_wrapper(const struct fatbin_wrapper *wrapper)
 {
-    struct wrapper wrapper;
-    if (!bytes_read(image, 0, &wrapper, sizeof wrapper))
-        return IMAGE_OPAQUE;
-    enum image_verdict verdict = inspect_fatbin((struct bytes){wrapper.fatbin, SIZE_UNKNOWN});
-    for (const char *const *part = wrapper.prelinked; wrapper.version == 2 && part && *part; part++)
+    enum image_verdict verdict = inspect_fatbin((struct bytes){wrapper->fatbin, SIZE_UNKNOWN});
+    for (const char *const *part = wrapper->prelinked; part && *part; part++)
         if (inspect_fatbin((struct bytes){*part, SIZE_UNKNOWN}) == IMAGE_MANAGED)
             verdict = IMAGE_MANAGED;
     return verdict;
@@ -199,8 +119,9 @@ static enum image_verdict inspect_host_code(struct bytes file)
 enum image_verdict image_inspect(struct bytes image)
 {
     Elf64_Ehdr header;
-    if (bytes_start_with(image, WRAPPER_MAGIC))
-        return inspect_wrapper(image);
+    struct fatbin_wrapper wrapper;
+    if (fatbin_read_wrapper(image, &wrapper))
+        return inspect_wrapper(&wrapper);
     if (bytes_start_with(image, FATBIN_MAGIC))
         return inspect_fatbin(image);
     if (elf_read_header(image, &header))
