@@ -32,8 +32,15 @@ if have_cuda
   cuda_libraries = [cuda_directories['lib']]
   cuda_headers = declare_dependency(compile_args: ['-isystem', cuda_directories['include']])
 
-  nvcc_args = ['-x', 'cu', '-std=c++17', '-O3', '-lineinfo', '-Xcompiler=-fPIC,-Wall,-Wextra',
-               '-I' + meson.current_source_dir() / 'include']
+  cuda_version = cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>',
+                               dependencies: cuda_headers).to_int()
+
+  nvcc_args = ['-x', 'cu', '-std=c++17', '-O3', '-Xcompiler=-fPIC,-Wall,-Wextra',
+               '-Wno-deprecated-gpu-targets', '-I' + meson.current_source_dir() / 'include']
+  # For sm_90, it crashes the assemblers of CUDA 11.8 and 12.0.
+  if cuda_version >= 13000
+    nvcc_args += '-lineinfo'
+  endif
   if get_option('werror')
     nvcc_args += ['-Werror=all-warnings', '-Xcompiler=-Werror']
   endif

@@ -4,8 +4,7 @@ binaries = [
   [libferry_process, 'libferry-process.so', 'native/process'],
   [libferry_no_cuda, 'libferry-no-cuda.so', 'native/process'],
 ]
-# Without the CUDA toolkit there is no interposer.
-if not is_disabler(get_variable('libferry_interposer', disabler()))
+if have_cuda
   binaries += [[libferry_interposer, 'libferry-interposer.so', 'native/interposer']]
 endif
 

@@ -140,11 +140,25 @@ static bool is_device_memory(struct backend *backend, const void *ptr)
 
 /* ---- Opening ---- */
 
+/* Machine code runs on every driver of its toolkit's major version, but PTX needs the minor too. */
+static int explain_loading(int error)
+{
+    int version = 0;
+    if (!error || cuda.cuDriverGetVersion(&version) || version >= CUDA_VERSION)
+        return error;
+    return error_set(-error,
+                     "%s; Ferry was built with CUDA %d.%d and the driver is for CUDA %d.%d, so "
+                     "build it with CUDA %d, and name this GPU in -Dgpu_arch",
+                     ferry_last_error(), CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10,
+                     version / 1000, version % 1000 / 10, version / 1000);
+}
+
 /* All at once, because loading a kernel later would wait for the program's running ones. */
 static int load_builtins(struct cuda_device *device)
 {
     static const char doing[] = "load Ferry's kernels";
-    int error = CUDA_CALL(device, doing, cuModuleLoadData(&device->module, builtin_image));
+    int error =
+        explain_loading(CUDA_CALL(device, doing, cuModuleLoadData(&device->module, builtin_image)));
     for (size_t index = 0; !error && index < 2 * BUILTIN_KERNELS; index++) {
         char name[64];
         (void)snprintf(name, sizeof name, "%s_cuda%s", builtin_kernels[index / 2]->name,

@@ -29,9 +29,8 @@ int cuda_driver_load(void)
     cuda.has_virtual_memory = !missing;
     RESOLVE(cuThreadExchangeStreamCaptureMode);
     RESOLVE(cuStreamBatchMemOp);
-#if CUDA_VERSION >= 13000
-    RESOLVE(cuMemcpyBatchAsync);
-#endif
+    RESOLVE(cuStreamGetId);
+    RESOLVE(cuMemcpyBatchAsync_v2);
 
     /* The driver keeps files open, and `ferry info` gets here without a runtime. */
     descriptors_fill_standard();

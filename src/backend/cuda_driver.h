@@ -2,8 +2,17 @@
 #ifndef BACKEND_CUDA_DRIVER_H
 #define BACKEND_CUDA_DRIVER_H
 
-#include <cuda.h>
+#include "backend/newer_types.h"
+
 #include <stdbool.h>
+
+/* The first version needs an option of the kernel module, so CUDA 12 renames these likewise. */
+#if CUDA_VERSION < 12000
+#undef cuStreamBatchMemOp
+#define cuStreamBatchMemOp cuStreamBatchMemOp_v2
+#define CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS                                          \
+    CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS_V2
+#endif
 
 /* cuda.h renames these to the versions that it declares, so the symbols match the prototypes. */
 #define CUDA_REQUIRED_FUNCTIONS(X)                                                                 \
@@ -32,6 +41,7 @@
     X(cuStreamDestroy)                                                                             \
     X(cuStreamQuery)                                                                               \
     X(cuStreamSynchronize)                                                                         \
+    X(cuStreamWaitEvent)                                                                           \
     X(cuEventCreate)                                                                               \
     X(cuEventDestroy)                                                                              \
     X(cuEventRecord)                                                                               \
@@ -51,8 +61,7 @@
     X(cuMemRelease)                                                                                \
     X(cuMemMap)                                                                                    \
     X(cuMemUnmap)                                                                                  \
-    X(cuMemSetAccess)                                                                              \
-    X(cuStreamGetId)
+    X(cuMemSetAccess)
 
 #define CUDA_DECLARE_FUNCTION(name) __typeof__(name) *name;
 
@@ -63,9 +72,11 @@ struct cuda_driver {
     CUDA_VIRTUAL_MEMORY_FUNCTIONS(CUDA_DECLARE_FUNCTION)
     CUDA_DECLARE_FUNCTION(cuThreadExchangeStreamCaptureMode)
     CUDA_DECLARE_FUNCTION(cuStreamBatchMemOp)
-#if CUDA_VERSION >= 13000
-    CUDA_DECLARE_FUNCTION(cuMemcpyBatchAsync)
-#endif
+    /* Spelt out, because older headers lack them. */
+    CUresult (*cuStreamGetId)(CUstream stream, unsigned long long *id);
+    CUresult (*cuMemcpyBatchAsync_v2)(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes,
+                                      size_t count, CUmemcpyAttributes *attributes, size_t *firsts,
+                                      size_t attribute_count, CUstream stream);
 };
 
 /* Valid once cuda_driver_load has succeeded. */

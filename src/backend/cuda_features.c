@@ -40,10 +40,8 @@ static unsigned offered_features(const struct cuda_device *device)
     if (attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) &&
         cuda.has_virtual_memory && frames_are_whole_granules(device, false))
         features |= FEATURE_VIRTUAL_MEMORY | FEATURE_HOST_CHUNKS;
-#if CUDA_VERSION >= 13000
-    if (cuda.cuMemcpyBatchAsync)
+    if (cuda.cuMemcpyBatchAsync_v2)
         features |= FEATURE_BATCHED_COPIES;
-#endif
     if (!is_windows_subsystem())
         features |= FEATURE_LARGE_PINNED;
     return features;

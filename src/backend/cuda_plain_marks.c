@@ -5,6 +5,7 @@
  */
 #include "backend/cuda_device.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 struct plain_stream {
@@ -52,6 +53,44 @@ static struct plain_stream *find_stream(struct cuda_device *device, unsigned lon
     return idle;
 }
 
+/*
+ * A handle may be reused, or mean a different stream on each thread, so streams go by id. Drivers
+ * before CUDA 12 have none. There the handle stands in, but not in the program's own contexts:
+ * it might lead to the events of one that has been destroyed.
+ */
+static CUresult identify(CUstream native, bool foreign, unsigned long long *id)
+{
+    static atomic_ullong thread_count;
+    static _Thread_local unsigned long long this_thread; /* odd and above 2, unlike any handle */
+    if (cuda.cuStreamGetId)
+        return cuda.cuStreamGetId(native, id);
+    if (!this_thread)
+        this_thread = 2 * ++thread_count + 1;
+    *id = native == CU_STREAM_PER_THREAD ? this_thread : (uintptr_t)native;
+    return foreign ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+}
+
+/* With marks_lock, which it drops meanwhile. */
+static CUresult record(struct cuda_device *device, struct plain_stream *stream, CUstream native,
+                       uint64_t *mark)
+{
+    const unsigned open = stream->open;
+    /* Without ids, the latest mark may be in a destroyed stream that had this handle. */
+    const bool may_overtake =
+        !cuda.cuStreamGetId && stream->timeline.marks_passed < stream->marks_made;
+    CUevent latest = stream->events[stream->marks[1] > stream->marks[0]];
+    stream->recording++;
+    pthread_mutex_unlock(&device->marks_lock);
+    CUresult result = may_overtake ? cuda.cuStreamWaitEvent(native, latest, 0) : CUDA_SUCCESS;
+    if (!result)
+        result = cuda.cuEventRecord(stream->events[open], native);
+    pthread_mutex_lock(&device->marks_lock);
+    stream->recording--;
+    if (!result)
+        *mark = stream->marks[open] = ++stream->marks_made;
+    return result;
+}
+
 int cuda_mark_plain(struct backend *backend, void *native, struct timeline **timeline,
                     uint64_t *mark)
 {
@@ -62,25 +101,14 @@ int cuda_mark_plain(struct backend *backend, void *native, struct timeline **tim
     cuda.cuCtxGetCurrent(&context);
     if (!context)
         cuda.cuCtxSetCurrent(device->context);
-    /* By id, because a handle may be reused, or mean a different stream on each thread. */
+    const bool foreign = context && context != device->context;
     unsigned long long id;
-    CUresult result = cuda.cuStreamGetId(native, &id);
+    CUresult result = identify(native, foreign, &id);
 
     pthread_mutex_lock(&device->marks_lock);
-    struct plain_stream *stream =
-        result ? NULL : find_stream(device, id, context && context != device->context);
-    if (stream) {
-        const unsigned open = stream->open;
-        stream->recording++;
-        pthread_mutex_unlock(&device->marks_lock);
-        result = cuda.cuEventRecord(stream->events[open], native);
-        pthread_mutex_lock(&device->marks_lock);
-        stream->recording--;
-        if (!result) {
-            *mark = stream->marks[open] = ++stream->marks_made;
-            *timeline = &stream->timeline;
-        }
-    }
+    struct plain_stream *stream = result ? NULL : find_stream(device, id, foreign);
+    if (stream && !(result = record(device, stream, native, mark)))
+        *timeline = &stream->timeline;
     pthread_mutex_unlock(&device->marks_lock);
 
     /* Waiting does a mark's job too. */

@@ -116,7 +116,6 @@ static bool write_words(const struct queue *queue, const struct copy *copies, si
 
 static CUresult copy_some(const struct queue *queue, const struct copy *copies, size_t count)
 {
-#if CUDA_VERSION >= 13000
     if (count > 1 && may_use(queue, FEATURE_BATCHED_COPIES)) {
         CUdeviceptr to[COPIES_PER_CALL];
         CUdeviceptr from[COPIES_PER_CALL];
@@ -130,12 +129,11 @@ static CUresult copy_some(const struct queue *queue, const struct copy *copies, 
         CUmemcpyAttributes attributes = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
                                          .flags = CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE};
         size_t first = 0;
-        const CUresult result =
-            cuda.cuMemcpyBatchAsync(to, from, sizes, count, &attributes, &first, 1, queue->stream);
+        const CUresult result = cuda.cuMemcpyBatchAsync_v2(to, from, sizes, count, &attributes,
+                                                           &first, 1, queue->stream);
         if (was_accepted(queue, FEATURE_BATCHED_COPIES, result))
             return result;
     }
-#endif
     CUresult result = CUDA_SUCCESS;
     for (const struct copy *copy = copies; !result && copy < copies + count; copy++)
         result = cuda.cuMemcpyAsync((CUdeviceptr)copy->to, (CUdeviceptr)copy->from, copy->size,

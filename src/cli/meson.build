@@ -5,7 +5,7 @@ libdir_from_bindir = run_command('realpath', '--canonicalize-missing', '--no-sym
 
 # Building the command alone must not leave `ferry run` without what it preloads.
 preloaded = [libferry_process, libferry_no_cuda]
-if not is_disabler(get_variable('libferry_interposer', disabler()))
+if have_cuda
   preloaded += libferry_interposer
 endif
 

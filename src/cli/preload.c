@@ -87,7 +87,7 @@ int preload_interposer(void)
     const char *all = getenv("FERRY_RUN_ALL");
     if (all && strcmp(all, "1") == 0)
         return cli_fail(EXIT_CANNOT_PREPARE,
-                        "--all needs the CUDA interposer, %s, which is built only with the CUDA 13 "
+                        "--all needs the CUDA interposer, %s, which is built only with a CUDA "
                         "toolkit",
                         interposer.name);
     return add_library(&no_cuda);

@@ -4,6 +4,7 @@
 #include "interposer/bypass.h"
 #include "interposer/map.h"
 #include "interposer/serving.h"
+#include "interposer/transfer_module.h"
 
 #include <pthread.h>
 
@@ -88,6 +89,7 @@ static CUresult destroy(CUresult (*real)(CUcontext), CUcontext doomed)
     /* Another thread's new context may get the handle at once. */
     const unsigned long long last_id = serving_last_id();
     begin_destroying();
+    transfer_module_forget(doomed);
     const CUresult result = real(doomed);
     arguments_resume_cache();
     if (result || !doomed || doomed == serving_context())

@@ -22,7 +22,7 @@ __attribute__((no_sanitize("address", "thread"))) dlsym_function *driver_real_dl
     return real;
 }
 
-static CUresult missing(void)
+CUresult driver_missing_function(void)
 {
     return CUDA_ERROR_NOT_SUPPORTED;
 }
@@ -30,10 +30,10 @@ static CUresult missing(void)
 static void *resolve(void *library, const char *symbol)
 {
     void *function = driver_real_dlsym()(library, symbol);
-    return function ? function : (void *)missing;
+    return function ? function : (void *)driver_missing_function;
 }
 
-#define ABSENT(symbol) .symbol = (void *)missing,
+#define ABSENT(symbol) .symbol = (void *)driver_missing_function,
 #define ABSENT_ONE(symbol, name, since) ABSENT(symbol)
 #define ABSENT_TWO(symbol, name, since, suffix) ABSENT(symbol) ABSENT(symbol##suffix)
 #define RESOLVE(symbol) .symbol = resolve(library, #symbol),
@@ -55,6 +55,9 @@ static const struct driver *find_driver(void)
                             WRAPPED_FUNCTIONS(RESOLVE_ONE, RESOLVE_TWO) CALLED_FUNCTIONS(RESOLVE)};
         /* Nothing may call it. */
         found->cuMemAllocManaged = absent.cuMemAllocManaged;
+        /* Before CUDA 12. The first version fills in all but the last two fields. */
+        if ((void *)found->cuGraphKernelNodeGetParams_v2 == (void *)driver_missing_function)
+            found->cuGraphKernelNodeGetParams_v2 = resolve(library, "cuGraphKernelNodeGetParams");
         const struct driver *none = NULL;
         if (!atomic_compare_exchange_strong(&present, &none, found))
             free(found);

@@ -29,6 +29,8 @@ struct driver {
 
 /* Never loads the driver. Functions that are not there fail with CUDA_ERROR_NOT_SUPPORTED. */
 const struct driver *driver(void);
+CUresult driver_missing_function(void);
+#define DRIVER_HAS(symbol) ((void *)driver()->symbol != (void *)driver_missing_function)
 
 typedef void *dlsym_function(void *handle, const char *name);
 dlsym_function *driver_real_dlsym(void);

@@ -215,6 +215,7 @@
     ONE(cuKernelGetParamInfo) \
     ONE(cuLibraryGetKernel) \
     ONE(cuMemHostAlloc) \
+    ONE(cuModuleGetFunction) \
     ONE(cuStreamGetCtx) \
     ONE(cuStreamGetId) \
     ONE(cuStreamIsCapturing) \

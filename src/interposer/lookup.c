@@ -114,13 +114,12 @@ static const struct entry *find_name(const char *name, int version, cuuint64_t f
 }
 
 /* Whether a newer CUDA has replaced the function by one whose signature we cannot know. */
-static bool is_unknown_abi(const struct entry *entry, const char *name, const void *function,
-                           int version, cuuint64_t flags)
+static bool is_unknown_abi(const char *name, const void *function, int version, cuuint64_t flags)
 {
-    const int newest_known = MAX(CUDA_VERSION, entry->since);
     void *known = NULL;
-    return version > newest_known &&
-           driver()->cuGetProcAddress_v2(name, &known, newest_known, flags, NULL) == CUDA_SUCCESS &&
+    return version > NEWEST_KNOWN_CUDA &&
+           driver()->cuGetProcAddress_v2(name, &known, NEWEST_KNOWN_CUDA, flags, NULL) ==
+               CUDA_SUCCESS &&
            known != function;
 }
 
@@ -136,9 +135,9 @@ static CUresult substitute(const char *name, void **function, int version, cuuin
         entry = find_symbol(name);
     if (!entry)
         return CUDA_SUCCESS;
-    if (is_unknown_abi(entry, name, *function, version, flags)) {
+    if (is_unknown_abi(name, *function, version, flags)) {
         *function = NULL;
-        return report(CUDA_ERROR_NOT_FOUND, "refused %s of CUDA version %d: rebuild Ferry for it",
+        return report(CUDA_ERROR_NOT_FOUND, "refused %s of CUDA version %d: this Ferry is older",
                       name, version);
     }
     *function = hand_out(entry, caller);

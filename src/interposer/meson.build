@@ -1,12 +1,6 @@
 if not have_cuda
   subdir_done()
 endif
-# It must know every call that can allocate managed memory, and CUDA 13 added some.
-if not cc.has_header_symbol('cuda.h', 'cuMemGetDefaultMemPool', dependencies: cuda_headers)
-  warning('the interposer, and so `ferry run`, needs the CUDA 13 toolkit')
-  libferry_interposer = disabler()
-  subdir_done()
-endif
 
 transfer_fatbin = custom_target(input: 'transfer_kernels.cu', output: 'transfer.fatbin',
   depfile: 'transfer.d',
@@ -56,6 +50,7 @@ libferry_interposer = shared_library('ferry-interposer',
   'textures.c',
   'timing.c',
   'transfer.c',
+  'transfer_module.c',
   'virtual_memory.c',
   '../base/host_memory.c',
   '../base/size.c',

@@ -5,6 +5,7 @@
 #include "interposer/summary.h"
 #include "interposer/timing.h"
 #include "interposer/transfer.h"
+#include "interposer/transfer_module.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -121,7 +122,7 @@ static CUresult start(void)
     ferry_device_info info;
     is_emulated =
         ferry_get_device_info(device, &info, sizeof info) == 0 && strcmp(info.backend, "cuda") != 0;
-    transfer_prepare();
+    transfer_module_prepare();
     timing_start();
     context_here = context;
     is_started = true;

@@ -4,9 +4,9 @@
 #include "interposer/bracket.h"
 #include "interposer/devices.h"
 #include "interposer/serving.h"
+#include "interposer/transfer_module.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,13 +15,6 @@
 #define MAX_BLOCKS 65536
 #define WIDEST_UNIT 16
 #define STAGING_SIZE (4 * MIB)
-
-extern const unsigned long long transfer_image[];
-
-enum operation {
-    COPY,
-    FILL
-};
 
 enum place {
     ON_DEVICE,
@@ -36,37 +29,9 @@ struct staging {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static CUlibrary library;
-static _Atomic(CUkernel) kernels[2];
 static struct staging *spare_staging;
 
 /* ---- Kernels ---- */
-
-static CUresult find_kernel(enum operation operation, CUkernel *kernel)
-{
-    static const char *const names[] = {
-        [COPY] = "ferry_strided_copy", [FILL] = "ferry_strided_fill"};
-    *kernel = kernels[operation];
-    if (*kernel)
-        return CUDA_SUCCESS;
-    pthread_mutex_lock(&lock);
-    CUresult result = library ? CUDA_SUCCESS
-                              : driver()->cuLibraryLoadData(&library, transfer_image, NULL, NULL, 0,
-                                                            NULL, NULL, 0);
-    if (!result && !(result = driver()->cuLibraryGetKernel(kernel, library, names[operation])))
-        kernels[operation] = *kernel;
-    pthread_mutex_unlock(&lock);
-    return result;
-}
-
-void transfer_prepare(void)
-{
-    CUkernel kernel;
-    CUfunction function;
-    for (enum operation operation = COPY; operation <= FILL; operation++)
-        if (find_kernel(operation, &kernel) == CUDA_SUCCESS)
-            (void)driver()->cuKernelGetFunction(&function, kernel);
-}
 
 static uint32_t widest_unit(const struct transfer *work)
 {
@@ -85,8 +50,8 @@ static size_t extent_of(const struct transfer *work, const struct strided *side)
 
 static CUresult launch(enum operation operation, struct transfer work, CUstream stream)
 {
-    CUkernel kernel;
-    CUresult result = find_kernel(operation, &kernel);
+    CUfunction kernel;
+    CUresult result = transfer_module_find(operation, &kernel);
     if (result)
         return report(result, "cannot load the kernels that copy Ferry's memory (CUDA error %d)",
                       result);
@@ -107,8 +72,8 @@ static CUresult launch(enum operation operation, struct transfer work, CUstream 
             ferry_private_bytes_on_host((void *)work.from.start, from_size) +
                 ferry_private_bytes_on_host((void *)work.to.start, extent_of(&work, &work.to)),
             stream);
-    result = driver()->cuLaunchKernel((CUfunction)kernel, (unsigned)blocks, 1, 1, THREADS_PER_BLOCK,
-                                      1, 1, 0, stream, (void *[]){&work}, NULL);
+    result = driver()->cuLaunchKernel(kernel, (unsigned)blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0,
+                                      stream, (void *[]){&work}, NULL);
     return runs_now ? bracket_close(&bracket, result) : result;
 }
 
@@ -148,6 +113,7 @@ static void return_staging(struct staging *staging)
 
 void transfer_release(void)
 {
+    transfer_module_forget(serving_context());
     pthread_mutex_lock(&lock);
     for (struct staging *next; spare_staging; spare_staging = next) {
         next = spare_staging->next;

@@ -19,8 +19,6 @@ enum transfer_mode {
     TRANSFER_SYNC
 };
 
-/* Loads the kernels now, because loading them later would wait for the program's. */
-void transfer_prepare(void);
 /* Gives back what lives in the context. */
 void transfer_release(void);
 

@@ -21,7 +21,7 @@ char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag)
         return (char *)name;
     (void)fprintf(stderr,
                   "ferry: refused to load %s: `ferry run` has no CUDA interposer, which is built "
-                  "only with the CUDA 13 toolkit\n",
+                  "only with a CUDA toolkit\n",
                   name);
     return NULL;
 }

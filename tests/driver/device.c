@@ -1,5 +1,6 @@
 /* The devices, and their contexts. */
 #include "driver/page_table.h"
+#include "driver/versions.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,7 +23,7 @@ static CUresult check_device(CUdevice device)
 
 ENTRY(cuDriverGetVersion, 2020, NEEDS_NOTHING, (int *version), (version))
 {
-    *version = CUDA_VERSION;
+    *version = driver_version();
     return CUDA_SUCCESS;
 }
 
@@ -183,6 +184,12 @@ ENTRY(cuCtxCreate_v4, 12050, NEEDS_INIT,
     (void)parameters, (void)flags;
     const CUresult result = create_context(context, device);
     return result ? result : cuCtxPushCurrent_v2_body(*context);
+}
+
+ENTRY(cuCtxCreate_v2, 3020, NEEDS_INIT, (CUcontext * context, unsigned flags, CUdevice device),
+      (context, flags, device))
+{
+    return cuCtxCreate_v4_body(context, NULL, flags, device);
 }
 
 ENTRY(cuCtxDestroy_v2, 4000, NEEDS_INIT, (CUcontext context), (context))

@@ -2,6 +2,7 @@
 #include "driver/entry.h"
 
 #include "driver/streams.h"
+#include "driver/versions.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -61,6 +62,7 @@ CUresult driver_complain(CUresult error, const char *rule)
 
 void entry_register(struct entry *entry)
 {
+    entry->is_hidden = versions_hide(entry);
     entry->role = misbehaviour_role(entry->symbol);
     entry->next = entries;
     entries = entry;
@@ -128,7 +130,7 @@ static void *look_up(const char *name, int version, cuuint64_t flags,
     *status = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
     for (const struct entry *entry = entries; entry; entry = entry->next) {
         const size_t length = strcspn(entry->symbol, "_");
-        if (strlen(name) != length || strncmp(name, entry->symbol, length) != 0)
+        if (entry->is_hidden || strlen(name) != length || strncmp(name, entry->symbol, length) != 0)
             continue;
         *status = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
         if (entry->since <= version && (per_thread || !entry->per_thread) && is_better(entry, best))
@@ -145,7 +147,7 @@ ENTRY(cuGetProcAddress, 11030, NEEDS_NOTHING,
       (name, address, version, flags))
 {
     CUdriverProcAddressQueryResult status;
-    if (!name || !address || version > CUDA_VERSION)
+    if (!name || !address || version > driver_version())
         return CUDA_ERROR_INVALID_VALUE;
     *address = look_up(name, version, flags, &status);
     return *address ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
@@ -157,7 +159,7 @@ ENTRY(cuGetProcAddress_v2, 12000, NEEDS_NOTHING,
       (name, address, version, flags, status))
 {
     CUdriverProcAddressQueryResult ignored;
-    if (!name || !address || version > CUDA_VERSION)
+    if (!name || !address || version > driver_version())
         return CUDA_ERROR_INVALID_VALUE;
     *address = look_up(name, version, flags, status ? status : &ignored);
     return CUDA_SUCCESS;

@@ -35,6 +35,7 @@ struct entry {
     void *address;
     enum role role;
     uint64_t calls;
+    bool is_hidden; /* the release that is played lacks it */
 };
 
 #define MOST_DEVICES 2
@@ -75,13 +76,15 @@ void misbehaviour_call_hook(const struct entry *entry); /* without the lock */
 enum role misbehaviour_role(const char *symbol);
 CUresult misbehaviour_before(const struct entry *entry);
 CUresult misbehaviour_after(const struct entry *entry, CUresult outcome);
+/* Whether one of test_driver.h's variables names the symbol. */
+bool misbehaviour_lists(const char *variable, const char *symbol);
 /* In bytes, from one of test_driver.h's variables. SIZE_MAX if that is not set. */
 size_t misbehaviour_limit(const char *variable);
 
 #define DEFINE_SYMBOL(symbol, body, since, needs, per_thread, parameters, arguments)               \
     __attribute__((visibility("default"))) CUresult symbol parameters;                             \
-    static struct entry symbol##_entry = {NULL,       #symbol, since,      needs,                  \
-                                          per_thread, symbol,  ROLE_OTHER, 0};                     \
+    static struct entry symbol##_entry = {NULL,   #symbol,    since, needs, per_thread,            \
+                                          symbol, ROLE_OTHER, 0,     false};                       \
     __attribute__((constructor)) static void symbol##_register(void)                               \
     {                                                                                              \
         entry_register(&symbol##_entry);                                                           \

@@ -29,6 +29,11 @@ static bool is_listed(const char *list, const char *symbol)
     return false;
 }
 
+bool misbehaviour_lists(const char *variable, const char *symbol)
+{
+    return is_listed(getenv(variable), symbol);
+}
+
 enum role misbehaviour_role(const char *symbol)
 {
     enum role role = ROLE_NEVER_FAILS;
@@ -60,7 +65,7 @@ CUresult misbehaviour_before(const struct entry *entry)
 {
     if (entry->role == ROLE_WAITS || entry->role == ROLE_NEVER_FAILS)
         return CUDA_SUCCESS;
-    if (is_listed(getenv(TEST_DRIVER_REFUSES), entry->symbol))
+    if (misbehaviour_lists(TEST_DRIVER_REFUSES, entry->symbol))
         return CUDA_ERROR_NOT_SUPPORTED;
     if (!call_fails || !call_fails(entry->role == ROLE_RELEASES))
         return CUDA_SUCCESS;

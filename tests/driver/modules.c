@@ -1,5 +1,8 @@
-/* Any image loads, and has a function of any name. Managed ones are recorded. */
+/* Any image loads that is not too new, and has a function of any name. Managed ones are recorded.
+ */
 #include "driver/modules.h"
+
+#include "driver/versions.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,6 +11,7 @@
 
 #define FATBIN_WRAPPER_MAGIC 0x466243b1
 #define LARGEST_FILE (1 << 20)
+#define MOST_MODULES 4096
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
@@ -19,7 +23,7 @@ struct fatbin_wrapper {
 static CUfunction functions;
 static const char *managed_image;
 static size_t managed_size;
-static char the_module;
+static bool is_loaded[MOST_MODULES]; /* a handle points to one of these */
 
 static CUfunction find_function(const char *name)
 {
@@ -84,7 +88,21 @@ static CUresult load_image(void *handle, const char *image)
     }
     if (is_declared_managed(image) || strstr(image, ".attribute(.managed)"))
         driver_record("managed module");
-    *(void **)handle = &the_module;
+    const CUresult result = versions_check_image(image);
+    /* Like the real driver, it reuses handles. */
+    bool *module = memchr(is_loaded, false, sizeof is_loaded);
+    if (result || !module)
+        return result ? result : CUDA_ERROR_OUT_OF_MEMORY;
+    *module = true;
+    *(void **)handle = module;
+    return CUDA_SUCCESS;
+}
+
+static CUresult unload(void *module)
+{
+    if ((uintptr_t)module - (uintptr_t)is_loaded >= MOST_MODULES)
+        return CUDA_ERROR_INVALID_HANDLE;
+    *(bool *)module = false;
     return CUDA_SUCCESS;
 }
 
@@ -163,12 +181,12 @@ ENTRY(cuLibraryLoadFromFile, 12000, NEEDS_INIT,
 
 ENTRY(cuModuleUnload, 2000, NEEDS_CONTEXT, (CUmodule module), (module))
 {
-    return CUDA_SUCCESS;
+    return unload(module);
 }
 
 ENTRY(cuLibraryUnload, 12000, NEEDS_INIT, (CUlibrary library), (library))
 {
-    return CUDA_SUCCESS;
+    return unload(library);
 }
 
 ENTRY(cuModuleGetFunction, 2000, NEEDS_CONTEXT,

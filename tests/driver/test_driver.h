@@ -23,6 +23,10 @@ extern "C" {
 #define TEST_DRIVER_SECOND_DEVICE "TEST_DRIVER_SECOND_DEVICE"
 /* Symbols, separated by commas, that are there and yet answer CUDA_ERROR_NOT_SUPPORTED. */
 #define TEST_DRIVER_REFUSES "TEST_DRIVER_REFUSES"
+/* Symbols, separated by commas, that are not there at all. */
+#define TEST_DRIVER_LACKS "TEST_DRIVER_LACKS"
+/* The CUDA whose driver it plays: 11.4, 12.0, 12.8, 13.0 or, by default, 13.2. */
+#define TEST_DRIVER_VERSION "TEST_DRIVER_VERSION"
 
 /* Limits in MiB: of one reservation, of all pinned memory, and of all device memory. */
 #define TEST_DRIVER_MOST_RESERVED "TEST_DRIVER_MOST_RESERVED"

@@ -14,13 +14,21 @@ static int fail(const char *reason)
     return 1;
 }
 
+static cudaError_t look_up(const char *name, void **function, unsigned long long flags)
+{
+#if CUDART_VERSION >= 12050
+    return cudaGetDriverEntryPointByVersion(name, function, CUDART_VERSION, flags);
+#else
+    return cudaGetDriverEntryPoint(name, function, flags);
+#endif
+}
+
 static bool is_interposed(const char *name, unsigned long long flags)
 {
     void *function = nullptr;
     Dl_info info = {};
     const bool is_found =
-        cudaGetDriverEntryPointByVersion(name, &function, CUDART_VERSION, flags) == cudaSuccess &&
-        dladdr(function, &info) != 0;
+        look_up(name, &function, flags) == cudaSuccess && dladdr(function, &info) != 0;
     std::printf("%s is %s in %s\n", name, info.dli_sname ? info.dli_sname : "unnamed",
                 is_found ? info.dli_fname : "no library");
     return is_found && std::strstr(info.dli_fname, "libferry-interposer") != nullptr;
@@ -49,7 +57,8 @@ int main()
         return fail("cudart did not get cuMemAllocManaged from the interposer");
 
     bool all = true;
-    const char *const names[] = {"cuMemAllocManaged", "cuMemPoolCreate", "cuLibraryLoadData",
+    const char *const names[] = {"cuMemAllocManaged", "cuMemPoolCreate",
+                                 CUDART_VERSION >= 12000 ? "cuLibraryLoadData" : "cuModuleLoadData",
                                  "cuLaunchKernel", "cuMemPrefetchAsync"};
     for (const char *name : names) {
         all &= is_interposed(name, cudaEnableLegacyStream);

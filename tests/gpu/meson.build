@@ -17,16 +17,19 @@ foreach variable : ['CUDA_LAUNCH_BLOCKING', 'CUDA_DEVICE_MAX_CONNECTIONS']
 endforeach
 
 # Not named test_*, because it must never be started by itself.
-if not is_disabler(libferry_interposer)
+if cuda_version >= 13000
   unmodified = executable('unmodified', kernels.process('unmodified.cu'),
     dependencies: [kernel_runtime, cmocka], link_language: 'c')
   test('unmodified', ferry_command, args: ['run', '--budget', '16M', '--', unmodified],
     depends: libferry_interposer, suite: 'cuda', timeout: 120, kwargs: alone)
+else
+  test('unmodified', find_program('sh'), suite: 'cuda',
+    args: ['-c', 'echo "skipped: it makes calls of CUDA 13"; exit 77'])
 endif
 
 cublas = [cc.find_library('cublas', dirs: cuda_libraries, required: false),
           cc.find_library('cublasLt', dirs: cuda_libraries, required: false)]
-if not is_disabler(libferry_interposer) and cublas[0].found() and cublas[1].found()
+if cublas[0].found() and cublas[1].found()
   products = executable('products', kernels.process('products.cu'),
     dependencies: [kernel_runtime, cmocka, cublas], link_language: 'c',
     build_rpath: ':'.join(cuda_libraries))
@@ -34,5 +37,5 @@ if not is_disabler(libferry_interposer) and cublas[0].found() and cublas[1].foun
     depends: libferry_interposer, suite: 'cuda', timeout: 120, kwargs: alone)
 else
   test('cublas', find_program('sh'), suite: 'cuda',
-    args: ['-c', 'echo "skipped: it needs cuBLAS and the interposer"; exit 77'])
+    args: ['-c', 'echo "skipped: it needs cuBLAS"; exit 77'])
 endif

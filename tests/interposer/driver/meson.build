@@ -2,15 +2,16 @@
 driver_sources = []
 foreach name : ['allocations', 'capture', 'copies', 'device', 'entry', 'events', 'graphs',
                 'handles', 'launches', 'managed', 'misbehaviour', 'modules', 'page_table',
-                'pointers', 'pools', 'stream_memory', 'streams', 'virtual_memory']
+                'pointers', 'pools', 'stream_memory', 'streams', 'versions', 'virtual_memory']
   driver_sources += files('../../driver' / name + '.c')
 endforeach
 
 libtest_driver = shared_library('cuda', driver_sources,
   include_directories: '../..',
-  dependencies: [cuda_headers, threads],
+  dependencies: [cuda_headers, dl, threads],
   gnu_symbol_visibility: 'hidden',
   # Like the real driver, it hands out its own functions, whatever has been preloaded.
-  link_args: ['-Wl,-Bsymbolic', '-Wl,-z,nodelete'],
+  # versions.c writes to the symbol table, which therefore must not share a page with code.
+  link_args: ['-Wl,-Bsymbolic', '-Wl,-z,nodelete', '-Wl,-z,separate-code'],
   soversion: '1',
 )

@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/types.h>
 
 #include <cmocka.h>
@@ -24,7 +25,9 @@ struct path {
 
 /* Relative to this program, so that a copied build still works. */
 struct path built(const char *name);
-#define FERRY_COMMAND (built("../../src/cli/ferry").text)
+/* This build's, unless TEST_FERRY names another's, such as one made with an older toolkit. */
+#define FERRY_COMMAND                                                                              \
+    (getenv("TEST_FERRY") ? getenv("TEST_FERRY") : built("../../src/cli/ferry").text)
 
 struct process {
     pid_t id;
