@@ -72,6 +72,7 @@ on_backend = {
 subdir('policies')
 subdir('src')
 subdir('src/process')
+subdir('src/rewrite')
 subdir('src/interposer')
 subdir('src/text')
 subdir('src/replay')

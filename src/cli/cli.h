@@ -22,6 +22,7 @@ int info_main(int count, char **arguments);
 int policies_main(int count, char **arguments);
 int replay_main(int count, char **arguments);
 int report_main(int count, char **arguments);
+int rewrite_main(int count, char **arguments);
 int view_main(int count, char **arguments);
 
 /* Puts the interposer in LD_PRELOAD, having checked that it loads. */

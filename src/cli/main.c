@@ -22,6 +22,7 @@ static const struct command {
     {"policies", "list the paging policies and presets", policies_main},
     {"replay", "run policies over a trace, and count their misses", replay_main},
     {"report", "total up a trace, and say what would move fewer bytes", report_main},
+    {"rewrite", "add checks to ordinary kernels' PTX, so that they page on demand", rewrite_main},
     {"view", "turn one or two traces into a web page", view_main},
 };
 

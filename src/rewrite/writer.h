@@ -1,0 +1,38 @@
+/* What the parts that write rewritten PTX share. */
+#ifndef REWRITE_WRITER_H
+#define REWRITE_WRITER_H
+
+#include "rewrite/module.h"
+#include "rewrite/rewrite.h"
+#include "rewrite/window.h"
+
+#define VIEW_PARAMETER "ferry_ptx_view"
+
+struct writer {
+    FILE *to;
+    const struct module *module;
+    struct rewrite_options options;
+    struct module protocol; /* protocol.cu, compiled */
+    unsigned labels;        /* made so far */
+    struct window window;
+    bool is_out_of_memory;
+};
+
+void write_line(struct writer *writer, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* ---- checks.c ---- */
+
+bool checks_open(struct writer *writer);
+/* The function that the checks call. It comes before the first twin. */
+void checks_write_support(struct writer *writer);
+/* Comes first in a twin's body. */
+void checks_write_prologue(struct writer *writer, bool is_kernel);
+void checks_write_batch(struct writer *writer, const struct batch *batch);
+
+/* ---- twins.c ---- */
+
+/* Of the kernels and functions that have is_visited set. */
+void twins_write(struct writer *writer);
+
+#endif
