@@ -110,6 +110,9 @@ static int find_start(const char *call, struct runtime *runtime, const void *ptr
                       struct allocation *allocation)
 {
     const int error = api_find_allocation(call, runtime, ptr, allocation);
+    if (!error && allocation->is_committed)
+        return error_set(EINVAL, "%s: %p was mapped by cuMemMap, so only cuMemUnmap frees it", call,
+                         ptr);
     if (!error && ptr != runtime->arena.base + allocation->offset)
         return error_set(EINVAL, "%s: %p is inside an allocation, not at its start (%p)", call, ptr,
                          (void *)(runtime->arena.base + allocation->offset));

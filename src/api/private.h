@@ -26,6 +26,18 @@ FERRY_API int ferry_private_is_traced(void);
 /* Records the time of a plain launch that has ended. */
 FERRY_API void ferry_private_trace_time(const char *name, uint64_t time, size_t link_bytes);
 
+/* Before Ferry starts: gives the arena about so many addresses more, for reservations alone. */
+FERRY_API void ferry_private_expect_reservations(size_t size);
+/* Addresses without memory, or NULL. Sizes and alignments here are multiples of 2 MiB. */
+FERRY_API void *ferry_private_reserve(size_t size, size_t alignment);
+FERRY_API int ferry_private_unreserve(void *start, size_t size);
+/* Part of a reservation gets memory, or loses it. Neighbouring parts are one allocation. */
+FERRY_API int ferry_private_commit(void *start, size_t size);
+FERRY_API int ferry_private_decommit(void *start, size_t size);
+/* Before the driver maps memory of its own in a reservation, and after it has unmapped that. */
+FERRY_API int ferry_private_lend(void *start, size_t size);
+FERRY_API int ferry_private_take_back(void *start, size_t size);
+
 /* Before a host function is queued, before it runs, and after that. None starts Ferry. */
 FERRY_API int ferry_private_host_function_begin(void **ticket);
 FERRY_API void ferry_private_host_function_run(void);

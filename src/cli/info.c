@@ -208,7 +208,7 @@ static int find_sizes(struct backend *backend, struct settings *settings, struct
     int error = settings_complete(settings, backend);
     if (error)
         return error;
-    error = arena_init(&arena, backend, settings->arena);
+    error = arena_init(&arena, backend, settings->arena, 0);
     sizes->arena = arena.size;
     arena_destroy(&arena);
     if (error || sizes->arena < settings->arena)

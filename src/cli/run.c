@@ -54,6 +54,8 @@ static int apply_option(int option, const char *text)
     case 'b':
         return set_budget(optarg);
     case 'a':
+        /* Or JAX takes most of the host's memory at once, and all of that has to be pinned. */
+        (void)setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false", 0);
         return set_variable("FERRY_RUN_ALL", "1");
     case 's':
         return set_variable("FERRY_RUN_STATS", "1");
@@ -69,12 +71,9 @@ static int apply_option(int option, const char *text)
 int run_main(int count, char **arguments)
 {
     static const struct option options[] = {
-        {"budget", required_argument, NULL, 'b'},
-        {"all", no_argument, NULL, 'a'},
-        {"stats", no_argument, NULL, 's'},
-        {"trust-arguments", optional_argument, NULL, 't'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"budget", required_argument, NULL, 'b'}, {"all", no_argument, NULL, 'a'},
+        {"stats", no_argument, NULL, 's'},        {"trust-arguments", optional_argument, NULL, 't'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     int status;
     for (int option, at = 1; (option = getopt_long(count, arguments, "+:h", options, NULL)) != -1;

@@ -11,7 +11,8 @@ static size_t table_bytes(const struct gaps *gaps)
 
 int gaps_init(struct gaps *gaps, uint32_t capacity, size_t origin)
 {
-    *gaps = (struct gaps){.capacity = capacity, .origin = origin, .leaves = 1};
+    *gaps =
+        (struct gaps){.capacity = capacity, .allowance = capacity, .origin = origin, .leaves = 1};
     while (gaps->leaves < capacity)
         gaps->leaves *= 2;
     gaps->trees = os_reserve(table_bytes(gaps));
@@ -71,7 +72,8 @@ static void cut(struct gaps *gaps, uint32_t first, uint32_t count, uint32_t end)
 
 static bool cut_tail(struct gaps *gaps, size_t first, size_t count)
 {
-    if (first > gaps->capacity || count > gaps->capacity - first)
+    const size_t end = MIN(gaps->capacity, gaps->allowance);
+    if (first > end || count > end - first)
         return false;
     record(gaps, gaps->tail, (uint32_t)first, true);
     gaps->tail = (uint32_t)(first + count);

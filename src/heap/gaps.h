@@ -11,8 +11,9 @@
 
 struct gaps {
     uint32_t capacity, tail;
-    size_t origin; /* block 0's address, in blocks; alignment counts from address 0 */
-    size_t leaves; /* the capacity, rounded up to a power of two */
+    size_t allowance; /* the tail does not pass this either; the owner may change it */
+    size_t origin;    /* block 0's address, in blocks; alignment counts from address 0 */
+    size_t leaves;    /* the capacity, rounded up to a power of two */
     /*
      * A binary tree for each alignment, with a leaf for each aligned block. The first such block of
      * a gap holds the length from there to the gap's end, and a node holds its longer child's.

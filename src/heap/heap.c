@@ -22,7 +22,8 @@ int heap_init(struct heap *heap, uintptr_t base, size_t block_size, uint32_t blo
         .heap = heap,
         .bookkeeping_bytes = &heap->bookkeeping_bytes,
     };
-    const int error = gaps_init(&heap->gaps, blocks, base / block_size);
+    const int error =
+        gaps_init(&heap->gaps, blocks, base / block_size) || bitset_init(&heap->vacant, blocks);
     /* Not a mapping, where a leak checker would miss the only pointers to live runs. */
     heap->owners = error ? NULL : calloc(blocks, sizeof(struct run *));
     return heap->owners ? caches_init(&heap->caches) : error_no_memory();
@@ -206,7 +207,7 @@ int heap_allocate(struct heap *heap, size_t size, size_t alignment, unsigned fla
     if (!run)
         return -ENOMEM;
     *allocation =
-        (struct allocation){run->first * heap->block_size, run->size, shared, run->zeroed};
+        (struct allocation){run->first * heap->block_size, run->size, shared, run->zeroed, false};
     if (shared)
         take_objects(heap, run, 1, &allocation->offset);
     if (run_is_cached(run))
@@ -220,7 +221,7 @@ bool heap_find(struct heap *heap, size_t offset, struct allocation *allocation)
     if (!run || run->freed)
         return false;
     *allocation = (struct allocation){run->first * heap->block_size, run->size, run->slab != NULL,
-                                      run->zeroed};
+                                      run->zeroed, run->is_committed};
     if (!run->slab)
         return offset - allocation->offset < run->size;
     const uint32_t cell = cell_at(heap, run, offset);
@@ -283,9 +284,13 @@ void heap_destroy(struct heap *heap)
         free(heap->delayed);
         heap->delayed = next;
     }
+    for (ferry_block id = 0; id < heap->top; id++)
+        if (heap->owners[id] && heap->owners[id]->is_committed)
+            run_destroy(heap, heap->owners[id]);
     while (heap->top)
         run_destroy(heap, heap->owners[heap->top - 1]);
     caches_destroy(&heap->caches);
     free((void *)heap->owners);
+    bitset_destroy(&heap->vacant);
     gaps_destroy(&heap->gaps);
 }

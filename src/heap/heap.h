@@ -6,6 +6,7 @@
 #ifndef HEAP_HEAP_H
 #define HEAP_HEAP_H
 
+#include "base/bitset.h"
 #include "heap/cache.h"
 #include "heap/gaps.h"
 #include "space/space.h"
@@ -24,7 +25,8 @@ struct run {
     size_t size;       /* of the allocation, or of each object in a slab */
     struct slab *slab; /* NULL for a large allocation */
     bool zeroed, freed;
-    bool has_flags; /* it is the first slab of a tiny class, and is never retired */
+    bool is_committed; /* it lies in a reservation, which keeps its addresses */
+    bool has_flags;    /* it is the first slab of a tiny class, and is never retired */
     struct run *previous,
         *next; /* among the slabs with room, or the runs with headroom, or the freed */
     struct retirement retirement;
@@ -34,6 +36,8 @@ struct run {
 struct heap_port {
     void (*adopt)(void *context, struct adoption adoption);
     void (*retire)(void *context, struct retirement *retirement);
+    /* These live blocks are now one allocation. */
+    void (*regroup)(void *context, ferry_block first, ferry_block end);
     /* The retirement is done, and the contents may go. */
     void (*release)(void *context, ferry_block first, ferry_block end);
     void *context;
@@ -51,6 +55,8 @@ struct heap {
     size_t block_size;
     struct run **owners; /* for each block in a run, and the last of its headroom */
     struct gaps gaps;
+    struct bitset vacant; /* blocks that were reserved, and have had no run since */
+    atomic_bool has_reserved;
     struct run *with_headroom;
     ferry_block floor;       /* new runs start here or later */
     _Atomic ferry_block top; /* no block from here on is used; may be read without the lock */
@@ -68,6 +74,7 @@ struct allocation {
     size_t offset, size;
     bool shared;
     bool zeroed; /* its run began as zeros */
+    bool is_committed;
 };
 
 int heap_init(struct heap *heap, uintptr_t base, size_t block_size, uint32_t blocks,

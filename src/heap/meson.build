@@ -1,1 +1,1 @@
-sources += files('cache.c', 'gaps.c', 'heap.c', 'run.c', 'slab.c')
+sources += files('cache.c', 'gaps.c', 'heap.c', 'reservation.c', 'run.c', 'slab.c')

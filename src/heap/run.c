@@ -21,10 +21,18 @@ static size_t blocks_for(const struct heap *heap, size_t size)
     return (size - 1) / heap->block_size + 1;
 }
 
-static void set_owner(struct heap *heap, ferry_block first, ferry_block end, struct run *run)
+void run_own(struct heap *heap, ferry_block first, ferry_block end, struct run *run)
 {
     for (ferry_block id = first; id < end; id++)
         heap->owners[id] = run;
+    for (ferry_block id = first; run && heap->vacant.count && id < end; id++)
+        bitset_remove(&heap->vacant, id);
+}
+
+void run_vacate(struct heap *heap, ferry_block first, ferry_block end)
+{
+    for (ferry_block id = first; id < end; id++)
+        bitset_add(&heap->vacant, id);
 }
 
 /* Launches pin everything below the top, so it leaves out the last run's headroom. */
@@ -56,7 +64,7 @@ static bool place(struct heap *heap, struct run *run, size_t alignment, size_t h
         return false;
     run->end = run->first + (uint32_t)count;
     run->limit = run->end + (uint32_t)headroom;
-    set_owner(heap, run->first, run->end, run);
+    run_own(heap, run->first, run->end, run);
     heap->owners[run->limit - 1] = run;
     if (headroom)
         run_link(&heap->with_headroom, run);
@@ -86,8 +94,10 @@ struct run *run_create(struct heap *heap, size_t size, size_t alignment, struct 
     }
     *run = (struct run){.size = size, .slab = slab, .zeroed = flags & HEAP_ZEROED};
     if (!find_room(heap, run, alignment, flags & HEAP_GROWING)) {
-        error_set(ENOMEM, "cannot allocate %s: it does not fit in what is left of the %s arena",
-                  size_format(size).text, size_format(heap->gaps.capacity * heap->block_size).text);
+        error_set(
+            ENOMEM, "cannot allocate %s: it does not fit in what is left of the %s arena",
+            size_format(size).text,
+            size_format(MIN(heap->gaps.capacity, heap->gaps.allowance) * heap->block_size).text);
         free(run);
         return NULL;
     }
@@ -116,7 +126,7 @@ static bool grow(struct heap *heap, struct run *run, size_t count)
     const ferry_block old_end = run->end;
     run->end = run->first + (uint32_t)count;
     run->limit = MAX(run->limit, run->end);
-    set_owner(heap, old_end, run->end, run);
+    run_own(heap, old_end, run->end, run);
     update_top(heap);
     heap->port.adopt(heap->port.context,
                      (struct adoption){.first = old_end, .end = run->end, .extends = true});
@@ -132,7 +142,7 @@ static bool shrink(struct heap *heap, struct run *run, size_t count)
     drop_headroom(heap, run);
     *rest = (struct run){.first = run->first + (uint32_t)count, .end = run->end, .limit = run->end};
     run->end = run->limit = rest->first;
-    set_owner(heap, rest->first, rest->end, rest);
+    run_own(heap, rest->first, rest->end, rest);
     heap->bookkeeping_bytes += bookkeeping_bytes(heap, rest);
     run_retire(heap, rest);
     return true;
@@ -164,8 +174,11 @@ void run_retire(struct heap *heap, struct run *run)
 void run_destroy(struct heap *heap, struct run *run)
 {
     drop_headroom(heap, run);
-    set_owner(heap, run->first, run->end, NULL);
-    gaps_give_back(&heap->gaps, run->first, run->end);
+    run_own(heap, run->first, run->end, NULL);
+    if (run->is_committed)
+        run_vacate(heap, run->first, run->end);
+    else
+        gaps_give_back(&heap->gaps, run->first, run->end);
     update_top(heap);
     heap->bookkeeping_bytes -= bookkeeping_bytes(heap, run);
     if (run_is_cached(run))

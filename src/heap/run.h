@@ -27,6 +27,10 @@ static inline void run_unlink(struct run **head, struct run *run)
         run->next->previous = run->previous;
 }
 
+/* `run` may be NULL. */
+void run_own(struct heap *heap, ferry_block first, ferry_block end, struct run *run);
+void run_vacate(struct heap *heap, ferry_block first, ferry_block end);
+
 /* It owns the slab, if there is one. NULL on failure. */
 struct run *run_create(struct heap *heap, size_t size, size_t alignment, struct slab *slab,
                        unsigned flags);

@@ -88,12 +88,13 @@ static int reserve_largest(struct arena *arena, size_t most, size_t least)
 }
 
 /* The device can have its own mappings only at addresses that its driver has reserved. */
-static int reserve_addresses(struct arena *arena, size_t most)
+static int reserve_addresses(struct arena *arena, size_t most, size_t spare)
 {
     struct backend *backend = arena->backend;
     arena->driver_reserved = backend->mapper && backend->mapper->reserve;
     if (arena->driver_reserved) {
-        if (reserve_largest(arena, most, LEAST_DRIVER_RESERVATION) == 0)
+        if ((spare && reserve_largest(arena, most + spare, most) == 0) ||
+            reserve_largest(arena, most, LEAST_DRIVER_RESERVATION) == 0)
             return 0;
         arena->driver_reserved = false;
         backend->mapper = NULL;
@@ -105,7 +106,7 @@ static int reserve_addresses(struct arena *arena, size_t most)
 
 /* ---- Creating and destroying ---- */
 
-int arena_init(struct arena *arena, struct backend *backend, size_t size)
+int arena_init(struct arena *arena, struct backend *backend, size_t size, size_t spare)
 {
     *arena = (struct arena){.backend = backend, .pinning = PTHREAD_MUTEX_INITIALIZER, .file = -1};
     const size_t most = largest_allowed(backend);
@@ -113,7 +114,7 @@ int arena_init(struct arena *arena, struct backend *backend, size_t size)
         return error_set(ENOMEM,
                          "an arena of even %s is more than `ulimit -v` or `ulimit -f` allows",
                          size_format(ARENA_EXTENT).text);
-    int error = reserve_addresses(arena, MIN(size, most));
+    int error = reserve_addresses(arena, MIN(size, most), size + spare <= most ? spare : 0);
     if (error)
         return error;
     if (arena->size < size)

@@ -25,9 +25,10 @@ struct arena {
 
 /*
  * `size` is a multiple of ARENA_EXTENT. The arena is smaller if so many addresses cannot be had.
+ * It has `spare` more, a multiple too, if they are easy to get.
  * On failure, arena_destroy is still due.
  */
-int arena_init(struct arena *arena, struct backend *backend, size_t size);
+int arena_init(struct arena *arena, struct backend *backend, size_t size, size_t spare);
 void arena_destroy(struct arena *arena);
 
 /* Offsets are in bytes. `access` is 0 or a ferry_access. */

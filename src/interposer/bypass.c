@@ -13,7 +13,8 @@
 #define LARGE (256 * MIB)
 
 static const char *const cause_names[BYPASS_CAUSES] = {
-    [BYPASS_CHUNK] = "from cuMemCreate (PyTorch's expandable_segments uses it)",
+    [BYPASS_CHUNK] =
+        "from cuMemCreate that the program may share, or uses in ways that Ferry cannot",
     [BYPASS_ARRAY] = "in CUDA arrays",
     [BYPASS_GRAPH] = "allocated by graphs",
     [BYPASS_POOL] = "from pools that can be exported or are on other devices",

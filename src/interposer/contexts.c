@@ -3,8 +3,10 @@
 #include "interposer/arguments.h"
 #include "interposer/bypass.h"
 #include "interposer/map.h"
+#include "interposer/reservations.h"
 #include "interposer/serving.h"
 #include "interposer/transfer_module.h"
+#include "interposer/virtual_memory.h"
 
 #include <pthread.h>
 
@@ -24,7 +26,8 @@ static bool finish_work(void)
 /* Ferry cannot outlive the primary context, so that stays while other memory has to. */
 static bool reset_in_part(void)
 {
-    const size_t spared = serving_bytes_not_owned_by(serving_context());
+    const size_t allocated = serving_bytes_not_owned_by(serving_context());
+    const size_t spared = allocated ? allocated : reservations_bytes();
     if (!spared)
         return false;
     if (!finish_work()) {
@@ -48,8 +51,10 @@ static CUresult reset(CUresult (*real)(CUdevice), CUdevice device)
     serving_lock();
     const bool is_ours = serving_is_running() && device == serving_find_device();
     if (!is_ours || !reset_in_part()) {
-        if (is_ours)
+        if (is_ours) {
+            virtual_memory_end();
             serving_stop();
+        }
         arguments_suspend_cache();
         bypass_reset_device(device);
         result = real(device);

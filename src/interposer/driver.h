@@ -73,10 +73,8 @@ CUresult stream_wait_for(CUstream stream);
 bool stream_is_capturing(CUstream stream);
 CUresult context_get_device(CUcontext context, CUdevice *device);
 
-static inline bool is_ferry_address(CUdeviceptr address)
-{
-    return ferry_owns((const void *)address);
-}
+/* Whether it is in the arena, and not lent to the driver; see reservations.h. */
+bool is_ferry_address(CUdeviceptr address);
 
 /* Whether it starts or ends in Ferry's memory. */
 static inline bool range_is_ferrys(CUdeviceptr start, size_t size)

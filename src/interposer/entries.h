@@ -75,6 +75,12 @@
     ONE(cuMemUnmap, cuMemUnmap, 10020) \
     ONE(cuMemSetAccess, cuMemSetAccess, 10020) \
     ONE(cuMemGetAccess, cuMemGetAccess, 10020) \
+    ONE(cuMemAddressReserve, cuMemAddressReserve, 10020) \
+    ONE(cuMemGetAllocationPropertiesFromHandle, cuMemGetAllocationPropertiesFromHandle, 10020) \
+    ONE(cuMemExportToShareableHandle, cuMemExportToShareableHandle, 10020) \
+    ONE(cuMemImportFromShareableHandle, cuMemImportFromShareableHandle, 10020) \
+    ONE(cuMulticastBindMem, cuMulticastBindMem, 12010) \
+    ONE(cuMulticastBindMem_v2, cuMulticastBindMem, 13010) \
     ONE(cuMemAddressFree, cuMemAddressFree, 10020) \
     ONE(cuMemRetainAllocationHandle, cuMemRetainAllocationHandle, 11000) \
     ONE(cuIpcGetMemHandle, cuIpcGetMemHandle, 4010) \

@@ -237,17 +237,21 @@ static size_t capacity(void)
     return text && size_parse(text, &arena) ? MIN(arena, memory) : memory;
 }
 
+size_t memory_room(void)
+{
+    const size_t total = capacity();
+    return total - MIN(total, serving_bytes_of(MEMORY_MANAGED) + serving_bytes_of(MEMORY_DEVICE));
+}
+
 CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
 {
     const CUresult result = driver()->cuMemGetInfo_v2(free_bytes, total_bytes);
     if (result || !memory_takes_all() || serving_is_elsewhere())
         return result;
-    const size_t total = capacity();
-    const size_t used = serving_bytes_of(MEMORY_MANAGED) + serving_bytes_of(MEMORY_DEVICE);
     if (total_bytes)
-        *total_bytes = total;
+        *total_bytes = capacity();
     if (free_bytes)
-        *free_bytes = total - MIN(total, used);
+        *free_bytes = memory_room();
     return CUDA_SUCCESS;
 }
 

@@ -7,4 +7,7 @@
 /* Whether --all is in force. */
 bool memory_takes_all(void);
 
+/* What cuMemGetInfo says is free, with --all. */
+size_t memory_room(void);
+
 #endif

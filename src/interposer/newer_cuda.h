@@ -46,6 +46,9 @@ CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode n
 
 /* ---- CUDA 12.1 to 12.4 ---- */
 
+CUresult cuMulticastBindMem(CUmemGenericAllocationHandle group, size_t group_offset,
+                            CUmemGenericAllocationHandle handle, size_t offset, size_t size,
+                            unsigned long long flags);
 CUresult cuMulticastBindAddr(CUmemGenericAllocationHandle group, size_t offset, CUdeviceptr start,
                              size_t size, unsigned long long flags);
 CUresult cuMemAdvise_v2(CUdeviceptr address, size_t size, CUmem_advise advice,
@@ -103,6 +106,9 @@ DECLARE_TWO(cuMemcpyWithAttributesAsync, (CUdeviceptr to, CUdeviceptr from, size
                                           CUmemcpyAttributes *attributes, CUstream stream));
 DECLARE_TWO(cuMemcpy3DWithAttributesAsync,
             (CUDA_MEMCPY3D_BATCH_OP * copy, unsigned long long flags, CUstream stream));
+CUresult cuMulticastBindMem_v2(CUmemGenericAllocationHandle group, CUdevice device,
+                               size_t group_offset, CUmemGenericAllocationHandle handle,
+                               size_t offset, size_t size, unsigned long long flags);
 CUresult cuMulticastBindAddr_v2(CUmemGenericAllocationHandle group, CUdevice device, size_t offset,
                                 CUdeviceptr start, size_t size, unsigned long long flags);
 

@@ -48,6 +48,11 @@ static struct bytes map_object(const char *path)
     return path ? bytes_map_file(*path ? path : "/proc/self/exe") : (struct bytes){0};
 }
 
+const char *objects_path(const void *address)
+{
+    return find_object(address).path;
+}
+
 bool objects_are_same(const void *first, const void *second)
 {
     const struct object one = find_object(first);

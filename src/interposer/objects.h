@@ -4,6 +4,8 @@
 
 #include "base/util.h"
 
+/* Empty for the program, and NULL if nothing is loaded there. */
+const char *objects_path(const void *address);
 bool objects_are_same(const void *first, const void *second);
 /* Whether nvcc compiled a __managed__ variable into the object. Reports it if so. */
 bool objects_refuse_managed(const void *address);

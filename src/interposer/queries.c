@@ -1,4 +1,5 @@
 /* What the program is told about devices, pointers and ranges. */
+#include "interposer/chunks.h"
 #include "interposer/serving.h"
 #include "interposer/sharing.h"
 
@@ -169,10 +170,12 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *size, CUdeviceptr a
     struct served served;
     if (!serving_find(address, 1, &served))
         return CUDA_ERROR_NOT_FOUND;
+    /* Programs unmap by this answer, and neighbouring chunks are one allocation to Ferry. */
+    const struct extent mapping = chunks_mapping_in(address, 1);
     if (start)
-        *start = served.start;
+        *start = mapping.size ? mapping.start : served.start;
     if (size)
-        *size = served.size;
+        *size = mapping.size ? mapping.size : served.size;
     return CUDA_SUCCESS;
 }
 

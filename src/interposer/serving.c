@@ -2,6 +2,8 @@
 
 #include "base/size.h"
 #include "interposer/map.h"
+#include "interposer/memory.h"
+#include "interposer/reservations.h"
 #include "interposer/summary.h"
 #include "interposer/timing.h"
 #include "interposer/transfer.h"
@@ -98,6 +100,8 @@ static int start_runtime(CUdevice current)
     if (error || (large_blocks && (error = ferry_configure("block_size", "2M")) && error != -EBUSY))
         return error;
 
+    if (memory_takes_all())
+        reservations_expect_some();
     ferry_device_info info;
     device = current;
     error = ferry_get_device_info(current, &info, sizeof info);
@@ -310,11 +314,22 @@ CUresult serving_allocate(CUdeviceptr *address, size_t size, enum memory_kind ki
     return CUDA_SUCCESS;
 }
 
-CUresult serving_free(CUdeviceptr address)
+bool serving_count(const void *name, size_t size)
+{
+    return add_record(
+        (struct served){.start = (uintptr_t)name, .size = size, .kind = MEMORY_DEVICE});
+}
+
+void serving_uncount(const void *name)
 {
     pthread_mutex_lock(&served_lock);
-    drop_record((struct served *)map_remove(&allocations, (void *)address));
+    drop_record((struct served *)map_remove(&allocations, name));
     pthread_mutex_unlock(&served_lock);
+}
+
+CUresult serving_free(CUdeviceptr address)
+{
+    serving_uncount((void *)address);
     return report_ferry(ferry_free((void *)address));
 }
 
@@ -324,14 +339,15 @@ bool serving_find(CUdeviceptr address, size_t size, struct served *served)
     /* Asking about the whole range would walk its blocks. */
     if (!is_ferry_address(address) || ferry_query((void *)address, 1, &info, sizeof info) != 0)
         return false;
+    const bool is_reserved = reservations_find(address).size;
     pthread_mutex_lock(&served_lock);
     const struct served *record = (struct served *)map_get(&allocations, info.allocation);
     *served = record ? *record
                      : (struct served){.start = (CUdeviceptr)info.allocation,
                                        .size = info.allocation_size,
-                                       .kind = MEMORY_MANAGED,
+                                       .kind = is_reserved ? MEMORY_DEVICE : MEMORY_MANAGED,
                                        .id = (uintptr_t)info.allocation,
-                                       .is_direct = true,
+                                       .is_direct = !is_reserved,
                                        .syncs_memops = true};
     pthread_mutex_unlock(&served_lock);
     const size_t offset = address - served->start;

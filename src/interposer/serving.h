@@ -67,6 +67,9 @@ void serving_note_graph_launch(void);
 CUresult serving_allocate(CUdeviceptr *address, size_t size, enum memory_kind kind,
                           CUcontext owner);
 CUresult serving_free(CUdeviceptr address);
+/* Counts device memory that is served in another way, under a name, as a pool's is counted. */
+bool serving_count(const void *name, size_t size);
+void serving_uncount(const void *name);
 /* Fails silently unless the range is inside one allocation. ferry_malloc's count as managed. */
 bool serving_find(CUdeviceptr address, size_t size, struct served *served);
 /* These two do nothing to direct memory. */

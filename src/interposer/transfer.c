@@ -48,6 +48,11 @@ static size_t extent_of(const struct transfer *work, const struct strided *side)
     return (work->depth - 1) * side->slice_pitch + (work->height - 1) * side->pitch + work->width;
 }
 
+static CUdeviceptr if_ferrys(CUdeviceptr address)
+{
+    return is_ferry_address(address) ? address : 0;
+}
+
 static CUresult launch(enum operation operation, struct transfer work, CUstream stream)
 {
     CUfunction kernel;
@@ -63,8 +68,8 @@ static CUresult launch(enum operation operation, struct transfer work, CUstream 
     struct bracket bracket;
     serving_note_arguments(&work, sizeof work);
     const bool runs_now = !stream_is_capturing(stream);
-    if (runs_now && (result = bracket_open_for_copy(&bracket, stream, work.to.start,
-                                                    work.from.start, from_size)))
+    if (runs_now && (result = bracket_open_for_copy(&bracket, stream, if_ferrys(work.to.start),
+                                                    if_ferrys(work.from.start), from_size)))
         return result;
     if (runs_now && timing_is_on)
         bracket.timing = timing_begin(

@@ -68,11 +68,12 @@ struct plain {
     uint32_t remapping; /* how many the map lane has */
     bool unmaps_host;   /* for some of those */
     ferry_block host_mappings_end;
-    uint32_t launches;              /* that were not warm */
-    bool is_placing;                /* the plain policy may give and take frames */
-    int64_t spare_frames;           /* then: those free or leaving, less those spoken for */
-    const struct launch *placing;   /* then: the launch, if it is for one */
-    const struct launch *preparing; /* from pager_prepare to pager_end_preparing */
+    ferry_block unwanted, unwanted_end; /* see pager_unmap_free */
+    uint32_t launches;                  /* that were not warm */
+    bool is_placing;                    /* the plain policy may give and take frames */
+    int64_t spare_frames;               /* then: those free or leaving, less those spoken for */
+    const struct launch *placing;       /* then: the launch, if it is for one */
+    const struct launch *preparing;     /* from pager_prepare to pager_end_preparing */
 };
 
 /* An allocation that kernels are reading in, whose CPU access is being closed ahead of them. */

@@ -100,14 +100,26 @@ static struct remapping begin_remapping(struct pager *pager, ferry_block id, uin
     return remapping;
 }
 
+bool pager_unmap_free(struct pager *pager, ferry_block first, ferry_block end)
+{
+    while (first < end && pager->plain.mappings[first] == MAPPING_NONE)
+        first++;
+    pager->plain.unwanted = first;
+    pager->plain.unwanted_end = end;
+    return first == end;
+}
+
 size_t pager_next_remappings(struct pager *pager, struct remapping *remappings, size_t most)
 {
     struct plain *plain = &pager->plain;
     const struct launch *launch = plain->preparing;
     const bool is_quiet = is_idle(pager) && !ledger_has(pager->ledger, WORK_PLAIN);
     size_t count = 0;
-    if (!launch)
-        return 0;
+    for (ferry_block id = plain->unwanted; id < plain->unwanted_end && count < most; id++)
+        if (plain->mappings[id] != MAPPING_NONE && (is_quiet || !is_of_host(plain->mappings[id])))
+            remappings[count++] = begin_remapping(pager, id, MAPPING_NONE);
+    if (count || !launch)
+        return count;
     /* All of them, since the next chance may be far off. */
     for (ferry_block id; is_quiet && count < most && bitset_take(&plain->stale, &id);)
         remappings[count++] = begin_remapping(pager, id, MAPPING_NONE);

@@ -202,6 +202,8 @@ void pager_end_preparing(struct pager *pager);
 /* The map lane's batches. */
 size_t pager_next_remappings(struct pager *pager, struct remapping *remappings, size_t most);
 void pager_finish_remappings(struct pager *pager, const struct remapping *remappings, size_t count);
+/* Has the lane undo what freed blocks have left in one range. Returns whether none is left. */
+bool pager_unmap_free(struct pager *pager, ferry_block first, ferry_block end);
 /* Meanwhile no work may start, or the driver would wait for it. */
 bool pager_is_unmapping_host(const struct pager *pager);
 uint32_t pager_mapping(const struct pager *pager, ferry_block id);

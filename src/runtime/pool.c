@@ -50,14 +50,17 @@ static void grow(struct runtime *runtime, size_t blocks)
     runtime_unlock(runtime);
 }
 
-/* Moves *start past any mapped file, and returns where the next one begins. */
+/* Moves *start past mapped files and vacant blocks, and returns where the next of those begins. */
 static size_t find_gap(struct runtime *runtime, size_t *start)
 {
-    const struct bitset *taken = &runtime->pool.file_blocks;
+    const struct bitset *files = &runtime->pool.file_blocks;
+    const struct bitset *vacant = &runtime->heap.vacant;
     const size_t size = block_size(runtime);
     pthread_mutex_lock(&runtime->heap_lock);
-    const ferry_block first = bitset_next_absent(taken, (ferry_block)(*start / size));
-    const ferry_block end = bitset_next(taken, first);
+    ferry_block first = bitset_next_absent(vacant, (ferry_block)(*start / size));
+    first = runtime->pool.open ? bitset_next_absent(files, first) : first;
+    const ferry_block end = MIN(bitset_next(vacant, first),
+                                runtime->pool.open ? bitset_next(files, first) : UINT32_MAX);
     pthread_mutex_unlock(&runtime->heap_lock);
     *start = MAX(*start, first * size);
     return end * size;
@@ -65,7 +68,7 @@ static size_t find_gap(struct runtime *runtime, size_t *start)
 
 int pool_pin_others(struct runtime *runtime, size_t start, size_t end)
 {
-    if (!runtime->pool.open)
+    if (!runtime->pool.open && !runtime->heap.has_reserved)
         return arena_pin(&runtime->arena, start, end);
     int error = 0;
     while (!error && !runtime->pool.takes_all && start < end) {

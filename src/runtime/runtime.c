@@ -184,6 +184,14 @@ static void retire_blocks(void *context, struct retirement *retirement)
     runtime_unlock(runtime);
 }
 
+static void regroup_blocks(void *context, ferry_block first, ferry_block end)
+{
+    struct runtime *runtime = context;
+    runtime_lock(runtime);
+    space_regroup(&runtime->space, first, end);
+    runtime_unlock(runtime);
+}
+
 static void release_blocks(void *context, ferry_block first, ferry_block end)
 {
     struct runtime *runtime = context;
@@ -240,7 +248,8 @@ static int start_pager(struct runtime *runtime)
 static int start_parts(struct runtime *runtime)
 {
     struct settings *settings = &runtime->settings;
-    const struct heap_port port = {adopt_blocks, retire_blocks, release_blocks, runtime};
+    const struct heap_port port = {adopt_blocks, retire_blocks, regroup_blocks, release_blocks,
+                                   runtime};
     descriptors_fill_standard();
     int error = settings_read(settings);
     if (!error)
@@ -248,7 +257,8 @@ static int start_parts(struct runtime *runtime)
     if (!error)
         error = settings_complete(settings, runtime->backend);
     if (!error)
-        error = arena_init(&runtime->arena, runtime->backend, settings->arena);
+        error = arena_init(&runtime->arena, runtime->backend, settings->arena,
+                           round_down(settings_spare_blocks * settings->block_size, ARENA_EXTENT));
     if (!error)
         error = table_init(&runtime->table, &runtime->arena, settings);
     if (!error)
@@ -256,6 +266,8 @@ static int start_parts(struct runtime *runtime)
     if (!error)
         error = heap_init(&runtime->heap, (uintptr_t)runtime->arena.base, settings->block_size,
                           runtime->table.blocks, port);
+    if (!error)
+        runtime->heap.gaps.allowance = settings->arena / settings->block_size;
     if (!error)
         error = transfers_init(&runtime->transfers, &runtime->table, &runtime->arena);
     if (!error)

@@ -244,6 +244,8 @@ const char *settings_stats_path(void)
     return value_of(find("stats"));
 }
 
+_Atomic size_t settings_spare_blocks;
+
 /* The largest, unless that leaves a small budget with too few frames to page with. */
 static size_t default_block_size(size_t budget)
 {

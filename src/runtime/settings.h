@@ -35,6 +35,10 @@ struct settings {
     uint64_t exit_wait; /* in nanoseconds */
 };
 
+/* The arena's addresses for reservations, beyond its setting. Each costs 24 bytes on the device. */
+#define MOST_SPARE_BLOCKS ((size_t)1 << 20)
+extern _Atomic size_t settings_spare_blocks;
+
 /* Checks the value at once. NULL withdraws it. */
 int settings_override(const char *name, const char *value);
 int settings_read(struct settings *settings);

@@ -52,6 +52,13 @@ void space_adopt(struct space *space, const struct adoption *adoption)
                     (space_file_mode(space, first) ? TRACE_MAPPED : 0));
 }
 
+void space_regroup(struct space *space, ferry_block first, ferry_block end)
+{
+    for (ferry_block id = first; id < end; id++)
+        space->blocks[id].allocation_first = first;
+    space->blocks[first].allocation_length = end - first;
+}
+
 void space_retire(struct space *space, ferry_block first, ferry_block end)
 {
     const ferry_block start = space->blocks[first].allocation_first;

@@ -104,6 +104,9 @@ void space_retire(struct space *space, ferry_block first, ferry_block end);
 /* If it returns false, the listener will hear when to try again. */
 bool space_let_go(struct space *space, ferry_block id);
 
+/* Makes these live blocks one allocation, and all of it. */
+void space_regroup(struct space *space, ferry_block first, ferry_block end);
+
 /* Meets the CPU's request for a block that is on the host, now or when its host frame has come. */
 bool space_open(struct space *space, ferry_block id);
 void space_refuse(struct space *space, ferry_block id);

@@ -72,3 +72,13 @@ ENTRY(cuMulticastBindAddr, 12010, NEEDS_INIT,
 {
     return check_mapped(start, size);
 }
+
+/* A descriptor is the chunk's address, which stands for it in this process only. */
+ENTRY(cuMemExportToShareableHandle, 10020, NEEDS_INIT,
+      (void *shared, CUmemGenericAllocationHandle handle, CUmemAllocationHandleType type,
+       unsigned long long flags),
+      (shared, handle, type, flags))
+{
+    *(CUmemGenericAllocationHandle *)shared = handle;
+    return CUDA_SUCCESS;
+}

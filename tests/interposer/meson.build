@@ -68,6 +68,15 @@ test('entry_points', entry_points, args: [libferry_interposer, cuda_directories[
 test('entry_points of the newest toolkit', entry_points, args: [libferry_interposer, '--newest'],
   suite: ['interposer', 'long'], timeout: 600)
 
+# Ferry knows PyTorch's allocator by the name of its library.
+libpool_library = shared_library('c10_cuda', 'programs/pool_library.c',
+  dependencies: on_test_driver)
+test('virtual_memory', executable('test_virtual_memory', 'test_virtual_memory.c',
+    link_with: [libinterposer_support, libpool_library],
+    include_directories: [public_include, private_include],
+    dependencies: [on_test_driver, cmocka]),
+  suite: 'interposer', depends: needed, timeout: 600)
+
 blas_tests = {'products': [libblas], 'blas_loading': []}
 foreach name, linked : blas_tests
   test(name, executable('test_' + name, 'test_' + name + '.c',

@@ -10,10 +10,12 @@
 
 /* ---- The programs ---- */
 
-/* As llama.cpp does it: only the mappings keep the chunks. */
+/* They can be exported, and only the mappings keep them. */
 static void map_chunks(CUdeviceptr start, size_t count)
 {
     const CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                            .requestedHandleTypes =
+                                                CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
                                             .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
     for (size_t index = 0; index < count; index++) {
         CUmemGenericAllocationHandle handle;
