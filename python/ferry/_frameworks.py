@@ -54,5 +54,6 @@ def check_allocator_settings() -> None:
             raise FerryError(
                 errno.ENOTSUP,
                 f"with {setting[0]}, PyTorch does not allocate through cudaMalloc, so Ferry "
-                f"cannot page its memory: remove that from {source}",
+                f"cannot take over its memory midway: remove that from {source}, or use "
+                "`ferry run --all` instead of ferry.enable",
             )

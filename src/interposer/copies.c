@@ -114,17 +114,6 @@ WRAP_TWO(cuMemcpyAtoD_v2, _ptds, (CUdeviceptr to, CUarray from, size_t offset, s
 /* ---- Two and three dimensions. The driver's three structures name their fields alike. ---- */
 
 #define IS_OURS(copy) (copy && either_is_ours(COPY_ADDRESS(copy, dst), COPY_ADDRESS(copy, src)))
-#define HAS_ARRAY(copy)                                                                            \
-    (copy->dstMemoryType == CU_MEMORYTYPE_ARRAY || copy->srcMemoryType == CU_MEMORYTYPE_ARRAY)
-#define STRIDED(copy, side, z, rows)                                                               \
-    strided_at(COPY_ADDRESS(copy, side), copy->side##Pitch, rows, copy->side##XInBytes,            \
-               copy->side##Y, z)
-
-static struct strided strided_at(CUdeviceptr base, size_t pitch, size_t rows, size_t x, size_t y,
-                                 size_t z)
-{
-    return (struct strided){base + x + (y + z * rows) * pitch, pitch, rows * pitch};
-}
 
 static CUresult copy_plane(const CUDA_MEMCPY2D *copy, CUstream stream, enum transfer_mode mode)
 {
@@ -135,13 +124,6 @@ static CUresult copy_plane(const CUDA_MEMCPY2D *copy, CUstream stream, enum tran
                                   .depth = 1};
     return HAS_ARRAY(copy) ? refuse_array() : transfer_copy(work, stream, mode);
 }
-
-#define VOLUME(copy)                                                                               \
-    ((struct transfer){.to = STRIDED(copy, dst, copy->dstZ, copy->dstHeight),                      \
-                       .from = STRIDED(copy, src, copy->srcZ, copy->srcHeight),                    \
-                       .width = copy->WidthInBytes,                                                \
-                       .height = copy->Height,                                                     \
-                       .depth = copy->Depth})
 
 static CUresult copy_volume(const CUDA_MEMCPY3D *copy, CUstream stream, enum transfer_mode mode)
 {

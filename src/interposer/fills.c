@@ -1,19 +1,28 @@
 /* Every form of cuMemset. Those that touch none of Ferry's memory go to the driver. */
 #include "interposer/transfer.h"
 
+CUresult transfer_of_fill(struct transfer *work, CUdeviceptr to, size_t pitch, uint32_t value,
+                          size_t element_size, size_t width, size_t height)
+{
+    static const uint32_t repeat[] = {[1] = 0x01010101, [2] = 0x00010001, [4] = 1};
+    if (element_size >= LENGTH(repeat) || !repeat[element_size] || to % element_size ||
+        (height > 1 && pitch % element_size) || width > SIZE_MAX / element_size)
+        return CUDA_ERROR_INVALID_VALUE;
+    const uint32_t element = value & UINT32_MAX / repeat[element_size];
+    *work = (struct transfer){.to = {.start = to, .pitch = pitch},
+                              .width = width * element_size,
+                              .height = height,
+                              .depth = 1,
+                              .pattern = element * repeat[element_size]};
+    return CUDA_SUCCESS;
+}
+
 static CUresult fill(CUdeviceptr to, size_t pitch, uint32_t value, size_t element_size,
                      size_t width, size_t height, CUstream stream, enum transfer_mode mode)
 {
-    static const uint32_t repeat[] = {[1] = 0x01010101, [2] = 0x00010001, [4] = 1};
-    if (to % element_size || (height > 1 && pitch % element_size) ||
-        width > SIZE_MAX / element_size)
-        return CUDA_ERROR_INVALID_VALUE;
-    const struct transfer work = {.to = {.start = to, .pitch = pitch},
-                                  .width = width * element_size,
-                                  .height = height,
-                                  .depth = 1,
-                                  .pattern = value * repeat[element_size]};
-    return transfer_fill(work, stream, mode);
+    struct transfer work;
+    const CUresult result = transfer_of_fill(&work, to, pitch, value, element_size, width, height);
+    return result ? result : transfer_fill(work, stream, mode);
 }
 
 #define WRAP_FILL(name, parameters, arguments, pitch, height)                                      \

@@ -17,8 +17,8 @@
 static CUresult refuse_transfer(const char *call)
 {
     return report(CUDA_ERROR_NOT_SUPPORTED,
-                  "refused %s: copy and memset nodes cannot use Ferry's memory; capture the call "
-                  "from a stream instead",
+                  "refused %s: its copy and memset nodes cannot use Ferry's memory; use the calls "
+                  "for those two kinds of node, or capture from a stream",
                   call);
 }
 
@@ -27,11 +27,6 @@ static CUresult admit_copy(const char *call, const CUDA_MEMCPY3D *copy)
     const bool uses_ferry = copy && (is_ferry_address(COPY_ADDRESS(copy, src)) ||
                                      is_ferry_address(COPY_ADDRESS(copy, dst)));
     return uses_ferry ? refuse_transfer(call) : CUDA_SUCCESS;
-}
-
-static CUresult admit_fill(const char *call, const CUDA_MEMSET_NODE_PARAMS *fill)
-{
-    return fill && is_ferry_address(fill->dst) ? refuse_transfer(call) : CUDA_SUCCESS;
 }
 
 static CUresult admit_pool(const char *call, const CUmemPoolProps *pool)
@@ -112,12 +107,6 @@ WRAP_NODE(cuGraphAddKernelNode_v2, admit_kernel,
 WRAP_NODE(cuGraphAddBatchMemOpNode, admit_words,
           (NEW_NODE, size_t count, const CUDA_BATCH_MEM_OP_NODE_PARAMS *work),
           (node, graph, after, count, work))
-WRAP_NODE(cuGraphAddMemcpyNode, admit_copy,
-          (NEW_NODE, size_t count, const CUDA_MEMCPY3D *work, CUcontext context),
-          (node, graph, after, count, work, context))
-WRAP_NODE(cuGraphAddMemsetNode, admit_fill,
-          (NEW_NODE, size_t count, const CUDA_MEMSET_NODE_PARAMS *work, CUcontext context),
-          (node, graph, after, count, work, context))
 WRAP_NODE(cuGraphKernelNodeSetParams, admit_old_kernel,
           (CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v1 *work),
           (node, work))
@@ -127,25 +116,12 @@ WRAP_NODE(cuGraphKernelNodeSetParams_v2, admit_kernel,
 WRAP_NODE(cuGraphBatchMemOpNodeSetParams, admit_words,
           (CUgraphNode node, const CUDA_BATCH_MEM_OP_NODE_PARAMS *work),
           (node, work))
-WRAP_NODE(cuGraphMemcpyNodeSetParams, admit_copy,
-          (CUgraphNode node, const CUDA_MEMCPY3D *work),
-          (node, work))
-WRAP_NODE(cuGraphMemsetNodeSetParams, admit_fill,
-          (CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS *work),
-          (node, work))
 WRAP_NODE(cuGraphNodeSetParams, admit_any,
           (CUgraphNode node, CUgraphNodeParams *work),
           (node, work))
 WRAP_NODE(cuGraphExecBatchMemOpNodeSetParams, admit_words,
           (CUgraphExec executable, CUgraphNode node, const CUDA_BATCH_MEM_OP_NODE_PARAMS *work),
           (executable, node, work))
-WRAP_NODE(cuGraphExecMemcpyNodeSetParams, admit_copy,
-          (CUgraphExec executable, CUgraphNode node, const CUDA_MEMCPY3D *work, CUcontext context),
-          (executable, node, work, context))
-WRAP_NODE(cuGraphExecMemsetNodeSetParams, admit_fill,
-          (CUgraphExec executable, CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS *work,
-           CUcontext context),
-          (executable, node, work, context))
 /* clang-format on */
 
 /* ---- Nodes that may allocate or free, which the driver does outside the budget ---- */

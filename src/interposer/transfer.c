@@ -43,6 +43,14 @@ static uint32_t widest_unit(const struct transfer *work)
     return (uint32_t)(bits & -bits);
 }
 
+/* Sets the unit, and returns the number of thread blocks. */
+static unsigned choose_shape(struct transfer *work)
+{
+    work->unit = widest_unit(work);
+    const size_t units = (work->width + work->unit - 1) / work->unit * work->height * work->depth;
+    return (unsigned)MIN(units / UNITS_PER_THREAD / THREADS_PER_BLOCK + 1, MAX_BLOCKS);
+}
+
 static size_t extent_of(const struct transfer *work, const struct strided *side)
 {
     return (work->depth - 1) * side->slice_pitch + (work->height - 1) * side->pitch + work->width;
@@ -60,9 +68,7 @@ static CUresult launch(enum operation operation, struct transfer work, CUstream 
     if (result)
         return report(result, "cannot load the kernels that copy Ferry's memory (CUDA error %d)",
                       result);
-    work.unit = widest_unit(&work);
-    const size_t units = (work.width + work.unit - 1) / work.unit * work.height * work.depth;
-    const size_t blocks = MIN(units / UNITS_PER_THREAD / THREADS_PER_BLOCK + 1, MAX_BLOCKS);
+    const unsigned blocks = choose_shape(&work);
 
     const size_t from_size = extent_of(&work, &work.from);
     struct bracket bracket;
@@ -77,8 +83,8 @@ static CUresult launch(enum operation operation, struct transfer work, CUstream 
             ferry_private_bytes_on_host((void *)work.from.start, from_size) +
                 ferry_private_bytes_on_host((void *)work.to.start, extent_of(&work, &work.to)),
             stream);
-    result = driver()->cuLaunchKernel(kernel, (unsigned)blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0,
-                                      stream, (void *[]){&work}, NULL);
+    result = driver()->cuLaunchKernel(kernel, blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0, stream,
+                                      (void *[]){&work}, NULL);
     return runs_now ? bracket_close(&bracket, result) : result;
 }
 
@@ -236,6 +242,31 @@ static CUresult locate(const struct transfer *work, struct strided *side, enum p
         ask(&mapped, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, side->start);
     *place = mapped ? AWAITED : PAGEABLE;
     side->start = mapped ? mapped : side->start;
+    return CUDA_SUCCESS;
+}
+
+CUresult transfer_describe(enum operation operation, struct transfer *work,
+                           CUDA_KERNEL_NODE_PARAMS *node)
+{
+    enum place to = ON_DEVICE, from = ON_DEVICE;
+    CUfunction kernel;
+    CUresult result = work->width && work->height && work->depth ? locate(work, &work->to, &to)
+                                                                 : CUDA_ERROR_INVALID_VALUE;
+    if (result || (operation == COPY && (result = locate(work, &work->from, &from))))
+        return result;
+    if (to >= PAGEABLE || from >= PAGEABLE)
+        return report(CUDA_ERROR_NOT_SUPPORTED,
+                      "refused a copy node between Ferry's memory and pageable memory or another "
+                      "device; go through pinned memory");
+    if ((result = transfer_module_find(operation, &kernel)) ||
+        (result = driver()->cuKernelGetFunction(&node->func, (CUkernel)kernel)))
+        return report(result,
+                      "cannot make a copy or memset node for Ferry's memory (CUDA error %d); that "
+                      "needs a driver for CUDA 12",
+                      result);
+    node->gridDimX = choose_shape(work);
+    node->blockDimX = THREADS_PER_BLOCK;
+    node->gridDimY = node->gridDimZ = node->blockDimY = node->blockDimZ = 1;
     return CUDA_SUCCESS;
 }
 

@@ -175,6 +175,49 @@ static void copies_memsets_and_hints_are_captured(void)
     require(is_filled_with(to, SIZE, 4));
 }
 
+static void copy_and_memset_nodes_run_and_can_be_changed(void)
+{
+    uint32_t *first = new_numbers(SIZE), *second = new_numbers(SIZE), *third = new_numbers(SIZE);
+    CUDA_MEMSET_NODE_PARAMS fill = {.dst = (CUdeviceptr)first,
+                                    .value = 0x77770102,
+                                    .elementSize = 2,
+                                    .width = SIZE / 2,
+                                    .height = 1};
+    CUDA_MEMCPY3D copy = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                          .srcDevice = (CUdeviceptr)first,
+                          .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                          .dstDevice = (CUdeviceptr)second,
+                          .WidthInBytes = SIZE,
+                          .Height = 1,
+                          .Depth = 1};
+    CUgraph graph;
+    CUgraphNode filler, copier;
+    CUgraphExec executable;
+    CUcontext context;
+    require_ok(cuCtxGetCurrent(&context));
+    require_ok(cuGraphCreate(&graph, 0));
+    require_ok(PRELOADED(cuGraphAddMemsetNode)(&filler, graph, NULL, 0, &fill, context));
+    require_ok(PRELOADED(cuGraphAddMemcpyNode)(&copier, graph, &filler, 1, &copy, context));
+    require_ok(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    require_ok(cuGraphLaunch(executable, NULL));
+    require_ok(cuCtxSynchronize());
+    require(is_filled_with(second, SIZE, 0x01020102));
+
+    fill.value = 3;
+    copy.dstDevice = (CUdeviceptr)third;
+    require_ok(PRELOADED(cuGraphExecMemsetNodeSetParams)(executable, filler, &fill, context));
+    require_ok(PRELOADED(cuGraphExecMemcpyNodeSetParams)(executable, copier, &copy, context));
+    require_ok(cuGraphLaunch(executable, NULL));
+    require_ok(cuCtxSynchronize());
+    require(is_filled_with(second, SIZE, 0x01020102) && is_filled_with(third, SIZE, 0x00030003));
+
+    copy.dstDevice = (CUdeviceptr)&copy;
+    copy.WidthInBytes = 1;
+    require_result(PRELOADED(cuGraphMemcpyNodeSetParams)(copier, &copy), CUDA_ERROR_NOT_SUPPORTED);
+    fill.elementSize = 3;
+    require_result(PRELOADED(cuGraphMemsetNodeSetParams)(filler, &fill), CUDA_ERROR_INVALID_VALUE);
+}
+
 /* Ferry's own threads poll events and move data meanwhile. */
 static void paging_during_capture_leaves_it_valid(void)
 {
@@ -206,6 +249,7 @@ int main(int argc, char **argv)
         {SCENARIO(a_graph_over_more_than_the_budget)},
         {SCENARIO(a_graph_on_the_threads_stream)},
         {SCENARIO(copies_memsets_and_hints_are_captured)},
+        {SCENARIO(copy_and_memset_nodes_run_and_can_be_changed), .message = "go through pinned"},
         {SCENARIO(paging_during_capture_leaves_it_valid)},
     };
     return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));
