@@ -1,5 +1,7 @@
 #include "interposer/driver.h"
 
+#include "interposer/older_drivers.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdarg.h>
@@ -55,9 +57,7 @@ static const struct driver *find_driver(void)
                             WRAPPED_FUNCTIONS(RESOLVE_ONE, RESOLVE_TWO) CALLED_FUNCTIONS(RESOLVE)};
         /* Nothing may call it. */
         found->cuMemAllocManaged = absent.cuMemAllocManaged;
-        /* Before CUDA 12. The first version fills in all but the last two fields. */
-        if ((void *)found->cuGraphKernelNodeGetParams_v2 == (void *)driver_missing_function)
-            found->cuGraphKernelNodeGetParams_v2 = resolve(library, "cuGraphKernelNodeGetParams");
+        older_drivers_fill_gaps(found);
         const struct driver *none = NULL;
         if (!atomic_compare_exchange_strong(&present, &none, found))
             free(found);

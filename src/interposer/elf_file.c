@@ -51,26 +51,46 @@ bool elf_read_header(struct bytes image, Elf64_Ehdr *header)
            header->e_ident[EI_CLASS] == ELFCLASS64;
 }
 
+/* A count too large for the header is kept in section 0. */
+static size_t count_sections(const Elf64_Ehdr *header, const Elf64_Shdr *first)
+{
+    return header->e_shnum ? header->e_shnum : first->sh_size;
+}
+
 bool elf_read_section(struct bytes image, size_t index, Elf64_Shdr *section)
 {
     Elf64_Ehdr header;
     if (!elf_read_header(image, &header) || !header.e_shoff ||
         !bytes_read(image, header.e_shoff, section, sizeof *section))
         return false;
-    /* A count too large for the header is kept in section 0. */
-    const size_t count = header.e_shnum ? header.e_shnum : section->sh_size;
-    return index < count &&
+    return index < count_sections(&header, section) &&
            bytes_read(image, header.e_shoff + index * sizeof *section, section, sizeof *section);
+}
+
+struct bytes elf_section_names(struct bytes image)
+{
+    Elf64_Ehdr header;
+    Elf64_Shdr section;
+    return elf_read_header(image, &header) && elf_read_section(image, header.e_shstrndx, &section)
+               ? bytes_part(image, section.sh_offset, section.sh_size)
+               : (struct bytes){0};
 }
 
 bool elf_find_section(struct bytes image, const char *name_prefix, Elf64_Shdr *section)
 {
-    Elf64_Ehdr header;
-    if (!elf_read_header(image, &header) || !elf_read_section(image, header.e_shstrndx, section))
-        return false;
-    const struct bytes names = bytes_part(image, section->sh_offset, section->sh_size);
+    const struct bytes names = elf_section_names(image);
     for (size_t index = 0; elf_read_section(image, index, section); index++)
         if (bytes_start_with(bytes_part(names, section->sh_name, strlen(name_prefix)), name_prefix))
             return true;
     return false;
+}
+
+size_t elf_size(struct bytes image)
+{
+    Elf64_Ehdr header;
+    Elf64_Shdr first;
+    if (!elf_read_header(image, &header) || !elf_read_section(image, 0, &first))
+        return 0;
+    return MAX(header.e_shoff + count_sections(&header, &first) * sizeof first,
+               header.e_phoff + (size_t)header.e_phnum * header.e_phentsize);
 }

@@ -24,6 +24,9 @@ bool bytes_start_with(struct bytes whole, const char *prefix);
 bool elf_read_header(struct bytes image, Elf64_Ehdr *header);
 /* Fails past the last section. */
 bool elf_read_section(struct bytes image, size_t index, Elf64_Shdr *section);
+struct bytes elf_section_names(struct bytes image);
 bool elf_find_section(struct bytes image, const char *name_prefix, Elf64_Shdr *section);
+/* Where its tables of sections and segments end, which NVIDIA's tools put last. */
+size_t elf_size(struct bytes image);
 
 #endif

@@ -32,6 +32,12 @@
     ONE(cuLibraryLoadFromFile, cuLibraryLoadFromFile, 12000) \
     ONE(cuLibraryUnload, cuLibraryUnload, 12000) \
     ONE(cuLibraryGetManaged, cuLibraryGetManaged, 12000) \
+    ONE(cuModuleGetFunction, cuModuleGetFunction, 2000) \
+    ONE(cuLibraryGetKernel, cuLibraryGetKernel, 12000) \
+    ONE(cuLibraryGetModule, cuLibraryGetModule, 12000) \
+    ONE(cuKernelGetFunction, cuKernelGetFunction, 12000) \
+    ONE(cuStreamDestroy, cuStreamDestroy, 2000) \
+    ONE(cuStreamDestroy_v2, cuStreamDestroy, 4000) \
     ONE(cuLinkAddData, cuLinkAddData, 5050) \
     ONE(cuLinkAddData_v2, cuLinkAddData, 6050) \
     ONE(cuLinkAddFile, cuLinkAddFile, 5050) \
@@ -214,14 +220,12 @@
     ONE(cuFuncGetParamInfo) \
     ONE(cuGraphChildGraphNodeGetGraph) \
     ONE(cuGraphGetNodes) \
+    ONE(cuGraphKernelNodeGetParams) \
     ONE(cuGraphKernelNodeGetParams_v2) \
     ONE(cuGraphNodeGetType) \
-    ONE(cuKernelGetFunction) \
     ONE(cuKernelGetName) \
     ONE(cuKernelGetParamInfo) \
-    ONE(cuLibraryGetKernel) \
     ONE(cuMemHostAlloc) \
-    ONE(cuModuleGetFunction) \
     ONE(cuStreamGetCtx) \
     ONE(cuStreamGetId) \
     ONE(cuStreamIsCapturing) \

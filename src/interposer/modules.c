@@ -1,6 +1,7 @@
 /* Loading and unloading device code. The driver would allocate its __managed__ variables. */
 #include "interposer/arguments.h"
 #include "interposer/image.h"
+#include "interposer/origins.h"
 
 #include <unistd.h>
 
@@ -48,29 +49,53 @@ static CUresult admit_file(const char *call, const char *path, enum purpose purp
     return result;
 }
 
+/* `handle` points to the new CUmodule or CUlibrary. */
+static CUresult loaded_data(CUresult result, const void *handle, const void *image)
+{
+    if (!result)
+        origins_note_image(*(void *const *)handle, (struct bytes){image, SIZE_UNKNOWN});
+    return result;
+}
+
+static CUresult loaded_file(CUresult result, const void *handle, const char *path)
+{
+    if (result || !origins_are_kept())
+        return result;
+    DEFER_CANCELLATION;
+    const struct bytes file = bytes_map_file(path);
+    origins_note_image(*(void *const *)handle, file);
+    bytes_unmap_file(file);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuModuleLoad(CUmodule *module, const char *path)
 {
     const CUresult refusal = admit_file(__func__, path, TO_LOAD);
-    return refusal ? refusal : driver()->cuModuleLoad(module, path);
+    return refusal ? refusal : loaded_file(driver()->cuModuleLoad(module, path), module, path);
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
     const CUresult refusal = admit_data(__func__, image);
-    return refusal ? refusal : driver()->cuModuleLoadData(module, image);
+    return refusal ? refusal
+                   : loaded_data(driver()->cuModuleLoadData(module, image), module, image);
 }
 
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
                             CUjit_option *options, void **values)
 {
     const CUresult refusal = admit_data(__func__, image);
-    return refusal ? refusal : driver()->cuModuleLoadDataEx(module, image, count, options, values);
+    return refusal
+               ? refusal
+               : loaded_data(driver()->cuModuleLoadDataEx(module, image, count, options, values),
+                             module, image);
 }
 
 CUresult cuModuleLoadFatBinary(CUmodule *module, const void *image)
 {
     const CUresult refusal = admit_data(__func__, image);
-    return refusal ? refusal : driver()->cuModuleLoadFatBinary(module, image);
+    return refusal ? refusal
+                   : loaded_data(driver()->cuModuleLoadFatBinary(module, image), module, image);
 }
 
 CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *jit_options,
@@ -78,9 +103,11 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *
                            void **values, unsigned count)
 {
     const CUresult refusal = admit_data(__func__, image);
-    return refusal ? refusal
-                   : driver()->cuLibraryLoadData(library, image, jit_options, jit_values, jit_count,
-                                                 options, values, count);
+    return refusal
+               ? refusal
+               : loaded_data(driver()->cuLibraryLoadData(library, image, jit_options, jit_values,
+                                                         jit_count, options, values, count),
+                             library, image);
 }
 
 CUresult cuLibraryLoadFromFile(CUlibrary *library, const char *path, CUjit_option *jit_options,
@@ -88,9 +115,11 @@ CUresult cuLibraryLoadFromFile(CUlibrary *library, const char *path, CUjit_optio
                                void **values, unsigned count)
 {
     const CUresult refusal = admit_file(__func__, path, TO_LOAD);
-    return refusal ? refusal
-                   : driver()->cuLibraryLoadFromFile(library, path, jit_options, jit_values,
-                                                     jit_count, options, values, count);
+    return refusal
+               ? refusal
+               : loaded_file(driver()->cuLibraryLoadFromFile(library, path, jit_options, jit_values,
+                                                             jit_count, options, values, count),
+                             library, path);
 }
 
 CUresult cuLibraryGetManaged(CUdeviceptr *address, size_t *size, CUlibrary library,
@@ -121,18 +150,19 @@ WRAP_LINK_INPUTS(cuLinkAddData, cuLinkAddFile)
 WRAP_LINK_INPUTS(cuLinkAddData_v2, cuLinkAddFile_v2)
 
 /* After any of these, the driver may give a function's handle to another function. */
-#define WRAP_UNLOAD(symbol, type)                                                                  \
+#define WRAP_UNLOAD(symbol, type, forget)                                                          \
     CUresult symbol(type handle)                                                                   \
     {                                                                                              \
         DEFER_CANCELLATION;                                                                        \
+        forget(handle);                                                                            \
         arguments_suspend_cache();                                                                 \
         const CUresult result = driver()->symbol(handle);                                          \
         arguments_resume_cache();                                                                  \
         return result;                                                                             \
     }
 
-WRAP_UNLOAD(cuModuleUnload, CUmodule)
-WRAP_UNLOAD(cuLibraryUnload, CUlibrary)
+WRAP_UNLOAD(cuModuleUnload, CUmodule, origins_forget)
+WRAP_UNLOAD(cuLibraryUnload, CUlibrary, origins_forget)
 /* Ferry has its own reference to the primary context, which therefore outlives the program's. */
-WRAP_UNLOAD(cuDevicePrimaryCtxRelease, CUdevice)
-WRAP_UNLOAD(cuDevicePrimaryCtxRelease_v2, CUdevice)
+WRAP_UNLOAD(cuDevicePrimaryCtxRelease, CUdevice, (void))
+WRAP_UNLOAD(cuDevicePrimaryCtxRelease_v2, CUdevice, (void))

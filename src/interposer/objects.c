@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <link.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define MANAGED_SECTION "__nv_managed_data"
@@ -18,6 +19,7 @@ struct object {
     uintptr_t address;
     uintptr_t bias;
     const char *path; /* empty for the program; NULL if nothing is loaded at the address */
+    bool is_constant;
 };
 
 static int match_address(struct dl_phdr_info *info, size_t size, void *argument)
@@ -30,6 +32,7 @@ static int match_address(struct dl_phdr_info *info, size_t size, void *argument)
             object->address - info->dlpi_addr - part->p_vaddr < part->p_memsz) {
             object->bias = info->dlpi_addr;
             object->path = info->dlpi_name;
+            object->is_constant = !(part->p_flags & PF_W);
             return 1;
         }
     return 0;
@@ -43,9 +46,42 @@ static struct object find_object(const void *address)
     return object;
 }
 
+static const char *file_of(const char *path)
+{
+    return !path || *path ? path : "/proc/self/exe";
+}
+
 static struct bytes map_object(const char *path)
 {
-    return path ? bytes_map_file(*path ? path : "/proc/self/exe") : (struct bytes){0};
+    return path ? bytes_map_file(file_of(path)) : (struct bytes){0};
+}
+
+bool objects_have_constant(const void *address)
+{
+    return find_object(address).is_constant;
+}
+
+const char *objects_find_path(const void *address)
+{
+    return file_of(find_object(address).path);
+}
+
+static int list_path(struct dl_phdr_info *info, size_t size, void *list)
+{
+    (void)size;
+    return fprintf(list, "%s%c", file_of(info->dlpi_name), '\0') < 0;
+}
+
+char *objects_list_paths(void)
+{
+    char *paths = NULL;
+    size_t size;
+    FILE *list = open_memstream(&paths, &size);
+    if (list) {
+        dl_iterate_phdr(list_path, list);
+        (void)fclose(list);
+    }
+    return paths;
 }
 
 const char *objects_path(const void *address)
