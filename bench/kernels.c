@@ -64,3 +64,16 @@ FERRY_KERNEL(probe, struct probe_args, view, args)
         sum += FERRY_LOAD(view, &args.data[index * args.stride]);
     args.sums[0] += sum;
 }
+
+/* Each read starts at another tile. The first counts once and the others twice, to lose no bit. */
+FERRY_KERNEL(sum_repeatedly_raw, struct reread_args, view, args)
+{
+    const size_t tiles = args.size / TILE_BYTES;
+    uint32_t sum = 0;
+    for (uint32_t read = 0; read < args.reads; read++) {
+        FERRY_FOR_EACH_WARP(view, tile, tiles)
+            sum +=
+                (read ? 2 : 1) * sum_tile((char *)args.data + (tile + read) % tiles * TILE_BYTES);
+    }
+    args.sums[ferry_thread_index(view)] += sum;
+}

@@ -21,6 +21,16 @@ FERRY_DECLARE_KERNEL(sum_by_element_raw);
 FERRY_DECLARE_KERNEL(increment_by_span);
 FERRY_DECLARE_KERNEL(increment_by_span_raw);
 
+struct reread_args {
+    uint32_t *data;
+    size_t size;
+    uint32_t *sums;
+    size_t reads;
+};
+
+/* Goes through the data so many times. It adds the data's sum, times 2 * reads - 1. */
+FERRY_DECLARE_KERNEL(sum_repeatedly_raw);
+
 struct probe_args {
     const uint32_t *data;
     size_t count, stride; /* in words */

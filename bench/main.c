@@ -68,6 +68,7 @@ static struct row {
     ROW("plain-resident", row_plain_resident, NULL, "GB/s", AT_LEAST, 0.97),
     ROW("plain-cyclic-read", row_plain_cyclic_read, NULL, "GB/s", AT_LEAST, 2.6),
     ROW("plain-cold", row_plain_cold, NULL, "GB/s", AT_LEAST, 0.85),
+    ROW("plain-stages", row_plain_stages, NULL, "ms", AT_MOST, 1.5),
     ROW("plain-launch", row_plain_launch, NULL, "us", AT_MOST, 1.5),
     ROW("torch-fits", row_torch_fits, NULL, "ms", AT_MOST, 1.1),
     ROW("torch-over", row_torch_over, NULL, "ms", AT_MOST, 1),

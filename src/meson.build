@@ -34,6 +34,7 @@ sources = files(
   'runtime/stream.c',
   'runtime/table.c',
   'runtime/transfer.c',
+  'stopwatch/stopwatch.c',
   'work/ledger.c',
 ) + policy_sources
 private_include = include_directories('.', '../policies')

@@ -73,6 +73,12 @@ typedef struct ferry_launch_info {
     bool may_need_all; /* for place_plain: its arguments are unknown, or host memory is short */
     const size_t *pointers; /* where its arguments point, in bytes from the start of the arena */
     size_t pointer_count;
+    /*
+     * For wants_time and place_plain: equal for launches of one kernel whose other arguments are of
+     * like sizes, wherever they point. It is 0 for copies, graphs and library calls.
+     */
+    uint64_t shape;
+    bool is_timed; /* earlier work has ended, and note_time follows unless the launch fails */
 } ferry_launch_info;
 
 /* Memory that a library call, such as a matrix product, is about to use. */
@@ -81,6 +87,12 @@ typedef struct ferry_operand {
     uint32_t crossings; /* about how often the call would send it over the link, from the host */
     bool written;
 } ferry_operand;
+
+/* Of a plain launch that was timed, in nanoseconds. */
+typedef struct ferry_launch_time {
+    uint64_t preparing;   /* for the moves and mappings before it */
+    uint64_t least, most; /* that it then ran; `most` is UINT64_MAX if it has not ended yet */
+} ferry_launch_time;
 
 #define FERRY_SECTORS 32U
 
@@ -139,6 +151,8 @@ struct ferry_pager {
      * or has moved since the last plain launch. FERRY_NO_BLOCK if there is none.
      */
     ferry_block (*next_changed)(const ferry_pager *pager, ferry_block from);
+    /* Whether the block is on the host, and give_frame would bring it if a frame were to spare. */
+    bool (*can_admit)(const ferry_pager *pager, ferry_block block);
 };
 
 typedef enum ferry_policy_kind {
@@ -205,6 +219,13 @@ typedef struct ferry_policy {
     void (*resize)(void *state);
     /* Plain: as place_plain, before the launches of a library call. */
     void (*place_operands)(void *state, const ferry_operand *operands, size_t count);
+    /*
+     * Plain: whether to time a launch, which stalls the program until the launch has ended. It is
+     * asked just before place_plain, while the allocations do not fit. Ferry may decline.
+     */
+    bool (*wants_time)(void *state, const ferry_launch_info *launch);
+    /* Plain: what that launch took. */
+    void (*note_time)(void *state, const ferry_launch_time *time);
 } ferry_policy;
 
 /* What a shared object exports, as `ferry_policy_plugin`, to be chosen by its path. */

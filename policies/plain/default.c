@@ -7,8 +7,11 @@
  * Library calls say more. A block that they only read, in one crossing of the link, is *streamed*:
  * it costs less on the host than any block whose use is unknown. So streamed blocks are the first
  * to give up their frames, and they take only frames that nothing has used for a long time.
+ *
+ * Timing says more too: stages.c trades frames for ranges that a kernel reads many times.
  */
 #include "all.h"
+#include "stages.h"
 
 #include <stdlib.h>
 
@@ -46,6 +49,7 @@ struct record {
 
 struct placer {
     const ferry_pager *pager;
+    struct stages *stages;
     uint32_t now, searches;
     uint32_t cycle;       /* the longest gap so far between two streams of a block */
     uint32_t all_used_at; /* the latest launch that may have used anything */
@@ -55,13 +59,20 @@ struct placer {
 
 static void *create(const ferry_pager *pager, const double *parameters)
 {
-    (void)parameters;
     struct placer *placer = calloc(1, sizeof *placer + pager->blocks * sizeof(struct record));
-    if (placer) {
-        placer->pager = pager;
-        placer->cycle = LEAST_CYCLE;
+    if (!placer || !(placer->stages = stages_create(pager, parameters[0]))) {
+        free(placer);
+        return NULL;
     }
+    placer->pager = pager;
+    placer->cycle = LEAST_CYCLE;
     return placer;
+}
+
+static void destroy(void *state)
+{
+    stages_destroy(((struct placer *)state)->stages);
+    free(state);
 }
 
 static ferry_block end_of(const struct placer *placer, ferry_block block)
@@ -75,6 +86,7 @@ static ferry_block end_of(const struct placer *placer, ferry_block block)
 static void observe(void *state, const ferry_event *event)
 {
     struct placer *placer = state;
+    stages_observe(placer->stages, event);
     if (event->kind == FERRY_EVENT_ALLOCATE && end_of(placer, event->block) > placer->end)
         placer->end = end_of(placer, event->block);
     /* A program without plain launches never pays for the records. */
@@ -113,7 +125,8 @@ static bool is_left_out(const struct placer *placer, ferry_block block)
 {
     const uint32_t waited_at = placer->records[block].cpu_waited_at;
     const bool cpu_has_waited = waited_at && waited_at - placer->now <= 1;
-    return !cpu_has_waited && !placer->pager->give_frame(placer->pager, block);
+    return !cpu_has_waited && !placer->pager->give_frame(placer->pager, block) &&
+           !stages_has_displaced(placer->stages, block);
 }
 
 /* To the blocks that are streamed, or to the others. Returns how many are left out. */
@@ -224,6 +237,7 @@ static void place_plain(void *state, const ferry_launch_info *launch)
     struct placer *placer = state;
     const ferry_pager *pager = placer->pager;
     placer->now += placer->now == UINT32_MAX ? 2 : 1;
+    stages_place_plain(placer->stages, launch);
     for (size_t index = 0; index < launch->allocation_count; index++)
         place_named(placer, launch->allocations[index], 1);
     for (size_t index = 0; index < launch->pointer_count; index++) {
@@ -242,6 +256,16 @@ static void place_plain(void *state, const ferry_launch_info *launch)
          block = pager->next_changed(pager, block + 1))
         if (launch->may_need_all || !placer->records[block].lost_frame)
             (void)is_left_out(placer, block);
+}
+
+static bool wants_time(void *state, const ferry_launch_info *launch)
+{
+    return stages_wants_time(((struct placer *)state)->stages, launch);
+}
+
+static void note_time(void *state, const ferry_launch_time *time)
+{
+    stages_note_time(((struct placer *)state)->stages, time);
 }
 
 /* ---- One library call ---- */
@@ -306,6 +330,7 @@ static void place_operand(struct placer *placer, const ferry_operand *operand)
 
 static void place_operands(void *state, const ferry_operand *operands, size_t count)
 {
+    stages_place_operands(((struct placer *)state)->stages, operands, count);
     for (size_t index = 0; index < count; index++)
         place_operand(state, &operands[index]);
 }
@@ -321,10 +346,15 @@ const ferry_policy policy_plain_default = {
     .kind = FERRY_POLICY_PLAIN,
     .name = "default",
     .summary = "frames go to what launches name most often, and last to what libraries stream",
+    .parameters = {{"payoff",
+                    "how many times its cost a trade of frames must save; 0 for no trades", 1.25, 0,
+                    1000}},
     .create = create,
-    .destroy = free,
+    .destroy = destroy,
     .observe = observe,
     .resize = resize,
     .place_plain = place_plain,
     .place_operands = place_operands,
+    .wants_time = wants_time,
+    .note_time = note_time,
 };

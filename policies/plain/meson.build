@@ -1,1 +1,1 @@
-policy_sources += files('all.c', 'default.c', 'never.c')
+policy_sources += files('all.c', 'default.c', 'never.c', 'ranges.c', 'stages.c')

@@ -32,10 +32,8 @@ static int begin(struct runtime *runtime, struct plain_request *request)
     return 0;
 }
 
-int ferry_plain_begin(const void *args, size_t args_size, unsigned flags)
+int ferry_private_launch_begin(uint64_t kernel, const void *args, size_t args_size, unsigned flags)
 {
-    if (flags & ~FERRY_PLAIN_ON_HOST)
-        return error_set(EINVAL, "%s: unknown flags 0x%x", __func__, flags);
     if (is_in_checked_launch()) {
         brackets.in_checked_launch++;
         return 0;
@@ -48,7 +46,17 @@ int ferry_plain_begin(const void *args, size_t args_size, unsigned flags)
     api_copy_args(&copied, args, args_size);
     return begin(runtime, &(struct plain_request){.args = copied.bytes,
                                                   .args_size = copied.size,
+                                                  .kernel = kernel,
                                                   .on_host = flags & FERRY_PLAIN_ON_HOST});
+}
+
+int ferry_plain_begin(const void *args, size_t args_size, unsigned flags)
+{
+    if (flags & ~FERRY_PLAIN_ON_HOST)
+        return error_set(EINVAL, "%s: unknown flags 0x%x", __func__, flags);
+    /* The place that calls it stands for the kernel. */
+    return ferry_private_launch_begin((uintptr_t)__builtin_return_address(0), args, args_size,
+                                      flags);
 }
 
 int ferry_private_copy_begin(const void *to, const void *from, size_t from_size)
@@ -89,10 +97,13 @@ int ferry_plain_end(void *cuda_stream)
     struct runtime *runtime;
     int error = api_runtime(&runtime);
     brackets.innermost = error ? NULL : work->outer;
+    const bool is_timed = !error && runtime->admission.stopwatch.work == work;
     if (!error)
         error = admission_submit(runtime, work, cuda_stream);
     if (!brackets.innermost)
         fault_close_launch();
+    if (is_timed)
+        admission_end_timing(runtime);
     return error;
 }
 

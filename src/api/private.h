@@ -6,6 +6,10 @@
 
 #include <ferry/plain.h>
 
+/* As ferry_plain_begin. `kernel` tells kernels apart, and is 0 for work that is not to be timed. */
+FERRY_API int ferry_private_launch_begin(uint64_t kernel, const void *args, size_t args_size,
+                                         unsigned flags);
+
 /*
  * As ferry_plain_begin, for a copy or fill. It writes only the allocation around `to`, and reads
  * only `from_size` bytes at `from`. Either may be foreign, or NULL.

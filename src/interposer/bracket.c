@@ -1,6 +1,7 @@
 #include "interposer/bracket.h"
 
 #include "api/private.h"
+#include "interposer/products.h"
 #include "interposer/serving.h"
 
 static CUresult enter(struct bracket *bracket, CUstream stream)
@@ -31,7 +32,17 @@ CUresult bracket_open(struct bracket *bracket, CUstream stream, const void *args
                       unsigned flags)
 {
     const CUresult result = enter(bracket, stream);
-    return result ? result : check_begun(bracket, ferry_plain_begin(args, size, flags));
+    return result ? result : check_begun(bracket, ferry_private_launch_begin(0, args, size, flags));
+}
+
+CUresult bracket_open_for_kernel(struct bracket *bracket, CUstream stream, CUfunction function,
+                                 const void *args, size_t size)
+{
+    /* A product has declared its operands, so its time would say nothing new. */
+    const uint64_t kernel = product_is_open() ? 0 : (uintptr_t)function;
+    const CUresult result = enter(bracket, stream);
+    return result ? result
+                  : check_begun(bracket, ferry_private_launch_begin(kernel, args, size, 0));
 }
 
 CUresult bracket_open_for_copy(struct bracket *bracket, CUstream stream, CUdeviceptr to,

@@ -13,6 +13,8 @@ struct bracket {
 /* `flags` are those of ferry_plain_begin. There is nothing to close if it fails. */
 CUresult bracket_open(struct bracket *bracket, CUstream stream, const void *args, size_t size,
                       unsigned flags);
+CUresult bracket_open_for_kernel(struct bracket *bracket, CUstream stream, CUfunction function,
+                                 const void *args, size_t size);
 /* For work that writes only the allocation around `to`, and reads only those bytes at `from`. */
 CUresult bracket_open_for_copy(struct bracket *bracket, CUstream stream, CUdeviceptr to,
                                CUdeviceptr from, size_t from_size);

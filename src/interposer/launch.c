@@ -34,7 +34,8 @@ static inline CUresult begin(struct launch *launch, enum route route, CUstream s
     CUresult result = arguments_gather(arguments, function, parameters, extra);
     if (!result)
         result = route == ROUTE_BRACKETED
-                     ? bracket_open(&launch->bracket, stream, arguments->bytes, arguments->size, 0)
+                     ? bracket_open_for_kernel(&launch->bracket, stream, function, arguments->bytes,
+                                               arguments->size)
                      : devices_admit_elsewhere(arguments->bytes, arguments->size);
     if (result)
         arguments_release(arguments);

@@ -94,6 +94,11 @@ void product_end(struct product *product)
     is_in_product = false;
 }
 
+bool product_is_open(void)
+{
+    return is_in_product;
+}
+
 bool product_take_link_bytes(size_t *bytes)
 {
     *bytes = link_bytes;

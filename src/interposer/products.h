@@ -25,6 +25,7 @@ bool product_is_wanted(const void *a, const void *b, const void *c);
 /* May point a.start and b.start at copies, for the library to use. product_end must follow. */
 void product_begin(struct product *product, CUstream stream);
 void product_end(struct product *product);
+bool product_is_open(void);
 /* False unless the thread is in a product. Its first kernel gets all of the estimate. */
 bool product_take_link_bytes(size_t *bytes);
 

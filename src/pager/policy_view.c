@@ -106,20 +106,25 @@ static ferry_block next_changed(const ferry_pager *view, ferry_block from)
     return launch && from < view->blocks ? plain_next_unready(pager, launch, from) : FERRY_NO_BLOCK;
 }
 
+static bool can_admit(const ferry_pager *view, ferry_block id)
+{
+    const struct pager *pager = pager_of(view);
+    return id < pager->space->end && block_is_on_host(block_at(pager, id)) &&
+           !block_at(pager, id)->upload_cause && host_at(pager, id)->life == LIFE_LIVE &&
+           !host_at(pager, id)->holds && !space_keeps_on_host(pager->space, id) &&
+           !plain_leaves_on_host(pager, id);
+}
+
 static bool give_frame(const ferry_pager *view, ferry_block id)
 {
     struct pager *pager = pager_of(view);
-    if (!pager->plain.is_placing || id >= pager->space->end)
+    if (!pager->plain.is_placing || !can_admit(view, id))
         return true;
     const struct block *block = block_at(pager, id);
-    const struct space_block *host = host_at(pager, id);
-    if (!block_is_on_host(block) || block->upload_cause || host->life != LIFE_LIVE || host->holds ||
-        space_keeps_on_host(pager->space, id) || plain_leaves_on_host(pager, id))
-        return true;
     if (block->frame == NO_FRAME && pager->plain.spare_frames <= 0)
         return false;
     pager->plain.spare_frames -= block->frame == NO_FRAME;
-    if (host->cpu_access)
+    if (host_at(pager, id)->cpu_access)
         sweeps_start(pager, id);
     /* Policies hear of the move, and must not start another from within it. */
     pager->plain.is_placing = false;
@@ -165,5 +170,6 @@ ferry_pager policy_view(const struct pager *pager, uint32_t frames)
         .give_frame = give_frame,
         .take_frame = take_frame,
         .next_changed = next_changed,
+        .can_admit = can_admit,
     };
 }

@@ -45,26 +45,90 @@ static bool has_work_up_to(const struct ledger *ledger, enum work_kind kind, uin
     return work && work->number <= number;
 }
 
-void admission_wait(struct runtime *runtime, enum work_kind kind)
+/*
+ * With the lock: waits for the work of a kind so far. Returns for how long some was seen to be
+ * unfinished, which is over `limit` if it still is.
+ */
+static uint64_t wait_for_work(struct runtime *runtime, enum work_kind kind, uint64_t limit)
 {
-    if (ledger_is_empty(&runtime->ledger))
-        return;
-    runtime_lock(runtime);
     stream_advance_all(runtime);
     const uint64_t start = os_now();
+    uint64_t waited = 0;
     for (const uint64_t last = runtime->ledger.numbered;
-         has_work_up_to(&runtime->ledger, kind, last); stream_advance_all(runtime)) {
+         waited <= limit && has_work_up_to(&runtime->ledger, kind, last);
+         stream_advance_all(runtime)) {
         const uint32_t progress = runtime->progress;
         bool any = false;
         int error;
         os_block_signals();
         runtime_unlock_quietly(runtime);
-        while (!(error = admission_poll(runtime, &any)) && !any && runtime->progress == progress)
+        /* From before each poll, so that a thread that is held up does not count that. */
+        for (uint64_t now = os_now(); !(error = admission_poll(runtime, &any)) && !any;
+             now = os_now()) {
+            waited = now - start + 1;
+            if (waited > limit || runtime->progress != progress)
+                break;
             runtime_pause(start);
+        }
         runtime_lock(runtime);
         os_restore_signals();
         runtime_note_failure(runtime, error);
     }
+    return waited;
+}
+
+void admission_wait(struct runtime *runtime, enum work_kind kind)
+{
+    if (ledger_is_empty(&runtime->ledger))
+        return;
+    runtime_lock(runtime);
+    wait_for_work(runtime, kind, FOREVER);
+    runtime_unlock(runtime);
+}
+
+/* ---- Timing ---- */
+
+static size_t overflow(const struct runtime *runtime)
+{
+    const struct space *space = &runtime->space;
+    return (space->allocated - MIN(space->allocated, pager_frames_in_use(runtime->pager))) *
+           space->block_size;
+}
+
+/* With the lock. Returns true, once earlier work has ended, if the launch is to be timed. */
+static bool begin_timing(struct runtime *runtime, const struct plain_request *request,
+                         struct launch *launch)
+{
+    const ferry_policy *policy = runtime->settings.policies[FERRY_POLICY_PLAIN].policy;
+    struct stopwatch *watch = &runtime->admission.stopwatch;
+    if (!policy->wants_time || !policy->note_time || launch->on_host ||
+        !runtime->table.maps_frames || !pager_is_oversubscribed(runtime->pager))
+        return false;
+    launch->info.shape = stopwatch_shape(request->kernel, request->args, request->args_size,
+                                         runtime->arena.base, runtime->arena.size);
+    /* Moves would wait for open work, and for checked launches without the limit that this has. */
+    if (!policy->wants_time(pager_policy_state(runtime->pager, FERRY_POLICY_PLAIN),
+                            &launch->info) ||
+        watch->work || runtime->ledger.open || ledger_has(&runtime->ledger, WORK_CHECKED))
+        return false;
+    const uint64_t patience = stopwatch_patience(watch, runtime_now(runtime), overflow(runtime));
+    if (wait_for_work(runtime, WORK_PLAIN, patience) > patience)
+        stopwatch_lose_patience(watch, runtime_now(runtime), patience);
+    return !ledger_has(&runtime->ledger, WORK_PLAIN) && !ledger_has(&runtime->ledger, WORK_CHECKED);
+}
+
+void admission_end_timing(struct runtime *runtime)
+{
+    DEFER_CANCELLATION;
+    struct stopwatch *watch = &runtime->admission.stopwatch;
+    runtime_lock(runtime);
+    const uint64_t limit = stopwatch_limit(overflow(runtime));
+    ferry_launch_time time = {watch->preparing, wait_for_work(runtime, WORK_PLAIN, limit), FOREVER};
+    if (time.least <= limit)
+        time.most = os_now() - watch->ready_at;
+    runtime->settings.policies[FERRY_POLICY_PLAIN].policy->note_time(
+        pager_policy_state(runtime->pager, FERRY_POLICY_PLAIN), &time);
+    watch->work = NULL;
     runtime_unlock(runtime);
 }
 
@@ -173,10 +237,17 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
     observation_describe_launch(runtime, NULL, request->args, request->args_size, &launch);
     launch.info.plain = true;
     launch.info.may_need_all = request->args_size == 0;
+    launch.info.is_timed = begin_timing(runtime, request, &launch);
+    const uint64_t start = runtime_now(runtime);
     int error = place_and_map(runtime, &launch);
     if (!error && admission->was_overtaken && !launch.on_host && !launch.is_nested) {
         launch.on_host = true;
         error = place_and_map(runtime, &launch);
+    }
+    if (!error && launch.info.is_timed && !launch.on_host) {
+        admission->stopwatch.preparing = runtime_now(runtime) - start;
+        admission->stopwatch.ready_at = runtime_now(runtime);
+        admission->stopwatch.work = work;
     }
     if (!error) {
         ledger_begin(&runtime->ledger, work);

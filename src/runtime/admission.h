@@ -7,6 +7,7 @@
 #ifndef RUNTIME_ADMISSION_H
 #define RUNTIME_ADMISSION_H
 
+#include "stopwatch/stopwatch.h"
 #include "work/ledger.h"
 
 struct runtime;
@@ -20,6 +21,7 @@ struct admission {
     uint64_t patient_after; /* a wait for earlier work ran out not long before */
     uint64_t stuck_behind;  /* the number of a host function that a launch gave up waiting for */
     bool may_wait_for_cpu;  /* a launch is behind a host function, and could not leave its frames */
+    struct stopwatch stopwatch;
 };
 
 /* A plain launch or a copy. Nothing here may be in managed memory. */
@@ -28,6 +30,7 @@ struct plain_request {
     size_t args_size;
     const struct reach *ranges; /* none stands for everything */
     size_t range_count;
+    uint64_t kernel; /* tells kernels apart; 0 for work that is not to be timed */
     bool on_host;
     bool is_nested; /* the thread has other plain work open */
 };
@@ -37,6 +40,8 @@ int admission_begin(struct runtime *runtime, const struct plain_request *request
                     struct work **work);
 /* The work is now on this CUDA stream. */
 int admission_submit(struct runtime *runtime, struct work *work, void *cuda_stream);
+/* After that, if the stopwatch had the work: waits for it, and tells the policy its time. */
+void admission_end_timing(struct runtime *runtime);
 
 /* With the lock: starts the moves that a library call's operands need, unless it returns false. */
 bool admission_place_operands(struct runtime *runtime, const ferry_operand *operands, size_t count);

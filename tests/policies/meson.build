@@ -23,6 +23,9 @@ foreach name : ['batching', 'choice', 'distinct', 'launches', 'place', 'prefetch
     suite: 'unit', depends: policy_plugins)
 endforeach
 
+test('policy_stages', executable('test_stages', 'test_stages.c', 'plain_model.c',
+  dependencies: policy_test_support), suite: 'unit')
+
 foreach name : ['effects', 'presets', 'safety', 'usage']
   program = executable('test_' + name, 'test_' + name + '.c', dependencies: policy_test_support)
   foreach backend : ['emulated', 'cuda']
