@@ -27,7 +27,7 @@ typedef unsigned CUdriverProcAddressQueryResult;
 
 typedef struct {
     CUfunction func;
-    unsigned shape[7];
+    unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
     void **kernelParams, **extra;
     CUkernel kern;
     CUcontext ctx;

@@ -1,21 +1,17 @@
 #include "interposer/arguments.h"
 
+#include "interposer/embedded.h"
 #include "interposer/map.h"
+#include "interposer/origins.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-struct layout {
-    size_t size;
-    size_t count;
-    struct {
-        uint32_t offset, size;
-    } parameters[];
-};
-
 static pthread_rwlock_t cache_lock = PTHREAD_RWLOCK_INITIALIZER;
-static struct map layouts; /* by function */
+static struct map layouts;  /* by function */
+static struct map catalogs; /* by module or library */
 static unsigned suspensions;
 
 void arguments_suspend_cache(void)
@@ -23,6 +19,7 @@ void arguments_suspend_cache(void)
     pthread_rwlock_wrlock(&cache_lock);
     suspensions++;
     map_clear(&layouts, free);
+    map_clear(&catalogs, catalog_destroy);
     pthread_rwlock_unlock(&cache_lock);
 }
 
@@ -32,6 +29,18 @@ void arguments_resume_cache(void)
     suspensions--;
     pthread_rwlock_unlock(&cache_lock);
 }
+
+/* Returns false if the caller still owns the value. */
+static bool add_to_cache(struct map *cache, const void *key, void *value)
+{
+    pthread_rwlock_wrlock(&cache_lock);
+    const bool is_added =
+        !suspensions && !map_get(cache, key) && map_put(cache, key, (uintptr_t)value);
+    pthread_rwlock_unlock(&cache_lock);
+    return is_added;
+}
+
+/* ---- Layouts from the driver ---- */
 
 static bool ask_parameter(CUfunction function, bool is_kernel, size_t index, size_t *offset,
                           size_t *size)
@@ -48,15 +57,57 @@ static struct layout *ask_layout(CUfunction function)
     const bool is_kernel = !ask_parameter(function, false, 0, &offset, &size);
     while (ask_parameter(function, is_kernel, count, &offset, &size))
         count++;
-    struct layout *layout = calloc(1, sizeof *layout + count * sizeof layout->parameters[0]);
-    while (layout && layout->count < count &&
-           ask_parameter(function, is_kernel, layout->count, &offset, &size)) {
-        layout->parameters[layout->count].offset = (uint32_t)offset;
-        layout->parameters[layout->count++].size = (uint32_t)size;
+    struct layout *layout = layout_create(count);
+    for (size_t index = 0; layout && index < count; index++) {
+        (void)ask_parameter(function, is_kernel, index, &offset, &size);
+        layout->parameters[index] = (struct parameter){(uint32_t)offset, (uint32_t)size};
         layout->size = MAX(layout->size, offset + size);
     }
     return layout;
 }
+
+/* ---- Layouts from the module, for drivers before 12.4 ---- */
+
+static struct layout *copy_from(const struct catalog *catalog, const char *name)
+{
+    const struct layout *layout = NULL;
+    return catalog && catalog_find(catalog, name, &layout) ? layout_copy(layout) : NULL;
+}
+
+static struct layout *read_from_image(const struct origin *origin)
+{
+    pthread_rwlock_rdlock(&cache_lock);
+    const struct catalog *cached = (const struct catalog *)map_get(&catalogs, origin->owner);
+    struct layout *layout = copy_from(cached, origin->name);
+    pthread_rwlock_unlock(&cache_lock);
+    struct catalog *catalog = cached ? NULL : catalog_create();
+    if (!catalog)
+        return layout;
+    catalog_add_image(catalog, origin->image);
+    layout = copy_from(catalog, origin->name);
+    if (!add_to_cache(&catalogs, origin->owner, catalog))
+        catalog_destroy(catalog);
+    return layout;
+}
+
+static struct layout *read_layout(CUfunction function)
+{
+    DEFER_CANCELLATION;
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    struct origin origin = {.name = "a kernel"};
+    struct layout *layout = NULL;
+    if (origins_find(function, &origin))
+        layout = origin.image.start ? read_from_image(&origin)
+                                    : layout_copy(embedded_find_layout(origin.name, origin.asker));
+    if (!layout && !atomic_flag_test_and_set(&has_warned))
+        report(CUDA_SUCCESS,
+               "cannot find the parameters of %.500s, so its launches count as using every "
+               "allocation; a driver for CUDA 12.4 or later would describe them",
+               origin.name);
+    return layout ? layout : layout_create(0);
+}
+
+/* ---- Gathering ---- */
 
 static bool make_room(struct arguments *arguments, size_t size)
 {
@@ -101,15 +152,13 @@ static CUresult gather_parameters(struct arguments *arguments, CUfunction functi
     if (cached)
         return result;
 
-    struct layout *layout = ask_layout(function);
+    struct layout *layout =
+        DRIVER_HAS(cuFuncGetParamInfo) ? ask_layout(function) : read_layout(function);
     if (!layout)
         return CUDA_ERROR_OUT_OF_MEMORY;
     result = gather_by_layout(arguments, layout);
-    pthread_rwlock_wrlock(&cache_lock);
-    if (suspensions || map_get(&layouts, function) ||
-        !map_put(&layouts, function, (uintptr_t)layout))
+    if (!add_to_cache(&layouts, function, layout))
         free(layout);
-    pthread_rwlock_unlock(&cache_lock);
     return result; /* NOLINT(clang-analyzer-unix.Malloc): the map holds it, as an integer */
 }
 

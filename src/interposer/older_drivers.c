@@ -60,6 +60,23 @@ static CUresult get_kernel_node(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS *launc
     return driver()->cuGraphKernelNodeGetParams(node, (CUDA_KERNEL_NODE_PARAMS_v1 *)launch);
 }
 
+static CUresult add_kernel_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                                size_t count, const CUDA_KERNEL_NODE_PARAMS *launch)
+{
+    return driver()->cuGraphAddKernelNode(node, graph, after, count, (const void *)launch);
+}
+
+static CUresult set_kernel_node(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *launch)
+{
+    return driver()->cuGraphKernelNodeSetParams(node, (const void *)launch);
+}
+
+static CUresult update_kernel_node(CUgraphExec executable, CUgraphNode node,
+                                   const CUDA_KERNEL_NODE_PARAMS *launch)
+{
+    return driver()->cuGraphExecKernelNodeSetParams(executable, node, (const void *)launch);
+}
+
 /* ---- Before 12.3: names of functions ---- */
 
 static CUresult get_function_name(const char **name, CUfunction function)
@@ -79,5 +96,8 @@ void older_drivers_fill_gaps(struct driver *found)
 {
     FILL_GAP(cuStreamGetId, get_stream_id);
     FILL_GAP(cuGraphKernelNodeGetParams_v2, get_kernel_node);
+    FILL_GAP(cuGraphAddKernelNode_v2, add_kernel_node);
+    FILL_GAP(cuGraphKernelNodeSetParams_v2, set_kernel_node);
+    FILL_GAP(cuGraphExecKernelNodeSetParams_v2, update_kernel_node);
     FILL_GAP(cuFuncGetName, get_function_name);
 }

@@ -249,7 +249,6 @@ CUresult transfer_describe(enum operation operation, struct transfer *work,
                            CUDA_KERNEL_NODE_PARAMS *node)
 {
     enum place to = ON_DEVICE, from = ON_DEVICE;
-    CUfunction kernel;
     CUresult result = work->width && work->height && work->depth ? locate(work, &work->to, &to)
                                                                  : CUDA_ERROR_INVALID_VALUE;
     if (result || (operation == COPY && (result = locate(work, &work->from, &from))))
@@ -258,12 +257,9 @@ CUresult transfer_describe(enum operation operation, struct transfer *work,
         return report(CUDA_ERROR_NOT_SUPPORTED,
                       "refused a copy node between Ferry's memory and pageable memory or another "
                       "device; go through pinned memory");
-    if ((result = transfer_module_find(operation, &kernel)) ||
-        (result = driver()->cuKernelGetFunction(&node->func, (CUkernel)kernel)))
-        return report(result,
-                      "cannot make a copy or memset node for Ferry's memory (CUDA error %d); that "
-                      "needs a driver for CUDA 12",
-                      result);
+    if ((result = transfer_module_load(operation, &node->func)))
+        return report(
+            result, "cannot make a copy or memset node for Ferry's memory (CUDA error %d)", result);
     node->gridDimX = choose_shape(work);
     node->blockDimX = THREADS_PER_BLOCK;
     node->gridDimY = node->gridDimZ = node->blockDimY = node->blockDimZ = 1;

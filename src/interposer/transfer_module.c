@@ -58,12 +58,19 @@ CUresult transfer_module_find(enum operation operation, CUfunction *kernel)
     return result;
 }
 
+CUresult transfer_module_load(enum operation operation, CUfunction *function)
+{
+    const CUresult result = transfer_module_find(operation, function);
+    return result || !DRIVER_HAS(cuLibraryLoadData)
+               ? result
+               : driver()->cuKernelGetFunction(function, (CUkernel)*function);
+}
+
 void transfer_module_prepare(void)
 {
-    CUfunction kernel, loaded;
+    CUfunction function;
     for (enum operation operation = COPY; operation <= FILL; operation++)
-        if (transfer_module_find(operation, &kernel) == CUDA_SUCCESS)
-            (void)driver()->cuKernelGetFunction(&loaded, (CUkernel)kernel);
+        (void)transfer_module_load(operation, &function);
 }
 
 void transfer_module_forget(CUcontext context)

@@ -4,6 +4,7 @@
 #include "driver/streams.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct CUgraphExec_st {
     struct CUgraph_st graph;
@@ -148,6 +149,37 @@ ENTRY(cuGraphExecKernelNodeSetParams_v2, 12000, NEEDS_CONTEXT,
     item.kernel.launch.ctx = node->kernel.launch.ctx;
     overwrite(node, item);
     return CUDA_SUCCESS;
+}
+
+static CUDA_KERNEL_NODE_PARAMS widen(const CUDA_KERNEL_NODE_PARAMS_v1 *old)
+{
+    CUDA_KERNEL_NODE_PARAMS launch = {0};
+    memcpy(&launch, old, sizeof *old);
+    return launch;
+}
+
+ENTRY(cuGraphAddKernelNode, 10000, NEEDS_CONTEXT,
+      (CUgraphNode * node, CUgraph graph, const CUgraphNode *after, size_t after_count,
+       const CUDA_KERNEL_NODE_PARAMS_v1 *old),
+      (node, graph, after, after_count, old))
+{
+    const CUDA_KERNEL_NODE_PARAMS launch = widen(old);
+    return cuGraphAddKernelNode_v2_body(node, graph, after, after_count, &launch);
+}
+
+ENTRY(cuGraphKernelNodeSetParams, 10000, NEEDS_CONTEXT,
+      (CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v1 *old), (node, old))
+{
+    const CUDA_KERNEL_NODE_PARAMS launch = widen(old);
+    return cuGraphKernelNodeSetParams_v2_body(node, &launch);
+}
+
+ENTRY(cuGraphExecKernelNodeSetParams, 10010, NEEDS_CONTEXT,
+      (CUgraphExec executable, CUgraphNode original, const CUDA_KERNEL_NODE_PARAMS_v1 *old),
+      (executable, original, old))
+{
+    const CUDA_KERNEL_NODE_PARAMS launch = widen(old);
+    return cuGraphExecKernelNodeSetParams_v2_body(executable, original, &launch);
 }
 
 ENTRY(cuGraphExecUpdate_v2, 12000, NEEDS_CONTEXT,

@@ -17,15 +17,10 @@ foreach variable : ['CUDA_LAUNCH_BLOCKING', 'CUDA_DEVICE_MAX_CONNECTIONS']
 endforeach
 
 # Not named test_*, because it must never be started by itself.
-if cuda_version >= 13000
-  unmodified = executable('unmodified', kernels.process('unmodified.cu'),
-    dependencies: [kernel_runtime, cmocka], link_language: 'c')
-  test('unmodified', ferry_command, args: ['run', '--budget', '16M', '--', unmodified],
-    depends: libferry_interposer, suite: 'cuda', timeout: 120, kwargs: alone)
-else
-  test('unmodified', find_program('sh'), suite: 'cuda',
-    args: ['-c', 'echo "skipped: it makes calls of CUDA 13"; exit 77'])
-endif
+unmodified = executable('unmodified', kernels.process('unmodified.cu'),
+  dependencies: [kernel_runtime, cmocka], link_language: 'c')
+test('unmodified', ferry_command, args: ['run', '--budget', '16M', '--', unmodified],
+  depends: libferry_interposer, suite: 'cuda', timeout: 120, kwargs: alone)
 
 cublas = [cc.find_library('cublas', dirs: cuda_libraries, required: false),
           cc.find_library('cublasLt', dirs: cuda_libraries, required: false)]

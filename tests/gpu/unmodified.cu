@@ -109,7 +109,7 @@ void host_functions_and_graphs_take_turns_with_kernels(void **)
     assert_cuda(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal));
     submit();
     assert_cuda(cudaStreamEndCapture(cudaStreamPerThread, &graph));
-    assert_cuda(cudaGraphInstantiate(&instance, graph));
+    assert_cuda(cudaGraphInstantiateWithFlags(&instance, graph, 0));
     for (int replay = 0; replay < 2; replay++)
         assert_cuda(cudaGraphLaunch(instance, cudaStreamPerThread));
     assert_cuda(cudaStreamSynchronize(cudaStreamPerThread));
@@ -119,18 +119,18 @@ void host_functions_and_graphs_take_turns_with_kernels(void **)
     assert_cuda(cudaFree(data));
 }
 
-template <typename Function> Function *driver_function(const char *name)
+// By symbol, because a name's signature depends on the toolkit.
+template <typename... Arguments> CUresult call_driver(const char *symbol, Arguments... arguments)
 {
-    void *function = nullptr;
-    assert_cuda(cudaGetDriverEntryPointByVersion(name, &function, CUDA_VERSION, cudaEnableDefault));
-    return reinterpret_cast<Function *>(function);
+    void *function = dlsym(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), symbol);
+    assert_non_null(function);
+    return reinterpret_cast<CUresult (*)(Arguments...)>(function)(arguments...);
 }
 
 void the_cpu_waits_for_a_kernel_in_the_programs_own_context(void **)
 {
     CUcontext context;
-    assert_int_equal(driver_function<decltype(cuCtxCreate)>("cuCtxCreate")(&context, nullptr, 0, 0),
-                     CUDA_SUCCESS);
+    assert_int_equal(call_driver("cuCtxCreate_v2", &context, 0U, CUdevice(0)), CUDA_SUCCESS);
     uint32_t *data = managed_counting();
     increment<<<64, 256>>>(data, 100'000'000);
     // No synchronisation: the first word is on the device, so reading it has to wait.
@@ -138,8 +138,7 @@ void the_cpu_waits_for_a_kernel_in_the_programs_own_context(void **)
     assert_cuda(cudaDeviceSynchronize());
     assert_counts_from(data, WORDS, 1);
     increment<<<64, 256>>>(data, 0);
-    assert_int_equal(driver_function<decltype(cuCtxDestroy)>("cuCtxDestroy")(context),
-                     CUDA_SUCCESS);
+    assert_int_equal(call_driver("cuCtxDestroy_v2", context), CUDA_SUCCESS);
     assert_cuda(cudaSetDevice(0));
 }
 
@@ -188,7 +187,11 @@ void a_capture_outlives_another_threads_calls(void **)
     std::thread([&] {
         results[0] = cudaMallocAsync(&data, BYTES, other);
         results[1] = cudaMemcpyAsync(data, pageable.data(), BYTES, cudaMemcpyDefault, other);
+#if CUDART_VERSION >= 13000
         results[2] = cudaMemPrefetchAsync(data, BYTES, {cudaMemLocationTypeHost, 0}, 0, other);
+#else
+        results[2] = cudaMemPrefetchAsync(data, BYTES, cudaCpuDeviceId, other);
+#endif
     }).join();
     take_all(false);
     assert_cuda(cudaStreamEndCapture(captured, &graph));
@@ -216,7 +219,7 @@ void a_node_reaches_memory_from_ferry_malloc(void **)
     cudaGraphExec_t instance;
     assert_cuda(cudaGraphCreate(&graph, 0));
     assert_cuda(cudaGraphAddKernelNode(&node, graph, nullptr, 0, &kernel));
-    assert_cuda(cudaGraphInstantiate(&instance, graph));
+    assert_cuda(cudaGraphInstantiateWithFlags(&instance, graph, 0));
     assert_cuda(cudaGraphLaunch(instance, nullptr));
     assert_cuda(cudaDeviceSynchronize());
     assert_counts_from(data, WORDS, 1);

@@ -45,6 +45,17 @@ foreach kind, definitions : {'managed': ['-DMANAGED'], 'ordinary': []}
   endforeach
 endforeach
 
+foreach format : ['ptx', 'cubin', 'small-ptx', 'small-cubin']
+  needed += custom_target(input: 'programs/parameters.cu', output: 'parameters.' + format,
+    command: [nvcc, image_formats[format], '@INPUT@', '-o', '@OUTPUT@'], build_by_default: true)
+endforeach
+runtimes = {'static': kernel_runtime, 'shared': cc.find_library('cudart', dirs: cuda_libraries)}
+foreach kind, runtime : runtimes
+  needed += shared_module('kernels_@0@_runtime'.format(kind), 'programs/ask_kernel.c',
+    kernels.process('programs/parameters.cu'), dependencies: [program_basics, runtime],
+    link_args: '-lstdc++', build_rpath: ':'.join(cuda_libraries))
+endforeach
+
 libinterposer_support = static_library('interposer-support',
   'support/gpu.c', 'support/kernels.c', 'support/process.c', 'support/scenario.c',
   'support/transfer_kernels.c',
@@ -61,6 +72,16 @@ foreach name : ['allocation', 'bypass', 'cancellation', 'captures', 'command', '
       dependencies: [on_test_driver, cmocka]),
     suite: 'interposer', depends: needed, timeout: 600)
 endforeach
+
+foreach name : ['parameters', 'releases']
+  test(name, executable('test_' + name, 'test_' + name + '.c', link_with: libinterposer_support,
+      dependencies: [on_test_driver, cmocka]),
+    suite: 'interposer', depends: needed, timeout: 600)
+endforeach
+test('layouts', executable('test_layouts', 'test_layouts.c', link_with: libinterposer_support,
+    objects: libferry_interposer.extract_objects('elf_file.c', 'fatbin.c', 'layouts.c', 'map.c'),
+    dependencies: [program_basics, rewriter, cmocka]),
+  suite: 'interposer', depends: needed)
 
 entry_points = find_program('entry_points.py')
 test('entry_points', entry_points, args: [libferry_interposer, cuda_directories['include']],

@@ -3,6 +3,7 @@
 #include "interposer/support/process.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define SMALL "4096"
 
@@ -22,9 +23,17 @@ static const struct request {
     {"ask_managed", "dlsym/5t/5t"},     {"ask_managed", "dlsym/5/5/5t"},
 };
 
+/* The second form of cuGetProcAddress came with CUDA 12. */
+static bool driver_has(const char *route)
+{
+    const char *release = getenv(TEST_DRIVER_VERSION);
+    return !release || strncmp(release, "11.", 3) != 0 || !strchr(route, '5');
+}
+
 #define FOR_EACH_REQUEST(request)                                                                  \
     for (const struct request *request = requests;                                                 \
-         request < requests + sizeof requests / sizeof *requests; request++)
+         request < requests + sizeof requests / sizeof *requests; request++)                       \
+        if (driver_has(request->route))
 
 static void assert_all_contained(const char *const *settings, const char *size, const char *answer,
                                  const char *cause)
@@ -98,7 +107,7 @@ CASE(a_program_started_by_the_program_is_contained_too)
 {
     const struct outcome outcome =
         ferry_run(NULL, "--budget", "16M", "--", "sh", "-c",
-                  "cd / && \"$0\" dlsym/5 4096; :", built("ask_managed").text);
+                  "cd / && \"$0\" dlsym/4 4096; :", built("ask_managed").text);
     assert_success(&outcome);
     assert_output_has(&outcome, "granted");
 }

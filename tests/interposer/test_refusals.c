@@ -19,7 +19,7 @@ struct fatbin_wrapper {
 static int load_every_way(const char *name, bool managed)
 {
     static _Alignas(16) char image[LARGEST_IMAGE];
-    const struct path path = built(name);
+    const struct path path = compiled_image(name);
     FILE *file = fopen(path.text, "re");
     require(file);
     const size_t size = fread(image, 1, sizeof image - 1, file);

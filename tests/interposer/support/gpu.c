@@ -1,20 +1,43 @@
 #include "interposer/support/gpu.h"
 
 #include "interposer/support/kernels.h"
+#include "interposer/support/scenario.h"
 
 #include <ferry/plain.h>
 
-static const char empty_ptx[] = ".version 8.0\n.target sm_75\n.address_size 64\n";
+#define PTX_HEADER ".version 7.4\n.target sm_75\n.address_size 64\n"
 
 struct kernels kernels;
 static CUcontext context;
-static CUmodule module;
+static CUmodule empty_module;
+
+/* Drivers before 12.4 leave the interposer to read the parameters from the module. */
+static CUmodule module_for(const struct test_kernel *kernel)
+{
+    int version;
+    require_ok(cuDriverGetVersion(&version));
+    if (version >= 12040)
+        return empty_module;
+    char ptx[1024];
+    int length = snprintf(ptx, sizeof ptx, PTX_HEADER ".entry %s(", kernel->name);
+    for (int index = 0; index < TEST_DRIVER_MOST_PARAMETERS; index++) {
+        const size_t size = kernel->parameter_sizes[index];
+        if (size)
+            length +=
+                snprintf(ptx + length, sizeof ptx - length, "%s.param .align %zu .b8 p%d[%zu]",
+                         index ? ", " : "", size < 8 ? size : 8, index, size);
+    }
+    (void)snprintf(ptx + length, sizeof ptx - length, ") { ret; }");
+    CUmodule module;
+    require_ok(cuModuleLoadData(&module, ptx));
+    return module;
+}
 
 CUfunction gpu_load(const struct test_kernel *kernel)
 {
     CUfunction function;
     test_driver_add_kernel(kernel);
-    require_ok(cuModuleGetFunction(&function, module, kernel->name));
+    require_ok(cuModuleGetFunction(&function, module_for(kernel), kernel->name));
     return function;
 }
 
@@ -31,7 +54,7 @@ void gpu_open(void)
     gpu_enter();
     test_driver_add_kernel(&kernel_strided_copy);
     test_driver_add_kernel(&kernel_strided_fill);
-    require_ok(cuModuleLoadData(&module, empty_ptx));
+    require_ok(cuModuleLoadData(&empty_module, PTX_HEADER));
     kernels =
         (struct kernels){gpu_load(&kernel_add), gpu_load(&kernel_slow_fill),
                          gpu_load(&kernel_follow), gpu_load(&kernel_await), gpu_load(&kernel_spin)};
@@ -81,6 +104,19 @@ void launch(CUfunction kernel, struct array_job job, CUstream stream)
 void launch_add(uint32_t *words, size_t size, uint32_t value, CUstream stream)
 {
     launch(kernels.add, (struct array_job){words, size, value}, stream);
+}
+
+bool launch_names_its_array(CUfunction add)
+{
+    const size_t size = BUDGET / 2;
+    uint32_t *arrays[] = {new_numbers(2 * BUDGET), new_numbers(size), new_numbers(2 * BUDGET)};
+    const uint64_t over_the_link = test_driver_count().kernel_host_bytes;
+    launch(add, (struct array_job){arrays[1], size, 1}, NULL);
+    require_ok(cuCtxSynchronize());
+    require(is_numbered_from(arrays[1], size, 1));
+    for (size_t index = 0; index < LENGTH(arrays); index++)
+        require_ok(cuMemFree((CUdeviceptr)arrays[index]));
+    return test_driver_count().kernel_host_bytes == over_the_link;
 }
 
 void number_from(uint32_t *words, size_t size, uint32_t first)

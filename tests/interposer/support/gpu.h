@@ -53,6 +53,8 @@ uint32_t *new_numbers(size_t size);
 
 void launch(CUfunction kernel, struct array_job job, CUstream stream);
 void launch_add(uint32_t *words, size_t size, uint32_t value, CUstream stream);
+/* Runs kernels.add or its like on one of three arrays. Tells whether that one got the frames. */
+bool launch_names_its_array(CUfunction add);
 
 /* Each word holds its index plus `first`. */
 void number_from(uint32_t *words, size_t size, uint32_t first);

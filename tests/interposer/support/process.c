@@ -26,6 +26,15 @@ struct path built(const char *name)
     return path;
 }
 
+struct path compiled_image(const char *name)
+{
+    struct path path = built(name);
+    const char *directory = getenv("TEST_IMAGES");
+    if (directory)
+        (void)snprintf(path.text, sizeof path.text, "%s/%s", directory, name);
+    return path;
+}
+
 static void forget_ferry_settings(void)
 {
     for (char **variable = environ; *variable;) {

@@ -25,6 +25,8 @@ struct path {
 
 /* Relative to this program, so that a copied build still works. */
 struct path built(const char *name);
+/* From this build, unless TEST_IMAGES names a directory with another toolkit's. */
+struct path compiled_image(const char *name);
 /* This build's, unless TEST_FERRY names another's, such as one made with an older toolkit. */
 #define FERRY_COMMAND                                                                              \
     (getenv("TEST_FERRY") ? getenv("TEST_FERRY") : built("../../src/cli/ferry").text)
