@@ -10,7 +10,7 @@
 static size_t threads_for(const struct runtime *runtime, size_t size)
 {
     const size_t budget =
-        MIN(runtime->settings.budget, runtime->pool.open ? runtime->pool.size : SIZE_MAX);
+        MIN(runtime->settings.budget, runtime->pool.open ? runtime->pool.memory.size : SIZE_MAX);
     return (MIN(size, budget / 8) / BUILTIN_TILE_BYTES + 1) * 32;
 }
 
@@ -42,7 +42,7 @@ static int check_side(struct runtime *runtime, const void *ptr, size_t size, boo
 static int copy_by_staging(struct runtime *runtime, char *to, const char *from, size_t size)
 {
     const bool into_ferry = api_is_in_arena(runtime, to);
-    const size_t most = MIN(STAGED_PIECE, runtime->pool.size / 8);
+    const size_t most = MIN(STAGED_PIECE, runtime->pool.memory.size / 8);
     for (size_t done = 0, piece; done < size; done += piece) {
         const char *managed = (into_ferry ? to : from) + done;
         piece = MIN(most, size - done);
@@ -53,7 +53,7 @@ static int copy_by_staging(struct runtime *runtime, char *to, const char *from, 
         }
         if (error)
             return error;
-        store_copy(runtime->pool.store, to + done, from + done, piece);
+        store_copy(runtime->space.tier.store, to + done, from + done, piece);
         (void)ferry_host_release(managed, piece);
     }
     return 0;

@@ -36,8 +36,8 @@ static bool is_shared(struct runtime *runtime, const struct mapped_file *mapped,
 static bool list_shared_files(struct runtime *runtime, bool has_lock, const char *text)
 {
     bool found = false;
-    for (const struct mapped_file *mapped = pool_file_from(&runtime->pool, 0); mapped;
-         mapped = pool_file_from(&runtime->pool, mapped->end)) {
+    for (const struct mapped_file *mapped = pool_file_from(runtime, 0); mapped;
+         mapped = pool_file_from(runtime, mapped->end)) {
         if (!is_shared(runtime, mapped, has_lock))
             continue;
         found = true;

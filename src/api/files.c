@@ -43,10 +43,10 @@ static struct mapped_file mapping_from(struct runtime *runtime, ferry_block id)
 {
     struct allocation allocation;
     pthread_mutex_lock(&runtime->heap_lock);
-    const struct mapped_file *file = pool_file_from(&runtime->pool, id);
+    const struct mapped_file *file = pool_file_from(runtime, id);
     while (file &&
            !heap_find(&runtime->heap, file->first * runtime->settings.block_size, &allocation))
-        file = pool_file_from(&runtime->pool, file->end);
+        file = pool_file_from(runtime, file->end);
     const struct mapped_file found = file ? *file : (struct mapped_file){0};
     pthread_mutex_unlock(&runtime->heap_lock);
     return found;
@@ -56,7 +56,7 @@ static struct mapped_file mapping_from(struct runtime *runtime, ferry_block id)
 static struct mapped_file mapping_at(struct runtime *runtime, ferry_block id)
 {
     pthread_mutex_lock(&runtime->heap_lock);
-    const struct mapped_file *file = pool_file_at(&runtime->pool, id);
+    const struct mapped_file *file = pool_file_at(runtime, id);
     const struct mapped_file found = file ? *file : (struct mapped_file){0};
     pthread_mutex_unlock(&runtime->heap_lock);
     return found;
@@ -100,7 +100,7 @@ int files_prepare_free(struct runtime *runtime, const void *ptr)
 static int report_loss(struct runtime *runtime, ferry_block first, int error)
 {
     pthread_mutex_lock(&runtime->heap_lock);
-    struct mapped_file *mapped = pool_file_at(&runtime->pool, first);
+    struct mapped_file *mapped = pool_file_at(runtime, first);
     if (mapped) {
         error_set(-error, "writes to %s are lost: %s", store_name(mapped->file),
                   ferry_last_error());
@@ -129,23 +129,16 @@ int files_write_back(struct runtime *runtime, uint64_t stall_limit)
 
 /* ---- Mapping ---- */
 
-static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, pool_files_after_fork);
-}
-
 static int attach(struct runtime *runtime, const char *path, struct mapped_file *mapped,
                   uint64_t *length)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
     /* The program may have closed them since Ferry started. */
     descriptors_fill_standard();
     pthread_mutex_lock(&runtime->heap_lock);
     int error = pool_open(runtime);
     pthread_mutex_unlock(&runtime->heap_lock);
     if (!error)
-        error = store_attach(runtime->pool.store, path, mapped->mode == FERRY_FILE_SHARED,
+        error = store_attach(runtime->space.tier.store, path, mapped->mode == FERRY_FILE_SHARED,
                              &mapped->file, length);
     if (error || *length <= runtime->arena.size)
         return error;

@@ -14,11 +14,13 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
 static struct runtime *_Atomic current;
 static atomic_bool has_runtime; /* even one that is half made or half destroyed */
 static bool is_orphan;          /* the child of a fork has a runtime, but not its threads */
+static pid_t owner;             /* a raw clone or _Fork makes a child without calling enter_child */
 static bool has_started_before;
 static ferry_stats last_stats;
 
@@ -31,7 +33,11 @@ static void enter_child(void)
     if (!has_runtime)
         return;
     is_orphan = true;
-    current = NULL;
+    const struct runtime *runtime = atomic_exchange(&current, NULL);
+    if (runtime)
+        pool_files_after_fork(runtime);
+    if (runtime && runtime->space.journal.trace)
+        trace_disown(runtime->space.journal.trace);
     core_unwatch();
     fault_orphan();
     peer_server_after_fork();
@@ -64,11 +70,23 @@ static void settle_at_exit(void)
     runtime_unlock(runtime);
 }
 
+/* Few programs call ferry_shutdown. */
+static void finish_trace(void)
+{
+    struct runtime *runtime = current;
+    if (!runtime || !runtime->space.journal.trace || getpid() != owner)
+        return;
+    runtime_lock(runtime);
+    trace_finish(runtime->space.journal.trace);
+    runtime_unlock(runtime);
+}
+
 /* Runs after the program's exit handlers, which may still use managed memory. */
 __attribute__((destructor)) static void finish_at_exit(void)
 {
     DEFER_CANCELLATION;
     exit_write_files();
+    finish_trace();
     const char *path = settings_stats_path();
     /* Under `ferry run`, the program's helpers have the library too, and must leave the file be. */
     if (!path || is_orphan || (!has_started_before && secure_getenv("FERRY_RUN")))
@@ -110,6 +128,7 @@ static int start(void)
     if (!has_started_before)
         (void)atexit(settle_at_exit);
     has_started_before = true;
+    owner = getpid();
     current = runtime;
     peer_server_start(runtime->arena.base, runtime->arena.size);
     api_admit_early_host_functions(runtime);

@@ -190,7 +190,7 @@ static int resize_in_place(struct runtime *runtime, void *ptr, size_t size, stru
     pthread_mutex_lock(&runtime->heap_lock);
     heap_reap(&runtime->heap, runtime->ledger.finished);
     int error = find_start(call, runtime, ptr, old);
-    if (!error && pool_has_file_at(runtime, old->offset))
+    if (!error && pool_file_at(runtime, (ferry_block)(old->offset / runtime->settings.block_size)))
         error = error_set(EINVAL, "%s: %p is a mapped file, which cannot be resized", call, ptr);
     if (!error && !heap_resize(&runtime->heap, old, size))
         error = -EAGAIN;

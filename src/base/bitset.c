@@ -11,7 +11,7 @@ static uint64_t bit(uint32_t member)
 
 int bitset_init(struct bitset *set, uint32_t capacity)
 {
-    *set = (struct bitset){calloc(capacity / 64 + 1, sizeof(uint64_t)), capacity, 0, capacity, 0};
+    *set = bitset_empty(calloc(BITSET_WORDS(capacity), sizeof(uint64_t)), capacity);
     return set->words ? 0 : error_no_memory();
 }
 

@@ -10,6 +10,14 @@ struct bitset {
     uint32_t low, high; /* every member is in [low, high) */
 };
 
+#define BITSET_WORDS(capacity) ((capacity) / 64 + 1)
+
+/* In so many zeroed words, which stay the caller's. */
+static inline struct bitset bitset_empty(uint64_t *words, uint32_t capacity)
+{
+    return (struct bitset){words, capacity, .low = capacity};
+}
+
 int bitset_init(struct bitset *set, uint32_t capacity);
 void bitset_destroy(struct bitset *set);
 

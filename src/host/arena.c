@@ -106,6 +106,17 @@ static int reserve_addresses(struct arena *arena, size_t most, size_t spare)
 
 /* ---- Creating and destroying ---- */
 
+static int make_frames(struct arena *arena, const char *name, const char *owner)
+{
+    arena->file = memfd_create(name, MFD_CLOEXEC);
+    if (arena->file < 0 || ftruncate(arena->file, (off_t)arena->size) != 0)
+        return error_from_errno("cannot create the %s's memory file", owner);
+    arena->pinned = calloc(arena->size / ARENA_EXTENT + 1, sizeof *arena->pinned);
+    if (!arena->pinned)
+        return error_no_memory();
+    return os_map_file(arena->frames, arena->size, PROT_READ | PROT_WRITE, arena->file, 0);
+}
+
 int arena_init(struct arena *arena, struct backend *backend, size_t size, size_t spare)
 {
     *arena = (struct arena){.backend = backend, .pinning = PTHREAD_MUTEX_INITIALIZER, .file = -1};
@@ -121,15 +132,18 @@ int arena_init(struct arena *arena, struct backend *backend, size_t size, size_t
         notice("addresses are limited, so the arena (FERRY_ARENA) is %s and not %s",
                size_format(arena->size).text, size_format(size).text);
 
-    arena->file = memfd_create("ferry", MFD_CLOEXEC);
-    if (arena->file < 0 || ftruncate(arena->file, (off_t)arena->size) != 0)
-        return error_from_errno("cannot create the arena's memory file");
-    arena->pinned = calloc(arena->size / ARENA_EXTENT, sizeof *arena->pinned);
-    if (!arena->pinned)
-        return error_no_memory();
-    error = os_map_file(arena->base, arena->size, PROT_NONE, arena->file, 0);
-    return error ? error
-                 : os_map_file(arena->frames, arena->size, PROT_READ | PROT_WRITE, arena->file, 0);
+    error = make_frames(arena, "ferry", "arena");
+    return error ? error : os_map_file(arena->base, arena->size, PROT_NONE, arena->file, 0);
+}
+
+int arena_init_pool(struct arena *arena, struct backend *backend, size_t size)
+{
+    *arena = (struct arena){.backend = backend,
+                            .frames = os_reserve(size),
+                            .size = size,
+                            .pinning = PTHREAD_MUTEX_INITIALIZER,
+                            .file = -1};
+    return arena->frames ? make_frames(arena, "ferry-pool", "pool") : -ENOMEM;
 }
 
 void arena_destroy(struct arena *arena)
@@ -158,7 +172,8 @@ static int pin_extent(struct arena *arena, size_t offset)
     int error = 0;
     pthread_mutex_lock(&arena->pinning);
     if (!arena->pinned[offset / ARENA_EXTENT])
-        error = arena->backend->ops->pin(arena->backend, arena->frames + offset, ARENA_EXTENT);
+        error = arena->backend->ops->pin(arena->backend, arena->frames + offset,
+                                         MIN(ARENA_EXTENT, arena->size - offset));
     arena->pinned[offset / ARENA_EXTENT] = !error;
     while (arena->pinned_below < arena->size && arena->pinned[arena->pinned_below / ARENA_EXTENT])
         arena->pinned_below += ARENA_EXTENT;

@@ -29,6 +29,8 @@ struct arena {
  * On failure, arena_destroy is still due.
  */
 int arena_init(struct arena *arena, struct backend *backend, size_t size, size_t spare);
+/* The same for the host tier's pool, which has only `frames`, and may have any size. */
+int arena_init_pool(struct arena *arena, struct backend *backend, size_t size);
 void arena_destroy(struct arena *arena);
 
 /* Offsets are in bytes. `access` is 0 or a ferry_access. */

@@ -16,7 +16,7 @@ void pager_adopt(struct pager *pager, const struct adoption *adoption)
             .cpu_launch = (uint32_t)pager->ledger->launches_finished,
         };
         bitset_add(&pager->plain.unready, id);
-        if (adoption->pooling)
+        if (adoption->pooled)
             mapping_lose_slot(pager, id);
         block_move(pager, id, STATE_HOST);
         entry_renew(pager, id);

@@ -2,7 +2,6 @@
 #ifndef PAGER_INTERNAL_H
 #define PAGER_INTERNAL_H
 
-#include "base/bitset.h"
 #include "evict/list.h"
 #include "pager/block.h"
 
@@ -95,6 +94,7 @@ struct pager {
     struct journal *journal;
     const struct ledger *ledger;
 
+    struct arrays arrays; /* all that have an item for each block */
     struct block *blocks;
     struct list queues[QUEUE_COUNT];
     uint32_t occupied; /* one bit for each queue that has a block */

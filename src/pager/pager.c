@@ -40,22 +40,23 @@ int pager_create(struct space *space, const struct ledger *ledger,
         .space = space,
         .journal = &space->journal,
         .ledger = ledger,
-        .blocks = calloc(blocks, sizeof *pager->blocks),
-        .plain.mappings = calloc(blocks, sizeof *pager->plain.mappings),
         .requests = {.fetcher = -1, .free_frames = UINT32_MAX, .upload_limit = UINT32_MAX},
     };
-    struct list_link *links = calloc(blocks, sizeof *links);
+    struct arrays *arrays = &pager->arrays;
+    pager->blocks = arrays_add(arrays, blocks, sizeof *pager->blocks);
+    pager->rewritten = arrays_add_bitset(arrays, blocks);
+    pager->refused = arrays_add_bitset(arrays, blocks);
+    pager->requests.victims = arrays_add_bitset(arrays, blocks);
+    pager->plain.mappings = arrays_add(arrays, blocks, sizeof *pager->plain.mappings);
+    pager->plain.unready = arrays_add_bitset(arrays, blocks);
+    pager->plain.stale = arrays_add_bitset(arrays, blocks);
+    struct list_link *links = arrays_add(arrays, blocks, sizeof *links);
     for (enum block_queue queue = 0; queue < QUEUE_COUNT; queue++)
         pager->queues[queue] = list_empty(links);
     space->listener = (struct space_listener){hear_change, hear_failed_claim, mapping_needs_slot,
                                               mapping_lose_slot, pager};
 
-    const bool failed =
-        !pager->blocks || !pager->plain.mappings || !links ||
-        bitset_init(&pager->rewritten, blocks) || bitset_init(&pager->refused, blocks) ||
-        bitset_init(&pager->requests.victims, blocks) ||
-        bitset_init(&pager->plain.unready, blocks) || bitset_init(&pager->plain.stale, blocks);
-    const int error = failed ? error_no_memory() : pager_resize(pager, config->frames);
+    const int error = arrays->error ? arrays->error : pager_resize(pager, config->frames);
     if (error)
         pager_destroy(pager);
     else
@@ -68,16 +69,9 @@ void pager_destroy(struct pager *pager)
     if (!pager)
         return;
     policies_destroy(pager->policies);
-    bitset_destroy(&pager->plain.stale);
-    bitset_destroy(&pager->plain.unready);
-    bitset_destroy(&pager->requests.victims);
-    bitset_destroy(&pager->refused);
-    bitset_destroy(&pager->rewritten);
     free(pager->frames.recycled);
     free(pager->frames.owners);
-    free(pager->queues[QUEUE_NONE].links);
-    free(pager->plain.mappings);
-    free(pager->blocks);
+    arrays_free(&pager->arrays);
     free(pager);
 }
 

@@ -132,7 +132,7 @@ static int start_pager(struct device *device, const struct device_config *config
     for (int kind = 0; kind < POLICY_KINDS; kind++)
         settings.policies[kind] = config->policies[kind];
     int error = space_init(&device->space, config->block_size, config->blocks,
-                           (struct protection_port){protect_nothing, NULL});
+                           (struct protection_port){.protect = protect_nothing});
     error = error ? error : ledger_init(&device->ledger, config->blocks);
     return error ? error : pager_create(&device->space, &device->ledger, &settings, &device->pager);
 }

@@ -3,46 +3,15 @@
 #include "runtime/runtime.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 /* ---- The trace ---- */
 
-static struct runtime *_Atomic traced;
-static pid_t traced_process; /* a raw clone or _Fork makes a child without calling the handler */
-
-static void disown_in_child(void)
+int observation_start(struct runtime *runtime, uint32_t frames)
 {
-    if (traced)
-        trace_disown(traced->space.journal.trace);
-    traced = NULL;
-}
-
-static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, disown_in_child);
-}
-
-/* Few programs call ferry_shutdown. This runs after their exit handlers. */
-__attribute__((destructor)) static void finish_at_exit(void)
-{
-    struct runtime *runtime = traced;
-    if (!runtime || getpid() != traced_process)
-        return;
-    runtime_lock(runtime);
-    trace_finish(runtime->space.journal.trace);
-    runtime_unlock(runtime);
-}
-
-int observation_start(struct runtime *runtime, struct pager_config *config)
-{
-    config->usage = runtime->table.view.usage_copies;
     if (!runtime->settings.trace)
         return 0;
     const struct trace_device device = {runtime->backend->ops->name, runtime->backend->device_name,
-                                        runtime->space.block_size, config->frames,
-                                        runtime->space.capacity};
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+                                        runtime->space.block_size, frames, runtime->space.capacity};
     const int error = trace_open(runtime->settings.trace, &device, &runtime->space.journal.trace);
     const char *variable;
     const char *value;
@@ -52,15 +21,7 @@ int observation_start(struct runtime *runtime, struct pager_config *config)
             trace_write(runtime->space.journal.trace,
                         &(struct trace_record){.time = os_now(), .kind = TRACE_SETTING}, text);
     }
-    traced_process = getpid();
-    traced = error ? NULL : runtime;
     return error;
-}
-
-void observation_stop(struct runtime *runtime)
-{
-    traced = NULL;
-    trace_close(runtime->space.journal.trace);
 }
 
 /* ---- Launches ---- */

@@ -6,9 +6,8 @@
 
 struct runtime;
 
-/* After the table is made. On failure, observation_stop is still due. */
-int observation_start(struct runtime *runtime, struct pager_config *config);
-void observation_stop(struct runtime *runtime);
+/* Opens the trace, if one is wanted. */
+int observation_start(struct runtime *runtime, uint32_t frames);
 
 /* With the runtime's lock. `name` may be NULL. */
 void observation_describe_launch(const struct runtime *runtime, const char *name, const void *args,

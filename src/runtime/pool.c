@@ -3,11 +3,6 @@
 #include "base/host_memory.h"
 #include "runtime/runtime.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 /* For mapped files, when nothing limits host memory. */
 #define DEFAULT_POOL GIB
 #define SYSTEM_LIMITS_PINNING "this system limits pinned memory"
@@ -19,41 +14,10 @@ static size_t block_size(const struct runtime *runtime)
 
 /* ---- Pinning ---- */
 
-/* Slots are used only once they are pinned, so a kernel can be given any of them. */
-static int pin_up_to(struct runtime *runtime, size_t wanted)
-{
-    struct pool *pool = &runtime->pool;
-    struct backend *backend = runtime->backend;
-    int error = 0;
-    while (!error && pool->pinned < MIN(wanted, pool->size)) {
-        const size_t size = MIN(ARENA_EXTENT, pool->size - pool->pinned);
-        if (backend->ops->pin)
-            error = backend->ops->pin(backend, pool->window.pool + pool->pinned, size);
-        pool->pinned += error ? 0 : size;
-    }
-    return error;
-}
-
-static void grow(struct runtime *runtime, size_t blocks)
-{
-    struct space *space = &runtime->space;
-    runtime_lock(runtime);
-    const size_t slots = MIN(space->tier.slots, space->tier.pooled_blocks + blocks);
-    runtime_unlock(runtime);
-
-    /* If no more can be pinned, the pool makes do with what it has. */
-    const int error = pin_up_to(runtime, slots * block_size(runtime));
-    runtime_lock(runtime);
-    tier_grow(space, (uint32_t)(runtime->pool.pinned / block_size(runtime)), error != 0);
-    if (error)
-        space->tier.bound = SYSTEM_LIMITS_PINNING;
-    runtime_unlock(runtime);
-}
-
 /* Moves *start past mapped files and vacant blocks, and returns where the next of those begins. */
 static size_t find_gap(struct runtime *runtime, size_t *start)
 {
-    const struct bitset *files = &runtime->pool.file_blocks;
+    const struct bitset *files = &runtime->space.tier.file_blocks;
     const struct bitset *vacant = &runtime->heap.vacant;
     const size_t size = block_size(runtime);
     pthread_mutex_lock(&runtime->heap_lock);
@@ -82,18 +46,33 @@ int pool_pin_others(struct runtime *runtime, size_t start, size_t end)
 
 /* ---- Allocations ---- */
 
-bool pool_admit(struct runtime *runtime, ferry_block first, ferry_block end,
-                struct pooling *pooling)
+void pool_admit(struct runtime *runtime, struct adoption *adoption)
 {
     struct pool *pool = &runtime->pool;
-    struct mapped_file *file = pool->adopting;
-    if (!file && !pool->takes_all)
-        return false;
-    *pooling = (struct pooling){file, file ? file->mode : 0};
-    if (file)
-        pool_add_file(runtime, file, first, end);
-    grow(runtime, end - first);
-    return true;
+    struct tier *tier = &runtime->space.tier;
+    adoption->file = pool->adopting;
+    adoption->pooled = adoption->file || pool->takes_all;
+    if (adoption->file) {
+        adoption->file->first = adoption->first;
+        adoption->file->end = adoption->end;
+    }
+    if (!adoption->pooled)
+        return;
+
+    runtime_lock(runtime);
+    const size_t slots = MIN(tier->slots, tier->pooled_blocks + adoption->end - adoption->first);
+    runtime_unlock(runtime);
+    /* Slots are used only once they are pinned, so a kernel can be given any of them. */
+    const size_t wanted =
+        MIN(round_up(slots * block_size(runtime), ARENA_EXTENT), pool->memory.size);
+    const int error = arena_pin(&pool->memory, 0, wanted);
+    /* If no more can be pinned, the pool makes do with what it has. */
+    const size_t usable = (error ? pool->memory.pinned_below : wanted) / block_size(runtime);
+    runtime_lock(runtime);
+    tier_grow(&runtime->space, (uint32_t)usable, error != 0);
+    if (error)
+        tier->bound = SYSTEM_LIMITS_PINNING;
+    runtime_unlock(runtime);
 }
 
 ferry_block pool_floor(struct runtime *runtime)
@@ -133,55 +112,51 @@ static size_t window_bytes(const struct runtime *runtime)
     return runtime->table.blocks * (2 * sizeof(uint32_t) + sizeof(uint8_t));
 }
 
-static int make_memory(struct runtime *runtime)
+/* The store's callback. */
+static void finish_moves(void *context, struct store_request *requests)
 {
-    struct pool *pool = &runtime->pool;
-    struct backend *backend = runtime->backend;
-    pool->window.pool = os_reserve(pool->size);
-    if (!pool->window.pool)
-        return -ENOMEM;
-    pool->file = memfd_create("ferry-pool", MFD_CLOEXEC);
-    if (pool->file < 0 || ftruncate(pool->file, (off_t)pool->size) != 0)
-        return error_from_errno("cannot create the pool's memory file");
-    int error = os_map_file(pool->window.pool, pool->size, PROT_READ | PROT_WRITE, pool->file, 0);
-    if (!error)
-        error = pin_up_to(runtime, MIN_SLOTS * block_size(runtime));
-    if (!error)
-        error = backend->ops->allocate_mapped(backend, window_bytes(runtime),
-                                              (void **)&pool->window.slots);
-    if (error)
-        return error;
-    pool->window.users = pool->window.slots + runtime->table.blocks;
-    pool->window.written = (uint8_t *)(pool->window.users + runtime->table.blocks);
-    pool->requests = calloc(pool->size / block_size(runtime), sizeof *pool->requests);
-    return pool->requests ? pool_files_init(runtime) : error_no_memory();
+    struct runtime *runtime = context;
+    runtime_lock(runtime);
+    while (requests)
+        tier_finish_move(&runtime->space, requests_pop(&requests));
+    if (!runtime->service.stopping)
+        pager_plan_host(runtime->pager);
+    const bool faults_wait = runtime->service.unanswered;
+    runtime_unlock_quietly(runtime);
+    service_wake();
+    if (faults_wait)
+        service_wake_standby();
 }
 
 static int start_tier(struct runtime *runtime)
 {
     const struct settings *settings = &runtime->settings;
     struct pool *pool = &runtime->pool;
+    struct tier *tier = &runtime->space.tier;
     const struct store_config config = {
         .block_size = settings->block_size,
         .blocks = runtime->table.blocks,
-        .pool = pool->window.pool,
-        .pool_size = pool->size,
+        .pool = pool->memory.frames,
+        .pool_size = pool->memory.size,
         .directory = settings->host_budget ? settings->spill_directory : NULL,
         .memory = runtime->arena.frames,
         .compress = settings->spill_compress,
         .disabled = settings->disabled,
-        .finished = pool_finish_moves,
+        .finished = finish_moves,
         .context = runtime,
     };
-    int error = store_open(&config, &pool->store);
-    if (error)
+    struct ferry_window *window = &tier->window;
+    int error = runtime->backend->ops->allocate_mapped(runtime->backend, window_bytes(runtime),
+                                                       (void **)&window->slots);
+    if (error || (error = store_open(&config, &tier->store)))
         return error;
+    window->users = window->slots + runtime->table.blocks;
+    window->written = (uint8_t *)(window->users + runtime->table.blocks);
+    window->pool = pool->memory.frames;
 
     runtime_lock(runtime);
-    error = tier_init(&runtime->space, (uint32_t)(pool->size / settings->block_size), pool->window,
-                      pool_port(runtime));
-    runtime->space.tier.bound = name_bound(runtime);
-    runtime->transfers.pool = pool;
+    error = tier_init(&runtime->space, (uint32_t)(pool->memory.size / settings->block_size));
+    tier->bound = name_bound(runtime);
     pool->open = !error;
     pool->launches_before = runtime->ledger.launches;
     pool->blocks_before = runtime->space.end;
@@ -199,10 +174,11 @@ int pool_open(struct runtime *runtime)
     if (!size)
         size = MIN(DEFAULT_POOL, host_memory_usable() / 4);
     const size_t slots = MIN(size / block_size(runtime), runtime->table.blocks);
-    pool->size = clamp(slots, MIN_SLOTS, FERRY_MAX_SLOTS) * block_size(runtime);
-    pool->file = -1;
+    size = clamp(slots, MIN_SLOTS, FERRY_MAX_SLOTS) * block_size(runtime);
 
-    int error = make_memory(runtime);
+    int error = arena_init_pool(&pool->memory, runtime->backend, size);
+    if (!error)
+        error = arena_pin(&pool->memory, 0, MIN_SLOTS * block_size(runtime));
     if (!error)
         error = start_tier(runtime);
     if (error) {
@@ -220,32 +196,25 @@ int pool_start(struct runtime *runtime)
 
 void pool_stop(struct runtime *runtime)
 {
-    struct pool *pool = &runtime->pool;
-    if (!pool->store)
+    struct tier *tier = &runtime->space.tier;
+    if (!tier->store)
         return;
     runtime_lock(runtime);
-    while (runtime->space.tier.moving)
+    while (tier->moving)
         runtime_wait(runtime);
     runtime_unlock(runtime);
-    store_close(pool->store);
-    pool->store = NULL;
+    store_close(tier->store);
+    tier->store = NULL;
 }
 
 void pool_close(struct runtime *runtime)
 {
-    struct pool *pool = &runtime->pool;
-    struct backend *backend = runtime->backend;
-    if (!pool->size)
-        return;
-    pool_files_destroy(runtime);
-    free(pool->requests);
-    backend->ops->free_mapped(backend, pool->window.slots, window_bytes(runtime));
-    for (size_t offset = 0; backend->ops->pin && offset < pool->pinned; offset += ARENA_EXTENT)
-        backend->ops->unpin(backend, pool->window.pool + offset);
-    os_unreserve(pool->window.pool, pool->size);
-    if (pool->file >= 0)
-        close(pool->file);
-    pool->requests = NULL;
-    pool->window = (struct ferry_window){0};
-    pool->size = pool->pinned = 0;
+    struct ferry_window *window = &runtime->space.tier.window;
+    for (ferry_block id = 0; pool_file_from(runtime, id); pool_release(runtime, id))
+        id = pool_file_from(runtime, id)->first;
+    if (window->slots)
+        runtime->backend->ops->free_mapped(runtime->backend, window->slots, window_bytes(runtime));
+    window->slots = NULL;
+    arena_destroy(&runtime->pool.memory);
+    runtime->pool.memory.backend = NULL;
 }

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* ---- The lock ---- */
 
@@ -146,6 +147,18 @@ static int protect_blocks(void *context, ferry_block first, uint32_t count, unsi
     return error;
 }
 
+static int map_slot(void *context, ferry_block id, uint32_t slot)
+{
+    struct runtime *runtime = context;
+    const size_t size = runtime->settings.block_size;
+    const int file = slot == NO_SLOT ? runtime->arena.file : runtime->pool.memory.file;
+    pthread_mutex_lock(&runtime->protect_lock);
+    const int error = os_map_file(runtime->arena.base + id * size, size, PROT_NONE, file,
+                                  (slot == NO_SLOT ? id : slot) * size);
+    pthread_mutex_unlock(&runtime->protect_lock);
+    return error;
+}
+
 bool runtime_close_ahead(struct runtime *runtime)
 {
     if (!pager_begin_closing(runtime->pager))
@@ -165,10 +178,8 @@ static void adopt_blocks(void *context, struct adoption adoption)
 {
     struct runtime *runtime = context;
     const size_t size = runtime->settings.block_size;
-    struct pooling pooling;
-    if (pool_admit(runtime, adoption.first, adoption.end, &pooling))
-        adoption.pooling = &pooling;
-    else if (adoption.zeroed)
+    pool_admit(runtime, &adoption);
+    if (adoption.zeroed && !adoption.pooled)
         arena_zero(&runtime->arena, adoption.first * size, adoption.end * size);
     runtime_lock(runtime);
     pager_adopt(runtime->pager, &adoption);
@@ -234,13 +245,14 @@ static int start_pager(struct runtime *runtime)
         .maps_frames = runtime->table.maps_frames,
         .reports = runtime->table.view.reports,
         .traffic = runtime->table.view.traffic_copies,
+        .usage = runtime->table.view.usage_copies,
     };
     for (int kind = 0; kind < POLICY_KINDS; kind++)
         config.policies[kind] = settings->policies[kind];
     int error = space_init(&runtime->space, settings->block_size, runtime->table.blocks,
-                           (struct protection_port){protect_blocks, runtime});
+                           (struct protection_port){protect_blocks, map_slot, runtime});
     error = error ? error : ledger_init(&runtime->ledger, runtime->table.blocks);
-    error = error ? error : observation_start(runtime, &config);
+    error = error ? error : observation_start(runtime, config.frames);
     return error ? error
                  : pager_create(&runtime->space, &runtime->ledger, &config, &runtime->pager);
 }
@@ -269,7 +281,8 @@ static int start_parts(struct runtime *runtime)
     if (!error)
         runtime->heap.gaps.allowance = settings->arena / settings->block_size;
     if (!error)
-        error = transfers_init(&runtime->transfers, &runtime->table, &runtime->arena);
+        error =
+            transfers_init(&runtime->transfers, &runtime->table, &runtime->arena, &runtime->space);
     if (!error)
         error = pool_start(runtime);
     if (!error)
@@ -309,9 +322,9 @@ void runtime_destroy(struct runtime *runtime)
     heap_destroy(&runtime->heap);
     pager_destroy(runtime->pager);
     ledger_destroy(&runtime->ledger);
-    space_destroy(&runtime->space);
     pool_close(runtime);
-    observation_stop(runtime);
+    space_destroy(&runtime->space);
+    trace_close(runtime->space.journal.trace);
     table_destroy(&runtime->table);
     arena_destroy(&runtime->arena);
     if (runtime->backend)

@@ -14,12 +14,14 @@ struct mapped_memory {
     uint32_t rewritten_orders[REWRITE_ENTRIES];
 };
 
-int transfers_init(struct transfers *transfers, struct table *table, struct arena *arena)
+int transfers_init(struct transfers *transfers, struct table *table, struct arena *arena,
+                   const struct space *space)
 {
     struct backend *backend = table->backend;
     transfers->ops = backend->ops;
     transfers->table = table;
     transfers->arena = arena;
+    transfers->space = space;
     int error = backend->ops->allocate_mapped(backend, sizeof *transfers->mapped,
                                               (void **)&transfers->mapped);
     for (int lane = 0; !error && lane < LANE_COUNT; lane++)
@@ -102,9 +104,9 @@ static void add_data(const struct transfers *transfers, struct copy_list *list,
             continue;
         const bool pooled = step->slot != NO_SLOT;
         const size_t offset = (pooled ? step->slot : step->block) * size;
-        char *host = (pooled ? transfers->pool->window.pool : view->host_frames) + offset;
+        char *host = (pooled ? transfers->space->tier.window.pool : view->host_frames) + offset;
         char *frame = view->frames + step->frame * size;
-        const size_t used = pooled ? pool_bytes_in_use(transfers->pool, step->block, size) : size;
+        const size_t used = pooled ? tier_bytes_in_use(transfers->space, step->block) : size;
         /* Only an early upload finds it unpinned. If pinning fails, the copy is merely slower. */
         if (!pooled)
             (void)arena_pin(transfers->arena, offset, offset + size);

@@ -2,7 +2,6 @@
 #ifndef RUNTIME_TRANSFER_H
 #define RUNTIME_TRANSFER_H
 
-#include "runtime/pool.h"
 #include "runtime/table.h"
 
 /* Batches in flight on one lane: one running, and the next ready behind it. */
@@ -28,7 +27,7 @@ struct transfers {
     const struct backend_ops *ops;
     struct table *table;
     struct arena *arena;
-    const struct pool *pool; /* set before any step names a slot */
+    const struct space *space; /* only for what is fixed while a block is allocated */
     struct transfer_lane lanes[LANE_COUNT];
     struct mapped_memory *mapped;
 
@@ -39,7 +38,8 @@ struct transfers {
 };
 
 /* On failure, transfers_destroy is still due. */
-int transfers_init(struct transfers *transfers, struct table *table, struct arena *arena);
+int transfers_init(struct transfers *transfers, struct table *table, struct arena *arena,
+                   const struct space *space);
 void transfers_destroy(struct transfers *transfers);
 size_t transfers_bytes(void);
 

@@ -9,6 +9,8 @@ struct space;
 struct protection_port {
     /* Gives the CPU `access` (0 or a ferry_access) to blocks. */
     int (*protect)(void *context, ferry_block first, uint32_t count, unsigned access);
+    /* Points a pooled block's addresses at a slot, or at none, and closes them to the CPU. */
+    int (*map)(void *context, ferry_block id, uint32_t slot);
     void *context;
 };
 

@@ -1,22 +1,18 @@
 #include "space/space.h"
 
-#include <stdlib.h>
-
 int space_init(struct space *space, size_t block_size, uint32_t capacity,
                struct protection_port port)
 {
-    *space = (struct space){.block_size = block_size,
-                            .capacity = capacity,
-                            .blocks = calloc(capacity, sizeof *space->blocks),
-                            .protection.port = port};
-    return space->blocks ? 0 : error_no_memory();
+    *space =
+        (struct space){.block_size = block_size, .capacity = capacity, .protection.port = port};
+    space->blocks = arrays_add(&space->arrays, capacity, sizeof *space->blocks);
+    return space->arrays.error;
 }
 
 void space_destroy(struct space *space)
 {
-    tier_destroy(space);
     advice_destroy(&space->advice);
-    free(space->blocks);
+    arrays_free(&space->arrays);
 }
 
 /* ---- A block's life ---- */
@@ -41,15 +37,16 @@ void space_adopt(struct space *space, const struct adoption *adoption)
             .life = LIFE_LIVE,
             .sharing = (uint8_t)adoption->sharing,
             .content = adoption->zeroed ? CONTENT_ZERO : CONTENT_UNDEFINED,
+            .pooled = adoption->pooled,
         };
-        tier_adopt(space, id, adoption->pooling);
+        tier_adopt(space, id, adoption->file);
     }
     space->blocks[start].allocation_length = adoption->end - start;
     space->allocated += adoption->end - first;
     space->end = MAX(space->end, adoption->end);
     trace_range(space, TRACE_ALLOCATE, first, adoption->end,
                 (adoption->sharing ? TRACE_SHARED : 0) | (adoption->extends ? TRACE_RESIZE : 0) |
-                    (space_file_mode(space, first) ? TRACE_MAPPED : 0));
+                    (adoption->file ? TRACE_MAPPED : 0));
 }
 
 void space_regroup(struct space *space, ferry_block first, ferry_block end)

@@ -6,6 +6,7 @@
 #ifndef SPACE_SPACE_H
 #define SPACE_SPACE_H
 
+#include "base/arrays.h"
 #include "space/advice.h"
 #include "space/protection.h"
 #include "space/tier.h"
@@ -54,8 +55,9 @@ struct adoption {
     ferry_block first, end;
     enum sharing sharing;
     bool zeroed;
-    bool extends;                  /* they join the allocation that ends at `first` */
-    const struct pooling *pooling; /* NULL for blocks with host frames of their own */
+    bool extends; /* they join the allocation that ends at `first` */
+    bool pooled;
+    struct mapped_file *file; /* NULL for ordinary memory */
 };
 
 /* Freed blocks, on their way back to the heap. */
@@ -82,6 +84,7 @@ struct space_listener {
 struct space {
     size_t block_size;
     uint32_t capacity;
+    struct arrays arrays; /* its own, and the tier's */
     struct space_block *blocks;
     ferry_block end;    /* no block from here on has ever been allocated */
     uint32_t allocated; /* how many blocks are */
@@ -149,7 +152,8 @@ static inline struct advice space_advice(const struct space *space, ferry_block 
 /* A ferry_file_mode, or 0. */
 static inline unsigned space_file_mode(const struct space *space, ferry_block id)
 {
-    return space->blocks[id].pooled ? space->tier.blocks[id].mode : 0;
+    const struct mapped_file *file = space->blocks[id].pooled ? space->tier.blocks[id].file : NULL;
+    return file ? file->mode : 0;
 }
 
 static inline uint32_t space_slot(const struct space *space, ferry_block id)

@@ -1,9 +1,9 @@
 #include "space/space.h"
 
+#include "base/os.h"
+
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* How long requests wait for a slot: while writes are failing, and while all slots are in use. */
 #define FAILING_WAIT_NS SECOND
@@ -23,33 +23,22 @@ static struct tier_block *tier_at(const struct space *space, ferry_block id)
     return &space->tier.blocks[id];
 }
 
-int tier_init(struct space *space, uint32_t slots, struct ferry_window window,
-              struct tier_port port)
+int tier_init(struct space *space, uint32_t slots)
 {
     struct tier *tier = &space->tier;
-    const uint32_t blocks = space->capacity;
-    tier_destroy(space);
-    *tier = (struct tier){.port = port,
-                          .window = window,
-                          .planned = calloc(slots, sizeof *tier->planned),
-                          .slots = slots,
-                          .owners = calloc(slots, sizeof *tier->owners),
-                          .links = calloc(blocks, sizeof *tier->links)};
-    tier->wanted = tier->present = list_empty(tier->links);
-    if (tier->planned && tier->owners && tier->links && !bitset_init(&tier->free, slots) &&
-        !bitset_init(&tier->lost, blocks))
-        tier->blocks = calloc(blocks, sizeof *tier->blocks);
-    return tier->blocks ? 0 : error_no_memory();
-}
-
-void tier_destroy(struct space *space)
-{
-    free(space->tier.blocks);
-    bitset_destroy(&space->tier.lost);
-    bitset_destroy(&space->tier.free);
-    free(space->tier.links);
-    free(space->tier.owners);
-    free(space->tier.planned);
+    struct arrays *arrays = &space->arrays;
+    arrays->error = 0; /* this may be a second try */
+    tier->slots = slots;
+    tier->owners = arrays_add(arrays, slots, sizeof *tier->owners);
+    tier->requests = arrays_add(arrays, slots, sizeof *tier->requests);
+    tier->free = arrays_add_bitset(arrays, slots);
+    tier->lost = arrays_add_bitset(arrays, space->capacity);
+    tier->file_blocks = arrays_add_bitset(arrays, space->capacity);
+    tier->wanted = tier->present =
+        list_empty(arrays_add(arrays, space->capacity, sizeof(struct list_link)));
+    if (!arrays->error)
+        tier->blocks = arrays_add(arrays, space->capacity, sizeof *tier->blocks);
+    return arrays->error;
 }
 
 bool tier_has_work(const struct space *space)
@@ -106,11 +95,24 @@ static void release_slot(struct space *space, ferry_block id)
     tier_review_twin(space, id);
 }
 
+static uint64_t offset_in_file(const struct space *space, ferry_block id)
+{
+    return (id - tier_at(space, id)->file->first) * space->block_size;
+}
+
+/* A file's last block ends with its last page. */
+size_t tier_bytes_in_use(const struct space *space, ferry_block id)
+{
+    const struct mapped_file *file = tier_at(space, id)->file;
+    const uint64_t rest = file ? file->length - offset_in_file(space, id) : space->block_size;
+    return MIN(round_up(MAX(rest, 1), os_page_size()), space->block_size);
+}
+
 void tier_review_twin(struct space *space, ferry_block id)
 {
     if (space_file_mode(space, id) == FERRY_FILE_SHARED && tier_at(space, id)->slot == NO_SLOT &&
         !space->blocks[id].has_frame)
-        space->tier.port.forget(space->tier.port.context, id);
+        store_forget_twin(tier_at(space, id)->file->file, offset_in_file(space, id));
 }
 
 static void touch(struct space *space, ferry_block id)
@@ -159,7 +161,7 @@ static bool unmap_for_cpu(struct space *space, ferry_block id)
         return true;
     protection_set(space, id, 0);
     protection_apply(space);
-    pooled->mapped = space->tier.port.map(space->tier.port.context, id, NO_SLOT) != 0;
+    pooled->mapped = space->protection.port.map(space->protection.port.context, id, NO_SLOT) != 0;
     space->tier.mapped -= !pooled->mapped;
     return !pooled->mapped;
 }
@@ -176,29 +178,29 @@ static bool map_for_cpu(struct space *space, ferry_block id)
         if (other != FERRY_NO_BLOCK && !must_stay_open(space, other))
             (void)unmap_for_cpu(space, other);
     }
-    pooled->mapped = tier->port.map(tier->port.context, id, pooled->slot) == 0;
+    pooled->mapped =
+        space->protection.port.map(space->protection.port.context, id, pooled->slot) == 0;
     tier->mapped += pooled->mapped;
     return pooled->mapped;
 }
 
 /* ---- Allocation and free ---- */
 
-void tier_adopt(struct space *space, ferry_block id, const struct pooling *pooling)
+void tier_adopt(struct space *space, ferry_block id, struct mapped_file *file)
 {
     if (!space->tier.blocks)
         return;
     bitset_remove(&space->tier.lost, id);
-    publish(space, id, pooling ? FERRY_SLOT_ABSENT : FERRY_SLOT_FIXED);
-    if (!pooling)
+    publish(space, id, space->blocks[id].pooled ? FERRY_SLOT_ABSENT : FERRY_SLOT_FIXED);
+    if (!space->blocks[id].pooled)
         return;
-    space->blocks[id].pooled = true;
-    if (pooling->file)
-        space->blocks[id].content = CONTENT_DATA;
-    *tier_at(space, id) = (struct tier_block){.file = pooling->file,
-                                              .slot = NO_SLOT,
-                                              .mode = (uint8_t)pooling->mode,
-                                              .home = pooling->file ? HOME_FILE : HOME_NONE};
+    *tier_at(space, id) =
+        (struct tier_block){file, .slot = NO_SLOT, .home = file ? HOME_FILE : HOME_NONE};
     space->tier.pooled_blocks++;
+    if (!file)
+        return;
+    space->blocks[id].content = CONTENT_DATA;
+    bitset_add(&space->tier.file_blocks, id);
 }
 
 bool tier_let_go(struct space *space, ferry_block id)
@@ -217,7 +219,7 @@ bool tier_let_go(struct space *space, ferry_block id)
         release_slot(space, id);
     }
     if (pooled->home == HOME_SPILL)
-        space->tier.port.forget(space->tier.port.context, id);
+        store_forget(space->tier.store, id);
     publish(space, id, FERRY_SLOT_LOST);
     bitset_remove(&space->tier.lost, id);
     space->tier.held -= space->blocks[id].holds > 0;
@@ -383,11 +385,19 @@ static void add_move(struct space *space, ferry_block id, bool write, bool urgen
     struct tier_block *pooled = tier_at(space, id);
     if (write) {
         pooled->writing = true;
-        pooled->home = pooled->mode == FERRY_FILE_SHARED ? HOME_FILE : HOME_SPILL;
+        pooled->home = space_file_mode(space, id) == FERRY_FILE_SHARED ? HOME_FILE : HOME_SPILL;
     }
     tier->moving++;
-    tier->planned[tier->planned_count++] = (struct tier_move){
-        id, pooled->slot, pooled->home == HOME_FILE ? pooled->file : NULL, write, urgent};
+    tier->requests[pooled->slot] = (struct store_request){
+        .operation = write ? STORE_WRITE : STORE_READ,
+        .block = id,
+        .file = pooled->home == HOME_FILE ? pooled->file->file : NULL,
+        .offset = pooled->home == HOME_FILE ? offset_in_file(space, id) : 0,
+        .buffer = tier->window.pool + pooled->slot * space->block_size,
+        .unused = space->block_size - tier_bytes_in_use(space, id),
+        .urgent = urgent,
+    };
+    requests_append(&tier->planned, &tier->requests[pooled->slot]);
 }
 
 static void fill_slot(struct space *space, ferry_block id)
@@ -449,16 +459,17 @@ static void finish_write(struct space *space, ferry_block id, const char *failur
     tell_change(space, id);
 }
 
-void tier_finish_move(struct space *space, ferry_block id, const char *failure, size_t file_bytes)
+void tier_finish_move(struct space *space, const struct store_request *request)
 {
-    const bool was_read = tier_at(space, id)->state == SLOT_LOADING;
+    const bool was_read = request->operation == STORE_READ;
+    ferry_stats *stats = &space->journal.stats;
     space->tier.moving--;
-    *(was_read ? &space->journal.stats.bytes_from_file : &space->journal.stats.bytes_to_file) +=
-        file_bytes;
-    if (!failure)
-        journal_block(&space->journal, was_read ? TRACE_LOADED : TRACE_STORED, id, 0, 0,
-                      file_bytes);
-    (was_read ? finish_read : finish_write)(space, id, failure);
+    *(was_read ? &stats->bytes_from_file : &stats->bytes_to_file) += request->file_bytes;
+    if (!request->error)
+        journal_block(&space->journal, was_read ? TRACE_LOADED : TRACE_STORED, request->block, 0, 0,
+                      request->file_bytes);
+    (was_read ? finish_read : finish_write)(space, request->block,
+                                            request->error ? request->message : NULL);
 }
 
 /* ---- Making room ---- */
@@ -506,7 +517,7 @@ static void make_room(struct space *space)
     const uint32_t target = tier->pooled_blocks > tier->usable ? tier->share : 0;
     for (ferry_block id = tier->present.oldest, next;
          id != FERRY_NO_BLOCK && tier->free.count + tier->leaving < target; id = next) {
-        next = tier->links[id].newer;
+        next = tier->present.links[id].newer;
         evict(space, id);
     }
 }
@@ -557,9 +568,9 @@ void tier_plan(struct space *space)
         refuse_if_starved(space);
     if (!tier->wanted.length)
         tier->starved_since = 0;
-    if (tier->planned_count)
-        tier->port.submit(tier->port.context, tier->planned, tier->planned_count);
-    tier->planned_count = 0;
+    if (tier->planned.first)
+        store_submit(tier->store, tier->planned.first);
+    tier->planned.first = NULL;
 }
 
 /* ---- Writing a shared mapping to its file ---- */

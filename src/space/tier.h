@@ -15,8 +15,8 @@
 #define SPACE_TIER_H
 
 #include "base/bitset.h"
-#include "base/error.h"
 #include "evict/list.h"
+#include "store/queue.h"
 
 #include <ferry/detail/table.h>
 
@@ -48,11 +48,18 @@ enum claim {
     CLAIMS,
 };
 
+struct mapped_file {
+    struct store_file *file;
+    uint64_t length;
+    ferry_file_mode mode;
+    ferry_block first, end;
+    bool loss_reported; /* guarded by the heap's lock */
+};
+
 struct tier_block {
-    void *file;          /* the runtime's record of the mapping, or NULL */
-    uint64_t kept_until; /* it keeps its slot at least this long */
+    struct mapped_file *file; /* or NULL */
+    uint64_t kept_until;      /* it keeps its slot at least this long */
     uint32_t slot;
-    uint8_t mode; /* a ferry_file_mode, or 0 */
     uint8_t state;
     uint8_t home;
     uint8_t claim;
@@ -67,27 +74,11 @@ struct tier_block {
     bool mapped : 1; /* the CPU's address leads to the slot */
 };
 
-/* A read of a block from its home, or a write to it. */
-struct tier_move {
-    ferry_block block;
-    uint32_t slot;
-    void *file; /* NULL for the spill */
-    bool write, urgent;
-};
-
-struct tier_port {
-    /* Points the block's addresses at a slot, or at none, and closes them to the CPU. */
-    int (*map)(void *context, ferry_block id, uint32_t slot);
-    void (*submit)(void *context, const struct tier_move *moves, uint32_t count);
-    /* Drops what the store keeps for a block: its spilled copy, or a shared mapping's twin. */
-    void (*forget)(void *context, ferry_block id);
-    void *context;
-};
-
 struct tier {
     struct tier_block *blocks; /* NULL until there is a pool */
-    struct tier_port port;
+    struct store *store;
     struct ferry_window window;
+    struct bitset file_blocks; /* guarded by the heap's lock instead; see runtime/pool.h */
     uint32_t pooled_blocks;
     const char *bound; /* what limits the slots, for messages; the runtime sets it */
 
@@ -98,15 +89,14 @@ struct tier {
     struct bitset free;
     uint32_t next_free;
 
-    struct list_link *links;
     struct list wanted, present;
     uint32_t claims[CLAIMS];
     uint32_t held;    /* blocks under ferry_host_acquire */
     uint32_t moving;  /* reads and writes in flight */
     uint32_t leaving; /* the writes that will free a slot */
     uint32_t mapped, mapped_hand;
-    struct tier_move *planned; /* for tier_plan to submit; at most one for each slot */
-    uint32_t planned_count;
+    struct store_request *requests; /* one for each slot */
+    struct request_list planned;    /* those that tier_plan is to submit */
 
     uint64_t starved_since, refused_at;
     bool write_failed; /* since it began to starve */
@@ -124,26 +114,17 @@ struct flush {
     ferry_block end;
 };
 
-/* How an allocation's blocks are pooled. */
-struct pooling {
-    void *file; /* NULL for ordinary memory */
-    ferry_file_mode mode;
-};
-
-/* On failure there is no tier, and tier_destroy frees what was made. */
-int tier_init(struct space *space, uint32_t slots, struct ferry_window window,
-              struct tier_port port);
-void tier_destroy(struct space *space);
-/* `pooling` is NULL for a block with a host frame of its own. */
-void tier_adopt(struct space *space, ferry_block id, const struct pooling *pooling);
+/* The caller has set the store and the window. On failure there is no tier. */
+int tier_init(struct space *space, uint32_t slots);
+/* For any block. `file` may be NULL. */
+void tier_adopt(struct space *space, ferry_block id, struct mapped_file *file);
 /* Records why host memory could not be had, for whoever was waiting. */
 void tier_note_failure(struct space *space, const char *cause);
 /* With no launch in flight: gives the blocks that kernels could not have another chance. */
 void tier_forgive(struct space *space);
 void tier_plan(struct space *space);
 bool tier_has_work(const struct space *space);
-/* `failure` is NULL on success. */
-void tier_finish_move(struct space *space, ferry_block id, const char *failure, size_t file_bytes);
+void tier_finish_move(struct space *space, const struct store_request *request);
 /* More slots can be used. With `last`, no more will follow. */
 void tier_grow(struct space *space, uint32_t usable, bool last);
 /* The most pooled blocks that holds, or a plain launch, may keep in host memory. */
@@ -152,6 +133,8 @@ uint32_t tier_hold_limit(const struct space *space);
 void tier_review_twin(struct space *space, ferry_block id);
 
 /* The rest are for pooled blocks only. */
+/* How much of it is worth moving. This needs no lock while the block is allocated. */
+size_t tier_bytes_in_use(const struct space *space, ferry_block id);
 bool tier_let_go(struct space *space, ferry_block id);
 void tier_serve_kernel(struct space *space, ferry_block id);
 /* Whether the CPU's request can be met now. If not, it is met or refused later. */

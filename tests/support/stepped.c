@@ -23,7 +23,7 @@ void stepped_open(struct pager_config config)
     config.reserve_bytes = USUAL_RESERVE_BYTES;
     config.spare_ns = USUAL_SPARE_NS;
     assert_ok(space_init(&stepped.space, 64 * KIB, STEPPED_BLOCKS,
-                         (struct protection_port){protect, NULL}));
+                         (struct protection_port){.protect = protect}));
     assert_ok(ledger_init(&stepped.ledger, STEPPED_BLOCKS));
     assert_ok(pager_create(&stepped.space, &stepped.ledger, &config, &the_pager));
 }

@@ -178,11 +178,12 @@ CASE(a_free_that_cannot_write_back_keeps_the_mapping)
 
 static _Atomic ferry_block stuck_block;
 static atomic_uint refused_unmaps;
+static struct protection_port real_port;
 
 static int map_unless_stuck(void *runtime, ferry_block id, uint32_t slot)
 {
     if (id != stuck_block || slot != NO_SLOT)
-        return pool_port(runtime).map(runtime, id, slot);
+        return real_port.map(runtime, id, slot);
     refused_unmaps++;
     return -ENOMEM;
 }
@@ -192,7 +193,8 @@ static void refuse_to_unmap(const void *ptr)
     struct runtime *runtime = the_runtime();
     runtime_lock(runtime);
     stuck_block = (ferry_block)(((const char *)ptr - runtime->arena.base) / BLOCK);
-    runtime->space.tier.port.map = map_unless_stuck;
+    real_port = runtime->space.protection.port;
+    runtime->space.protection.port.map = map_unless_stuck;
     runtime_unlock(runtime);
 }
 

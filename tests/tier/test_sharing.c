@@ -114,7 +114,7 @@ CASE(twins_go_with_their_blocks)
     assert_true(gpu_sees(array, 1, 1) && cpu_sees(array, 1, 1));
 
     struct runtime *runtime = the_runtime();
-    const struct twins *twins = &pool_file_from(&runtime->pool, 0)->file->twins;
+    const struct twins *twins = &pool_file_from(runtime, 0)->file->twins;
     size_t kept = 0;
     runtime_lock(runtime);
     while (runtime->space.tier.moving)
@@ -231,7 +231,7 @@ CASE(small_files_take_little_memory)
     assert_ok(ferry_sync());
     for (size_t index = 0; index < LENGTH(arrays); index++)
         assert_true(cpu_sees(arrays[index], 1, 2));
-    assert_int_equal(fstat(the_runtime()->pool.file, &pool), 0);
+    assert_int_equal(fstat(the_runtime()->pool.memory.file, &pool), 0);
     /* A device that pins the pool pays for its slots ahead of use. */
     if (!the_runtime()->backend->ops->pin)
         assert_in_range(pool.st_blocks * 512, 1, 64 * MIB);

@@ -20,7 +20,7 @@ static size_t stored_bytes(int file)
 static void assert_within_budgets(void)
 {
     const struct runtime *runtime = the_runtime();
-    assert_true(stored_bytes(runtime->arena.file) + stored_bytes(runtime->pool.file) <=
+    assert_true(stored_bytes(runtime->arena.file) + stored_bytes(runtime->pool.memory.file) <=
                 SLOTS * BLOCK);
     assert_device_within_budget();
 }
@@ -214,7 +214,8 @@ CASE(data_beyond_what_can_be_pinned_is_staged)
     gpu_fill(array, 1, NULL);
     assert_ok(ferry_sync());
     assert_true(cpu_sees(array, 1, 0));
-    assert_true(the_runtime()->pool.pinned <= SMALL_PIN_LIMIT);
+    assert_true(the_runtime()->space.tier.usable * the_runtime()->space.block_size <=
+                SMALL_PIN_LIMIT);
     assert_int_equal(the_runtime()->arena.pinned_below, 0);
     assert_int_equal(stats().bytes_to_file, 0);
 }
