@@ -85,15 +85,19 @@ struct result skipped(const char *reason);
 struct result row_resident_span(struct bench *bench);
 struct result row_resident_element(struct bench *bench);
 struct result row_cold_scan(struct bench *bench);
+struct result row_cold_scan_fresh(struct bench *bench);
 struct result row_cyclic_read(struct bench *bench);
 struct result row_cyclic_element(struct bench *bench);
 struct result row_cyclic_update(struct bench *bench);
+struct result row_cyclic_update_split(struct bench *bench);
 struct result row_cpu_readback(struct bench *bench);
 struct result row_trace_cost(struct bench *bench);
 
 struct result row_random_uniform(struct bench *bench);
 struct result row_random_skewed(struct bench *bench);
+struct result row_random_skewed_fine(struct bench *bench);
 struct result row_graph_over(struct bench *bench);
+struct result row_graph_over_tuned(struct bench *bench);
 struct result row_default_vs_best(struct bench *bench);
 struct result row_default_vs_belady(struct bench *bench);
 

@@ -48,15 +48,19 @@ static struct row {
     ROW("resident-span", row_resident_span, NULL, "GB/s", AT_LEAST, 0.95),
     ROW("resident-element", row_resident_element, NULL, "GB/s", AT_LEAST, 0.8),
     ROW("cold-scan", row_cold_scan, NULL, "GB/s", AT_LEAST, 0.95),
+    ROW("cold-scan-fresh", row_cold_scan_fresh, NULL, "ms", AT_MOST, 1.1),
     ROW("cyclic-read", row_cyclic_read, NULL, "GB/s", AT_LEAST, 2.6),
-    ROW("cyclic-element", row_cyclic_element, NULL, "GB/s", NO_GOAL, 0),
+    ROW("cyclic-element", row_cyclic_element, NULL, "GB/s", AT_LEAST, 2.4),
     ROW("cyclic-update", row_cyclic_update, NULL, "GB/s", AT_LEAST, 2.3),
+    ROW("cyclic-update-split", row_cyclic_update_split, NULL, "GB/s", AT_LEAST, 0.9),
     ROW("cpu-readback", row_cpu_readback, NULL, "GB/s", AT_LEAST, 0.8),
     ROW("bookkeeping", row_bookkeeping, NULL, "MiB", AT_MOST, 0.002),
     ROW("trace-cost", row_trace_cost, NULL, "ms", AT_MOST, 1.05),
     ROW("random-uniform", row_random_uniform, NULL, "GB/s", AT_LEAST, 0.95),
     ROW("random-skewed", row_random_skewed, NULL, "GB/s", AT_LEAST, 5),
+    ROW("random-skewed-fine", row_random_skewed_fine, NULL, "GB/s", AT_LEAST, 0.9),
     SLOW_ROW("graph-over", row_graph_over, "GB/s", AT_LEAST, 1.5),
+    SLOW_ROW("graph-over-tuned", row_graph_over_tuned, "GB/s", AT_LEAST, 1.5),
     SLOW_ROW("default-vs-best", row_default_vs_best, "GB/s", AT_LEAST, 0.9),
     HOST_ROW("default-vs-belady", row_default_vs_belady, "miss", AT_MOST, 1.15),
     SLOW_ROW("file-scan", row_file_scan, "GB/s", AT_LEAST, 0.9),
@@ -129,11 +133,11 @@ static void print_row(const struct row *row, bool has_targets)
 {
     const struct result *result = &row->result;
     if (result->skipped) {
-        printf("%-17s skipped: %s\n", row->name, result->skipped);
+        printf("%-19s skipped: %s\n", row->name, result->skipped);
         return;
     }
     const double ratio = ratio_of(result);
-    printf("%-17s %9.2f %9.2f %-5s %7.4g", row->name, result->ours, result->baseline, row->unit,
+    printf("%-19s %9.2f %9.2f %-5s %7.4g", row->name, result->ours, result->baseline, row->unit,
            ratio);
     if (has_targets && row->goal != NO_GOAL) {
         const bool met = row->goal == AT_LEAST ? ratio >= row->target : ratio <= row->target;
@@ -175,7 +179,7 @@ static bool run_rows(struct bench *bench, bool skips_slow, FILE *json)
     const bool has_targets = bench->has_gpu;
     printf("%s, budget %zu MiB, commit %.12s%s\n", bench->device.name, bench->budget / MIB, COMMIT,
            has_targets ? "" : " (these are not a GPU's figures)");
-    printf("%-17s %9s %9s %-5s %7s\n", "row", "ours", "baseline", "unit", "ratio");
+    printf("%-19s %9s %9s %-5s %7s\n", "row", "ours", "baseline", "unit", "ratio");
     bool correct = true;
     for (struct row *row = rows; row < rows + LENGTH(rows); row++) {
         if (!row->chosen)

@@ -16,8 +16,8 @@ bench_support = declare_dependency(dependencies: bench_dependencies,
   ))
 
 executable('ferry-bench',
-  'allocator.c', 'main.c', 'overhead.c', 'policies.c', 'programs.c', 'stages.c', 'throughput.c',
-  'tier.c', commit_header,
+  'allocator.c', 'fresh.c', 'main.c', 'overhead.c', 'policies.c', 'programs.c', 'stages.c',
+  'throughput.c', 'tier.c', 'update.c', commit_header,
   link_depends: libferry,
   dependencies: bench_support,
   override_options: optimised,

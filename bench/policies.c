@@ -3,7 +3,6 @@
 #include "workloads/recording.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define MULTIPLE 1.5
@@ -20,8 +19,8 @@ static size_t limit_budget(struct bench *bench, size_t gpu_limit)
     return budget;
 }
 
-static struct result against_zero_copy(struct bench *bench, const struct workload *workload,
-                                       double multiple, uint32_t samples)
+static struct result against(struct bench *bench, enum memory rival,
+                             const struct workload *workload, double multiple, uint32_t samples)
 {
     const size_t budget = limit_budget(bench, SIZE_MAX);
     if (!contest_fits(bench, multiple)) {
@@ -29,8 +28,8 @@ static struct result against_zero_copy(struct bench *bench, const struct workloa
         return skipped(UNFIT);
     }
     const struct problem problem = contest_problem(bench, workload, multiple, samples);
-    const struct trial baseline = trial_run(bench, &problem, ZERO_COPY, FOREVER);
-    trial_log(bench, &problem, "zero-copy", &baseline);
+    const struct trial baseline = trial_run(bench, &problem, rival, FOREVER);
+    trial_log(bench, &problem, rival == ZERO_COPY ? "zero-copy" : "placed by hand", &baseline);
     const struct trial ours = trial_run(bench, &problem, MANAGED, FOREVER);
     trial_log(bench, &problem, "default", &ours);
     bench_configure_size(bench, "budget", budget);
@@ -40,54 +39,46 @@ static struct result against_zero_copy(struct bench *bench, const struct workloa
 
 struct result row_random_uniform(struct bench *bench)
 {
-    return against_zero_copy(bench, &workload_random_uniform, 3, SAMPLES);
+    return against(bench, ZERO_COPY, &workload_random_uniform, 3, SAMPLES);
 }
 
 struct result row_random_skewed(struct bench *bench)
 {
-    return against_zero_copy(bench, &workload_random_skewed, MULTIPLE, SAMPLES);
+    return against(bench, ZERO_COPY, &workload_random_skewed, MULTIPLE, SAMPLES);
+}
+
+struct result row_random_skewed_fine(struct bench *bench)
+{
+    return against(bench, HEAD_RESIDENT, &workload_random_skewed_fine, MULTIPLE, SAMPLES);
 }
 
 struct result row_graph_over(struct bench *bench)
 {
-    return against_zero_copy(bench, &workload_bfs, MULTIPLE, GRAPH_SAMPLES);
+    return against(bench, ZERO_COPY, &workload_bfs, MULTIPLE, GRAPH_SAMPLES);
 }
 
-static struct result against_best(struct bench *bench, const struct problem *problem)
+struct result row_graph_over_tuned(struct bench *bench)
 {
-    struct contender contenders[MOST_CONTENDERS];
-    struct trial trials[MOST_CONTENDERS] = {0};
-    const size_t count = list_contenders(contenders);
-    trials[0] = contest_run(bench, problem, &contenders[0], NULL);
-    bool correct = trials[0].verdict == CORRECT;
-    for (size_t index = 1; index < count; index++) {
-        if (contenders[index].setting)
-            trials[index] = contest_run(bench, problem, &contenders[index], &trials[0]);
-        correct &= trials[index].verdict != WRONG;
-    }
-    const size_t best = best_rival(contenders, trials, count);
-    (void)fprintf(stderr, "  %-15s %9.2f %9.2f GB/s  %s\n", problem->workload->name,
-                  trials[0].speed, trials[best].speed, contenders[best].name);
-    return measured(trials[0].speed, trials[best].speed, correct);
+    return against(bench, SMALL_ARRAYS_RESIDENT, &workload_bfs, MULTIPLE, GRAPH_SAMPLES);
 }
 
 struct result row_default_vs_best(struct bench *bench)
 {
+    static struct contender contenders[MOST_CONTENDERS];
+    static struct column columns[WORKLOADS];
     const size_t budget = limit_budget(bench, CONTEST_BUDGET);
-    struct result worst = skipped(UNFIT);
-    bool correct = true;
-    struct problem problems[WORKLOADS];
-    const size_t count = contest_fits(bench, MULTIPLE) ? WORKLOADS : 0;
-    contest_problems(bench, workloads, count, MULTIPLE, SAMPLES, problems);
-    for (size_t index = 0; index < count; index++) {
-        const struct result result = against_best(bench, &problems[index]);
-        if (worst.skipped || result.ours * worst.baseline < worst.ours * result.baseline)
-            worst = result;
-        correct &= result.correct;
+    struct result result = skipped(UNFIT);
+    if (contest_fits(bench, MULTIPLE)) {
+        const struct contest contest = {bench,   contenders, list_contenders(contenders),
+                                        columns, WORKLOADS,  FOREVER};
+        const bool correct = contest_hold(&contest, workloads, MULTIPLE, SAMPLES);
+        const struct column *worst = contest_worst_column(&contest);
+        result = worst ? measured(worst->cells[0].speed,
+                                  worst->cells[contest_best_rival(&contest, worst)].speed, correct)
+                       : measured(0, 0, false);
     }
-    worst.correct = correct;
     bench_configure_size(bench, "budget", budget);
-    return worst;
+    return result;
 }
 
 /* Both figures are geometric means, so their ratio is the geometric mean of the ratios. */

@@ -177,56 +177,6 @@ struct result row_plain_cyclic_read(struct bench *bench)
     return bench->has_gpu ? cyclic_read(bench, &sum_by_span_raw) : skipped(NO_GPU);
 }
 
-/* Each chunk goes in, is updated and comes out, on queues that take turns. */
-static double stream_both_ways(struct bench *bench, size_t size, size_t chunk)
-{
-    const uint64_t start = os_now();
-    for (size_t offset = 0; offset < size; offset += chunk) {
-        const int queue = (int)(offset / chunk % BASELINE_QUEUES);
-        uint32_t *host = bench->pinned + offset / sizeof *host;
-        const struct scan_args args = {bench->raw + (size_t)queue * chunk / sizeof *host,
-                                       MIN(chunk, size - offset), NULL};
-        raw_copy(bench, queue, args.data, host, args.size);
-        raw_launch(bench, queue, &increment_by_span_raw, &args);
-        raw_copy(bench, queue, host, args.data, args.size);
-    }
-    for (int queue = 0; queue < BASELINE_QUEUES; queue++)
-        raw_wait(bench, queue);
-    return gigabytes_per_second(size, start);
-}
-
-static bool was_incremented(const uint32_t *data, size_t size, uint32_t times)
-{
-    uint32_t differences = 0;
-    for (size_t index = 0; index < size / sizeof *data; index++)
-        differences |= data[index] ^ (pattern(index) + times);
-    return differences == 0;
-}
-
-struct result row_cyclic_update(struct bench *bench)
-{
-    static const size_t chunks_in_budget[] = {32, 128, 512};
-    const struct scan_args args = oversized(bench);
-    double ours[SAMPLES];
-    double baseline[SAMPLES] = {0};
-    scan(bench, &increment_by_span, &args, WARM_PASSES);
-    for (int sample = 0; sample < SAMPLES; sample++) {
-        ours[sample] = scan(bench, &increment_by_span, &args, 1);
-        /* The baseline gets whichever chunk size suits it best. */
-        for (size_t index = 0; index < LENGTH(chunks_in_budget); index++) {
-            const size_t chunk = round_up(bench->budget / chunks_in_budget[index], TILE_BYTES);
-            const double speed = stream_both_ways(bench, args.size, chunk);
-            baseline[sample] = MAX(baseline[sample], speed);
-        }
-    }
-    const bool correct =
-        was_incremented(args.data, args.size, WARM_PASSES + SAMPLES) &&
-        was_incremented(bench->pinned, args.size, SAMPLES * LENGTH(chunks_in_budget));
-    fill_with_pattern(bench->pinned, args.size);
-    check(ferry_free(args.data));
-    return measured(median(ours), median(baseline), correct);
-}
-
 /* ---- Reading results on the CPU ---- */
 
 __attribute__((noinline)) static uint32_t sum_on_cpu(const uint32_t *data, size_t size)

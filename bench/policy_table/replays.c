@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-struct column {
+struct miss_column {
     uint64_t optimum; /* 0 if it was not run */
     uint64_t misses[MOST_CONTENDERS];
 };
@@ -23,9 +23,9 @@ static const char *eviction_policy(const struct contender *contender)
 }
 
 static bool count_column(const struct request *request, const struct workload *workload,
-                         double multiple, struct column *column)
+                         double multiple, struct miss_column *column)
 {
-    *column = (struct column){0};
+    *column = (struct miss_column){0};
     if (os_now() >= request->deadline)
         return true;
     const struct scratch_file scratch = open_scratch_file();
@@ -46,7 +46,7 @@ static bool count_column(const struct request *request, const struct workload *w
     return correct;
 }
 
-static void print_row(const struct request *request, const struct column *columns, size_t row)
+static void print_row(const struct request *request, const struct miss_column *columns, size_t row)
 {
     double product = 1;
     double count = 0;
@@ -71,7 +71,7 @@ static void print_row(const struct request *request, const struct column *column
 
 bool print_replays(const struct request *request)
 {
-    static struct column columns[WORKLOADS];
+    static struct miss_column columns[WORKLOADS];
     for (size_t row = 0; request->names_contenders && row < request->contender_count; row++)
         if (!eviction_policy(&request->contenders[row]))
             die("--replay compares eviction policies, and %s is not one",

@@ -6,42 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-struct column {
-    struct trial trials[MOST_CONTENDERS];
-};
-
-static bool measure_column(struct bench *bench, const struct request *request,
-                           const struct problem *problem, struct column *column)
-{
-    bool correct = true;
-    for (size_t row = 0; row < request->contender_count && os_now() < request->deadline; row++) {
-        const struct contender *contender = &request->contenders[row];
-        struct trial *trial = &column->trials[row];
-        *trial = contest_run(bench, problem, contender, row ? &column->trials[0] : NULL);
-        correct &= trial->verdict != WRONG;
-        /* So that a table which is cut short still leaves its figures. */
-        trial_log(bench, problem, contender->name, trial);
-        if (column->trials[0].verdict != CORRECT)
-            break;
-    }
-    return correct;
-}
-
-static bool measure_table(struct bench *bench, const struct request *request, double multiple,
-                          struct column columns[WORKLOADS])
-{
-    struct problem problems[WORKLOADS];
-    memset(columns, 0, WORKLOADS * sizeof *columns);
-    if (os_now() >= request->deadline)
-        return true;
-    contest_problems(bench, request->workloads, request->workload_count, multiple, request->samples,
-                     problems);
-    bool correct = true;
-    for (size_t index = 0; index < request->workload_count; index++)
-        correct &= measure_column(bench, request, &problems[index], &columns[index]);
-    return correct;
-}
-
 static void print_cell(const struct trial *trial, double unit)
 {
     static const char *const marks[] = {
@@ -61,17 +25,17 @@ static void print_row(const struct request *request, const struct column *column
            : is_nvidia ? " (Ferry running the driver's policies)"
                        : "");
     for (size_t index = 0; index < request->workload_count; index++)
-        print_cell(&columns[index].trials[row], row ? columns[index].trials[0].speed : 1);
+        print_cell(&columns[index].cells[row], row ? columns[index].cells[0].speed : 1);
     putchar('\n');
 }
 
-static void print_default_over_best(const struct request *request, const struct column *columns)
+static void print_default_over_best(const struct contest *contest)
 {
     printf("| The default over the best other policy |");
-    for (size_t index = 0; index < request->workload_count; index++) {
-        const struct trial *trials = columns[index].trials;
-        const size_t best = best_rival(request->contenders, trials, request->contender_count);
-        print_cell(best ? &trials[0] : &(struct trial){0}, trials[best].speed);
+    for (size_t index = 0; index < contest->column_count; index++) {
+        const struct trial *cells = contest->columns[index].cells;
+        const size_t best = contest_best_rival(contest, &contest->columns[index]);
+        print_cell(best ? &cells[0] : &(struct trial){0}, cells[best].speed);
     }
     putchar('\n');
 }
@@ -91,13 +55,16 @@ bool print_speeds(const struct request *request)
            "Figures are speeds over the default's. A run is stopped at %d times its time.\n",
            bench.device.name, size_format(bench.budget).text, COMMIT,
            bench.has_gpu ? "" : " (these are not a GPU's figures)", PATIENCE);
+    const struct contest contest = {&bench,  request->contenders,     request->contender_count,
+                                    columns, request->workload_count, request->deadline};
     bool correct = true;
     for (size_t at = 0; at < request->multiple_count; at++) {
-        correct &= measure_table(&bench, request, request->multiples[at], columns);
+        correct &=
+            contest_hold(&contest, request->workloads, request->multiples[at], request->samples);
         print_heading(request, request->multiples[at], NULL);
         for (size_t row = 0; row < request->contender_count; row++)
             print_row(request, columns, row);
-        print_default_over_best(request, columns);
+        print_default_over_best(&contest);
         (void)fflush(stdout);
     }
     return correct;

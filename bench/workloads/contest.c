@@ -46,36 +46,6 @@ struct problem contest_problem(const struct bench *bench, const struct workload 
                         bench->device.block_size, WARM_PASSES + samples);
 }
 
-struct solver {
-    const struct bench *bench;
-    const struct workload *workload;
-    double multiple;
-    uint32_t samples;
-    struct problem *problem;
-    pthread_t thread;
-};
-
-static void *solve(void *argument)
-{
-    const struct solver *solver = argument;
-    *solver->problem =
-        contest_problem(solver->bench, solver->workload, solver->multiple, solver->samples);
-    return NULL;
-}
-
-void contest_problems(const struct bench *bench, const struct workload *const *chosen, size_t count,
-                      double multiple, uint32_t samples, struct problem *problems)
-{
-    struct solver solvers[WORKLOADS];
-    for (size_t index = 0; index < count; index++) {
-        solvers[index] =
-            (struct solver){bench, chosen[index], multiple, samples, &problems[index], 0};
-        check(os_start_thread(&solvers[index].thread, "solver", solve, &solvers[index]));
-    }
-    for (size_t index = 0; index < count; index++)
-        pthread_join(solvers[index].thread, NULL);
-}
-
 struct trial contest_run(struct bench *bench, const struct problem *problem,
                          const struct contender *contender, const struct trial *standard)
 {
@@ -93,12 +63,134 @@ struct trial contest_run(struct bench *bench, const struct problem *problem,
     return trial;
 }
 
-size_t best_rival(const struct contender *contenders, const struct trial *trials, size_t count)
+/* ---- Every contender on several workloads ---- */
+
+struct solver {
+    const struct bench *bench;
+    const struct workload *workload;
+    double multiple;
+    uint32_t samples;
+    struct problem *problem;
+    pthread_t thread;
+};
+
+static void *solve(void *argument)
+{
+    const struct solver *solver = argument;
+    *solver->problem =
+        contest_problem(solver->bench, solver->workload, solver->multiple, solver->samples);
+    return NULL;
+}
+
+/* All at once, because solving takes longer than most runs. */
+static void make_columns(const struct contest *contest, const struct workload *const *chosen,
+                         double multiple, uint32_t samples)
+{
+    struct solver solvers[WORKLOADS];
+    for (size_t index = 0; index < contest->column_count; index++) {
+        solvers[index] = (struct solver){
+            contest->bench, chosen[index], multiple, samples, &contest->columns[index].problem, 0};
+        check(os_start_thread(&solvers[index].thread, "solver", solve, &solvers[index]));
+    }
+    for (size_t index = 0; index < contest->column_count; index++)
+        pthread_join(solvers[index].thread, NULL);
+}
+
+static struct trial run_cell(const struct contest *contest, const struct column *column, size_t row)
+{
+    const struct contender *contender = &contest->contenders[row];
+    const struct trial trial =
+        contest_run(contest->bench, &column->problem, contender, row ? &column->cells[0] : NULL);
+    /* So that a contest which is cut short still leaves its figures. */
+    trial_log(contest->bench, &column->problem, contender->name, &trial);
+    return trial;
+}
+
+static void fill_column(const struct contest *contest, struct column *column)
+{
+    for (size_t row = 0; row < contest->contender_count && os_now() < contest->deadline; row++) {
+        column->cells[row] = run_cell(contest, column, row);
+        if (column->cells[0].verdict != CORRECT)
+            return;
+    }
+}
+
+/* A run that is stopped counts with a speed of 0, and one that is wrong spoils the cell. */
+static void repeat_cell(const struct contest *contest, struct column *column, size_t row)
+{
+    struct trial *cell = &column->cells[row];
+    double speeds[DECIDING_RUNS] = {cell->speed};
+    size_t runs = 1;
+    for (; runs < DECIDING_RUNS && os_now() < contest->deadline; runs++) {
+        const struct trial trial = run_cell(contest, column, row);
+        speeds[runs] = trial.speed;
+        if (trial.verdict == WRONG)
+            cell->verdict = WRONG;
+    }
+    cell->speed = median_of(speeds, runs);
+    column->is_repeated[row] = true;
+}
+
+/* False if nothing is left to repeat. */
+static bool repeat_a_deciding_cell(const struct contest *contest)
+{
+    struct column *worst = contest_worst_column(contest);
+    if (!worst)
+        return false;
+    const size_t row = worst->is_repeated[0] ? contest_best_rival(contest, worst) : 0;
+    if (worst->is_repeated[row])
+        return false;
+    repeat_cell(contest, worst, row);
+    return true;
+}
+
+static bool is_right(const struct contest *contest, const struct column *column)
+{
+    for (size_t row = 0; row < contest->contender_count; row++)
+        if (column->cells[row].verdict == WRONG)
+            return false;
+    return column->cells[0].verdict != STOPPED;
+}
+
+bool contest_hold(const struct contest *contest, const struct workload *const *chosen,
+                  double multiple, uint32_t samples)
+{
+    memset(contest->columns, 0, contest->column_count * sizeof *contest->columns);
+    if (os_now() >= contest->deadline)
+        return true;
+    make_columns(contest, chosen, multiple, samples);
+    for (size_t index = 0; index < contest->column_count; index++)
+        fill_column(contest, &contest->columns[index]);
+    while (repeat_a_deciding_cell(contest))
+        continue;
+    bool correct = true;
+    for (size_t index = 0; index < contest->column_count; index++)
+        correct &= is_right(contest, &contest->columns[index]);
+    return correct;
+}
+
+size_t contest_best_rival(const struct contest *contest, const struct column *column)
 {
     size_t best = 0;
-    for (size_t index = 0; index < count; index++)
-        if (contenders[index].setting && trials[index].verdict == CORRECT &&
-            (!best || trials[index].speed > trials[best].speed))
-            best = index;
+    for (size_t row = 0; row < contest->contender_count; row++)
+        if (contest->contenders[row].setting && column->cells[row].verdict == CORRECT &&
+            (!best || column->cells[row].speed > column->cells[best].speed))
+            best = row;
     return best;
+}
+
+struct column *contest_worst_column(const struct contest *contest)
+{
+    struct column *worst = NULL;
+    double worst_ratio = 0;
+    for (size_t index = 0; index < contest->column_count; index++) {
+        struct column *column = &contest->columns[index];
+        const size_t best = contest_best_rival(contest, column);
+        const double ratio = best ? column->cells[0].speed / column->cells[best].speed : 0;
+        if (best && (!worst || ratio < worst_ratio)) {
+            worst = column;
+            worst_ratio = ratio;
+        }
+    }
+    return worst;
 }

@@ -10,6 +10,7 @@
 /* A run is stopped at this many times the default's duration. */
 #define PATIENCE 10
 #define MOST_CONTENDERS 128
+#define DECIDING_RUNS 5
 
 struct contender {
     char name[256];              /* "default", "zero-copy", or SETTING=VALUE */
@@ -26,16 +27,39 @@ void add_contender(struct contender *contenders, size_t *count, const char *sett
 /* The workload at a multiple of the budget, with WARM_PASSES before the samples. */
 struct problem contest_problem(const struct bench *bench, const struct workload *workload,
                                double multiple, uint32_t samples);
-/* The same for several at once: solving takes longer than most runs. */
-void contest_problems(const struct bench *bench, const struct workload *const *chosen, size_t count,
-                      double multiple, uint32_t samples, struct problem *problems);
 bool contest_fits(const struct bench *bench, double multiple);
 
 /* In a new runtime. `standard` is the default's trial, or NULL for no limit but LONGEST_TRIAL. */
 struct trial contest_run(struct bench *bench, const struct problem *problem,
                          const struct contender *contender, const struct trial *standard);
 
+/* ---- Every contender on several workloads ---- */
+
+struct column {
+    struct problem problem;
+    struct trial cells[MOST_CONTENDERS];
+    bool is_repeated[MOST_CONTENDERS]; /* the cell is the median of DECIDING_RUNS */
+};
+
+struct contest {
+    struct bench *bench;
+    const struct contender *contenders; /* the first is the default */
+    size_t contender_count;
+    struct column *columns;
+    size_t column_count;
+    uint64_t deadline; /* no run starts after it */
+};
+
+/*
+ * Runs each cell once. The best of many single runs is partly luck, so it then repeats the two
+ * cells that decide the worst column, until those are cells that it has repeated. Returns whether
+ * every result was right.
+ */
+bool contest_hold(const struct contest *contest, const struct workload *const *chosen,
+                  double multiple, uint32_t samples);
 /* The quickest policy or preset other than the default, or 0 if none finished correctly. */
-size_t best_rival(const struct contender *contenders, const struct trial *trials, size_t count);
+size_t contest_best_rival(const struct contest *contest, const struct column *column);
+/* Where the default is furthest behind its best rival, or NULL if it has none anywhere. */
+struct column *contest_worst_column(const struct contest *contest);
 
 #endif

@@ -3,23 +3,23 @@
 
 #include <stdlib.h>
 
-/* ---- Random reads of 128-byte lines. The width is a block's lines, or 0 for no skew. ---- */
+/* ---- Random reads of 128-byte lines. The width is a run's lines, or 0 for no skew. ---- */
 
 #define LINE_WORDS 32U
 #define LINES_PER_ITEM 8U
 #define HOT_PERCENT 95U
 
-/* Of each four blocks, one is hot. */
-FERRY_FUNCTION uint32_t choose_line(uint32_t draw, uint32_t lines, uint32_t lines_per_block)
+/* Of each four runs of lines, one is hot. */
+FERRY_FUNCTION uint32_t choose_line(uint32_t draw, uint32_t lines, uint32_t lines_per_run)
 {
     const uint32_t random = noise(draw);
-    if (!lines_per_block)
+    if (!lines_per_run)
         return scale_below(random, lines);
-    const uint32_t group = scale_below(random, lines / lines_per_block / 4);
+    const uint32_t group = scale_below(random, lines / lines_per_run / 4);
     const uint32_t chance = noise(random);
     const uint32_t past_hot = scale_below(chance, 100) < HOT_PERCENT ? 0 : 1 + chance % 3;
-    const uint32_t block = 4 * group + (noise(group) + past_hot) % 4;
-    return block * lines_per_block + scale_below(noise(chance), lines_per_block);
+    const uint32_t run = 4 * group + (noise(group) + past_hot) % 4;
+    return run * lines_per_run + scale_below(noise(chance), lines_per_run);
 }
 
 WORKLOAD_KERNEL(read_lines)
@@ -30,8 +30,10 @@ WORKLOAD_KERNEL(read_lines)
         const uint32_t first_draw = work.step * lines + (uint32_t)item * LINES_PER_ITEM;
         for (uint32_t draw = 0; draw < LINES_PER_ITEM; draw++) {
             const size_t line = choose_line(first_draw + draw, lines, work.width);
+            const bool in_head = !port.checked && line * LINE_WORDS < work.head_words;
+            const uint32_t *words = in_head ? work.head : work.arrays[0];
             FERRY_FOR_EACH_LANE(word, LINE_WORDS)
-                sum += load(port, &work.arrays[0][line * LINE_WORDS + word]);
+                sum += load(port, &words[line * LINE_WORDS + word]);
         }
     }
     return sum;
@@ -50,6 +52,12 @@ static void plan_skewed(struct problem *problem)
     problem->width = (uint32_t)(problem->block_size / sizeof(uint32_t) / LINE_WORDS);
 }
 
+static void plan_skewed_fine(struct problem *problem)
+{
+    plan_uniform(problem);
+    problem->width = 1;
+}
+
 static void run_random(struct job *job, struct workload_args work)
 {
     job_launch(job, &read_lines, &work);
@@ -57,7 +65,7 @@ static void run_random(struct job *job, struct workload_args work)
 
 struct draws {
     const uint32_t *line_sums;
-    uint32_t lines, lines_per_block;
+    uint32_t lines, lines_per_run;
 };
 
 static uint32_t sum_draws(const void *context, size_t first, size_t end)
@@ -65,7 +73,7 @@ static uint32_t sum_draws(const void *context, size_t first, size_t end)
     const struct draws draws = *(const struct draws *)context;
     uint32_t sum = 0;
     for (size_t draw = first; draw < end; draw++)
-        sum += draws.line_sums[choose_line((uint32_t)draw, draws.lines, draws.lines_per_block)];
+        sum += draws.line_sums[choose_line((uint32_t)draw, draws.lines, draws.lines_per_run)];
     return sum;
 }
 
@@ -86,6 +94,8 @@ const struct workload workload_random_uniform = {"random-uniform", plan_uniform,
                                                  solve_random, 0};
 const struct workload workload_random_skewed = {"random-skewed", plan_skewed, run_random,
                                                 solve_random, 0};
+const struct workload workload_random_skewed_fine = {"random-skewed-fine", plan_skewed_fine,
+                                                     run_random, solve_random, 0};
 
 /*
  * ---- Hash aggregation. The width is the table's slots. ----

@@ -45,6 +45,15 @@ static void is_right_everywhere(void **state)
     close(trace.descriptor);
 }
 
+CASE(placement_by_hand_gives_the_same_answers)
+{
+    struct problem problem = oversized(&workload_bfs);
+    assert_int_equal(verdict_of(&problem, SMALL_ARRAYS_RESIDENT, FOREVER), CORRECT);
+    problem = oversized(&workload_random_skewed_fine);
+    assert_int_equal(verdict_of(&problem, HEAD_RESIDENT, FOREVER), CORRECT);
+    assert_int_equal(verdict_of(&problem, MANAGED, FOREVER), CORRECT);
+}
+
 static uint32_t (*sound_data)(const struct problem *problem, size_t index);
 
 /* Its second block has the first's contents. */
@@ -166,6 +175,21 @@ CASE(every_contender_runs)
     }
 }
 
+CASE(the_cells_that_decide_a_contest_are_repeated)
+{
+    static struct column columns[2];
+    struct contender contenders[MOST_CONTENDERS] = {{.name = "default"}};
+    size_t count = 1;
+    add_contender(contenders, &count, "evict", "lru");
+    add_contender(contenders, &count, "prefetch", "none");
+    const struct contest contest = {&bench, contenders, count, columns, LENGTH(columns), FOREVER};
+    bench_restart(&bench);
+    assert_true(contest_hold(&contest, workloads, 1.5, 1));
+    const struct column *worst = contest_worst_column(&contest);
+    assert_non_null(worst);
+    assert_true(worst->is_repeated[0] && worst->is_repeated[contest_best_rival(&contest, worst)]);
+}
+
 int main(void)
 {
     ferry_device_info device;
@@ -176,8 +200,10 @@ int main(void)
     }
     bench_open(&bench, 0, 0);
 
-    struct CMUnitTest tests[WORKLOADS + 7] = {
+    struct CMUnitTest tests[WORKLOADS + 9] = {
         [WORKLOADS] = cmocka_unit_test(a_misplaced_block_gives_a_wrong_answer),
+        cmocka_unit_test(placement_by_hand_gives_the_same_answers),
+        cmocka_unit_test(the_cells_that_decide_a_contest_are_repeated),
         cmocka_unit_test(a_late_run_is_stopped_and_the_next_is_sound),
         cmocka_unit_test(every_kernel_heeds_the_flag),
         cmocka_unit_test(recordings_hold_every_use),

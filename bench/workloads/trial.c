@@ -7,6 +7,7 @@ struct device_job {
     struct bench *bench;
     const struct problem *problem;
     enum memory memory;
+    uint32_t *arrays[MOST_ARRAYS]; /* as allocated; kernels may be given copies instead */
 
     uint64_t deadline;
     _Atomic uint32_t finished;
@@ -44,9 +45,10 @@ static void allocate(struct device_job *run)
     for (int array = 0; array < MOST_ARRAYS && run->problem->arrays[array].words; array++) {
         const size_t size = problem_bytes(run->problem, array);
         if (run->memory == MANAGED)
-            check(!(work->arrays[array] = ferry_aligned_alloc(run->problem->block_size, size)));
+            check(!(run->arrays[array] = ferry_aligned_alloc(run->problem->block_size, size)));
         else
-            check(backend->ops->allocate_mapped(backend, size, (void **)&work->arrays[array]));
+            check(backend->ops->allocate_mapped(backend, size, (void **)&run->arrays[array]));
+        work->arrays[array] = run->arrays[array];
     }
 }
 
@@ -54,15 +56,38 @@ static void release(const struct device_job *run)
 {
     struct backend *backend = run->bench->backend;
     const struct workload_args *work = &run->job.work;
-    for (int array = 0; array < MOST_ARRAYS && work->arrays[array]; array++) {
+    for (int array = 0; array < MOST_ARRAYS && run->arrays[array]; array++) {
         if (run->memory == MANAGED)
-            check(ferry_free(work->arrays[array]));
+            check(ferry_free(run->arrays[array]));
         else
-            backend->ops->free_mapped(backend, work->arrays[array],
+            backend->ops->free_mapped(backend, run->arrays[array],
                                       problem_bytes(run->problem, array));
     }
     backend->ops->free_mapped(backend, work->signals, sizeof *work->signals);
     backend->ops->free_device(backend, work->stopped, sizeof *work->stopped);
+}
+
+static void copy_small_arrays(struct device_job *run)
+{
+    size_t used = 0;
+    for (int array = 1; array < MOST_ARRAYS && run->arrays[array]; array++) {
+        const size_t size = problem_bytes(run->problem, array);
+        if (used + size > run->bench->budget)
+            die("the small arrays of %s do not fit in the budget", run->problem->workload->name);
+        run->job.work.arrays[array] = run->bench->raw + used / sizeof(uint32_t);
+        raw_copy(run->bench, 0, run->job.work.arrays[array], run->arrays[array], size);
+        used += round_up(size, TILE_BYTES);
+    }
+    raw_wait(run->bench, 0);
+}
+
+static void copy_head(struct device_job *run)
+{
+    const size_t size = MIN(problem_bytes(run->problem, 0), run->bench->budget);
+    raw_copy(run->bench, 0, run->bench->raw, run->arrays[0], size);
+    raw_wait(run->bench, 0);
+    run->job.work.head = run->bench->raw;
+    run->job.work.head_words = size / sizeof(uint32_t);
 }
 
 static void empty_the_device(const struct device_job *run)
@@ -126,7 +151,11 @@ struct trial trial_run(struct bench *bench, const struct problem *problem, enum 
                              .problem = problem,
                              .memory = memory};
     allocate(&run);
-    problem_fill(problem, run.job.work.arrays);
+    problem_fill(problem, run.arrays);
+    if (memory == SMALL_ARRAYS_RESIDENT)
+        copy_small_arrays(&run);
+    if (memory == HEAD_RESIDENT)
+        copy_head(&run);
     pin(&run);
     empty_the_device(&run);
 
@@ -144,7 +173,7 @@ struct trial trial_run(struct bench *bench, const struct problem *problem, enum 
     const uint32_t sum = take_sum(bench);
     if (is_stopped(&run))
         trial = (struct trial){STOPPED, 0, trial.duration, trial.stats};
-    else if (sum + problem_checksum(problem, run.job.work.arrays) == problem->answer)
+    else if (sum + problem_checksum(problem, run.arrays) == problem->answer)
         trial.verdict = CORRECT;
     else
         trial.verdict = WRONG;

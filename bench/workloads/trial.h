@@ -11,6 +11,9 @@
 enum memory {
     MANAGED,
     ZERO_COPY,
+    /* These two are zero-copy with the budget's device memory used by hand. */
+    SMALL_ARRAYS_RESIDENT, /* all but the first. They hold no result */
+    HEAD_RESIDENT,         /* the start of the first array, for a kernel that reads work.head */
 };
 
 enum verdict {

@@ -37,6 +37,8 @@ struct workload_args {
     uint32_t *stopped; /* a copy of signals->stop in device memory */
     struct signals *signals;
     struct listener *listener; /* or NULL */
+    const uint32_t *head;      /* a copy in device memory of the first array's start */
+    size_t head_words;
 };
 
 /* One source, built to check its accesses and to use raw pointers. */
@@ -85,6 +87,8 @@ extern const struct workload workload_scan, workload_cyclic_read, workload_cycli
     workload_strided, workload_stencil, workload_matmul, workload_random_uniform,
     workload_random_skewed, workload_bfs, workload_spmv, workload_aggregate, workload_training;
 extern const struct workload *const workloads[WORKLOADS];
+/* It has a row of its own, and is not among those. */
+extern const struct workload workload_random_skewed_fine;
 
 /* ---- For the functions above ---- */
 
