@@ -149,6 +149,9 @@ struct result row_file_scan(struct bench *bench)
 
 /* ---- staged-scan ---- */
 
+/* It gives a pool of 256 MiB. */
+#define STAGED_PIN_LIMIT (480 * MIB)
+
 /* Other data takes over the pinned buffers, or the end of the last scan would still be in them. */
 static void unpin(const uint32_t *data, size_t size, const volatile uint32_t *other,
                   size_t other_size)
@@ -162,9 +165,9 @@ static void unpin(const uint32_t *data, size_t size, const volatile uint32_t *ot
 struct result row_staged_scan(struct bench *bench)
 {
     const size_t size = round_up(bench->budget / 2, TILE_BYTES);
-    const size_t other_size = MIN(size, 2 * SMALL_PIN_LIMIT);
+    const size_t other_size = MIN(size, STAGED_PIN_LIMIT);
     const uint32_t expected = pattern_sum(size);
-    bench_configure(bench, "disable", "large-pinned");
+    bench_configure_size(bench, "pin_limit", STAGED_PIN_LIMIT);
     uint32_t *data = allocate_filled(size);
     const uint32_t *other = allocate_filled(other_size);
     uint32_t *pageable = os_reserve(size);
@@ -186,6 +189,6 @@ struct result row_staged_scan(struct bench *bench)
         baseline[sample] = gigabytes_per_second(size, start);
     }
     os_unreserve(pageable, size);
-    bench_configure(bench, "disable", NULL);
+    bench_configure(bench, "pin_limit", NULL);
     return measured(median(ours), median(baseline), correct);
 }

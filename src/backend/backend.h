@@ -13,8 +13,8 @@
 
 #include <assert.h>
 
-/* The largest pool if FEATURE_LARGE_PINNED is switched off. */
-#define SMALL_PIN_LIMIT (256 * MIB)
+/* What the emulated device can pin if FEATURE_LARGE_PINNED is switched off. */
+#define EMULATED_PIN_LIMIT (480 * MIB)
 /* The largest arena without FEATURE_LARGE_RESERVATIONS. */
 #define SMALL_ARENA_LIMIT (16 * GIB)
 
@@ -47,7 +47,7 @@ struct backend {
     size_t default_budget;
     size_t default_arena;
     size_t arena_limit;   /* or 0 for none */
-    size_t pin_limit;     /* the most that the pool may pin, or 0 if pinning has no limit */
+    size_t pin_limit;     /* the most that can be pinned, or 0 if pinning has no limit */
     uint64_t patience_ns; /* how long a warp waits for the host */
     uint32_t tick_shift;  /* see ferry_view */
     /* Nothing wakes the host when this device finishes or misses, so it has to poll. */
@@ -59,6 +59,7 @@ struct backend_options {
     unsigned disabled;       /* features */
     bool compress;           /* asks for compressible frames */
     void (*wake_host)(void); /* called when work completes */
+    size_t pin_limit;        /* or 0 for none but the system's */
 };
 
 struct backend_ops {

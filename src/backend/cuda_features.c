@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 /* 0 if the driver does not know it. */
 static int attribute(const struct cuda_device *device, CUdevice_attribute name)
@@ -28,7 +29,9 @@ static bool frames_are_whole_granules(const struct cuda_device *device, bool com
 static bool is_windows_subsystem(void)
 {
     struct utsname system;
-    return uname(&system) == 0 && strcasestr(system.release, "microsoft");
+    /* A kernel that the user has built may have any name, but reaches the GPU by the same file. */
+    return (uname(&system) == 0 && strcasestr(system.release, "microsoft")) ||
+           access("/dev/dxg", F_OK) == 0;
 }
 
 static unsigned offered_features(const struct cuda_device *device)
@@ -47,16 +50,11 @@ static unsigned offered_features(const struct cuda_device *device)
     return features;
 }
 
-/*
- * The pool gets half of what can be pinned, because a plain launch pins its slots a second time.
- * Blocks keep unpinned homes too, so the pool takes no more than a quarter of the host's memory.
- */
-static size_t find_pin_limit(struct backend *backend, unsigned disabled)
+/* Blocks keep unpinned homes too, so there is no use for more than half of the host's memory. */
+static size_t find_pin_limit(struct backend *backend, size_t given)
 {
-    const size_t quarter = host_memory_usable() / 4;
-    const size_t wanted = disabled & FEATURE_LARGE_PINNED ? MIN(quarter, SMALL_PIN_LIMIT) : quarter;
-    const size_t pinnable = probe_pinnable(backend, 2 * wanted);
-    return MAX(pinnable / 2, MAPPABLE_FRAME);
+    const size_t half = host_memory_usable() / 2;
+    return MAX(probe_pinnable(backend, given ? MIN(given, half) : half), 1);
 }
 
 void cuda_find_features(struct cuda_device *device, const struct backend_options *options)
@@ -71,8 +69,8 @@ void cuda_find_features(struct cuda_device *device, const struct backend_options
                           attribute(device, CU_DEVICE_ATTRIBUTE_GENERIC_COMPRESSION_SUPPORTED) &&
                           frames_are_whole_granules(device, true);
 
-    if (!(backend->features & FEATURE_LARGE_PINNED))
-        backend->pin_limit = find_pin_limit(backend, options->disabled);
+    if (options->pin_limit || !(backend->features & FEATURE_LARGE_PINNED))
+        backend->pin_limit = find_pin_limit(backend, options->pin_limit);
     if (!(backend->features & FEATURE_LARGE_RESERVATIONS)) {
         backend->arena_limit = SMALL_ARENA_LIMIT;
         backend->default_arena = MIN(backend->default_arena, SMALL_ARENA_LIMIT);

@@ -282,11 +282,13 @@ static int open_device(struct backend **backend, const struct backend_options *o
         .default_budget = 256 * MIB,
         /* Nothing is pinned, so a sparse allocation may exceed the machine's memory. */
         .default_arena = MAX(host_memory_usable(), 256 * GIB),
-        .pin_limit = options->disabled & FEATURE_LARGE_PINNED ? SMALL_PIN_LIMIT : 0,
+        .pin_limit = options->pin_limit,
         /* Long enough to outlast a busy machine's scheduling delays. */
         .patience_ns = 400 * MILLISECOND,
         .tick_shift = 16,
     };
+    if (!options->pin_limit && options->disabled & FEATURE_LARGE_PINNED)
+        device->backend.pin_limit = EMULATED_PIN_LIMIT;
     *backend = &device->backend;
     return 0;
 }

@@ -135,7 +135,8 @@ static struct backend *open_and_show_device(const struct settings *settings)
     const struct backend_options options = {.ordinal = settings->device,
                                             .disabled = settings->disabled,
                                             .compress = settings->compress,
-                                            .wake_host = wake_nobody};
+                                            .wake_host = wake_nobody,
+                                            .pin_limit = settings->pin_limit};
     struct backend *backend = NULL;
     puts("\nDevice");
     const int error =

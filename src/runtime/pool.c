@@ -94,17 +94,17 @@ ferry_block pool_floor(struct runtime *runtime)
 static bool is_bound_by_pinning(const struct runtime *runtime)
 {
     const size_t pin_limit = runtime->backend->pin_limit;
-    return pin_limit &&
-           (!runtime->settings.host_budget || pin_limit < runtime->settings.host_budget);
+    return pin_limit && (!runtime->settings.host_budget ||
+                         tier_size_within(pin_limit) < runtime->settings.host_budget);
 }
 
 static const char *name_bound(const struct runtime *runtime)
 {
     if (!is_bound_by_pinning(runtime))
         return "FERRY_HOST_BUDGET";
-    const bool is_by_choice = runtime->settings.disabled & FEATURE_LARGE_PINNED &&
-                              runtime->backend->pin_limit == SMALL_PIN_LIMIT;
-    return is_by_choice ? "FERRY_DISABLE=large-pinned limits pinned memory" : SYSTEM_LIMITS_PINNING;
+    const size_t given = round_down(runtime->settings.pin_limit, ARENA_EXTENT);
+    return given && runtime->backend->pin_limit >= given ? "FERRY_PIN_LIMIT"
+                                                         : SYSTEM_LIMITS_PINNING;
 }
 
 static size_t window_bytes(const struct runtime *runtime)
@@ -169,8 +169,8 @@ int pool_open(struct runtime *runtime)
     struct pool *pool = &runtime->pool;
     if (pool->open)
         return 0;
-    size_t size =
-        is_bound_by_pinning(runtime) ? runtime->backend->pin_limit : runtime->settings.host_budget;
+    size_t size = is_bound_by_pinning(runtime) ? tier_size_within(runtime->backend->pin_limit)
+                                               : runtime->settings.host_budget;
     if (!size)
         size = MIN(DEFAULT_POOL, host_memory_usable() / 4);
     const size_t slots = MIN(size / block_size(runtime), runtime->table.blocks);

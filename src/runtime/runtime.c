@@ -218,7 +218,7 @@ static int open_backend(struct runtime *runtime)
     const struct settings *settings = &runtime->settings;
     const struct backend_ops *chosen = settings->backend;
     const struct backend_options options = {settings->device, settings->disabled,
-                                            settings->compress, service_wake};
+                                            settings->compress, service_wake, settings->pin_limit};
     const int error = (chosen ? chosen : &backend_cuda)->open(&runtime->backend, &options);
     if (chosen || error != -ENODEV)
         return error;

@@ -74,6 +74,11 @@ static int parse_host_budget(const char *text, struct settings *settings)
     return parse_size(text, &settings->host_budget, MIN_SLOTS * MIN_BLOCK_SIZE);
 }
 
+static int parse_pin_limit(const char *text, struct settings *settings)
+{
+    return parse_size(text, &settings->pin_limit, 2 * ARENA_EXTENT);
+}
+
 static int parse_spill_directory(const char *text, struct settings *settings)
 {
     const int length = snprintf(settings->spill_directory, PATH_MAX, "%s", text);
@@ -145,6 +150,7 @@ static struct setting {
     {"block_size", "FERRY_BLOCK_SIZE", NULL, .parse = parse_block_size},
     {"arena", "FERRY_ARENA", NULL, .parse = parse_arena},
     {"host_budget", "FERRY_HOST_BUDGET", NULL, .parse = parse_host_budget},
+    {"pin_limit", "FERRY_PIN_LIMIT", NULL, .parse = parse_pin_limit},
     {"spill_dir", "FERRY_SPILL_DIR", "/var/tmp", .parse = parse_spill_directory},
     {"spill_compress", "FERRY_SPILL_COMPRESS", "off", .switch_at = FIELD(spill_compress)},
     {"disable", "FERRY_DISABLE", NULL, .parse = parse_disable},

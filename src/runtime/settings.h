@@ -20,6 +20,7 @@ struct settings {
     size_t block_size;
     size_t arena;
     size_t host_budget; /* 0 for no limit */
+    size_t pin_limit;   /* 0 for none but the system's */
     char spill_directory[PATH_MAX];
     bool spill_compress;
     unsigned disabled; /* features */

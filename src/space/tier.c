@@ -14,6 +14,7 @@
 /* A block that has just been used keeps its slot for this long. */
 #define SLOT_SPARE_NS (2 * MILLISECOND)
 #define LARGEST_SHARE (256 * MIB)
+#define PINNED_BY_OTHERS (64 * MIB)
 /* Each mapped slot may cost two of the process's mappings. */
 #define MOST_MAPPED 8000
 #define UNMAPPING_TRIES 64
@@ -69,6 +70,12 @@ void tier_grow(struct space *space, uint32_t usable, bool last)
 uint32_t tier_hold_limit(const struct space *space)
 {
     return space->tier.slots - 3 * space->tier.share;
+}
+
+size_t tier_size_within(size_t pin_limit)
+{
+    const size_t room = pin_limit - MIN(pin_limit / 4, PINNED_BY_OTHERS);
+    return MAX(MIN(room / 13 * 8, (room + 3 * LARGEST_SHARE) / 2), 1);
 }
 
 /* One must be free. In rotation, so that neighbours get neighbouring slots and share a copy. */

@@ -129,6 +129,8 @@ void tier_finish_move(struct space *space, const struct store_request *request);
 void tier_grow(struct space *space, uint32_t usable, bool last);
 /* The most pooled blocks that holds, or a plain launch, may keep in host memory. */
 uint32_t tier_hold_limit(const struct space *space);
+/* The largest pool for a limit on pinning, given that a plain launch pins those a second time. */
+size_t tier_size_within(size_t pin_limit);
 /* Any block has lost a slot or a frame. A shared mapping's twin goes with the last of the two. */
 void tier_review_twin(struct space *space, ferry_block id);
 

@@ -133,12 +133,6 @@ static void a_plain_kernels_write_to_a_read_only_file_is_private(void)
 #define PINNING_LIMIT TEST_DRIVER_MOST_PINNED "=60"
 #define UNPINNABLE (80 * MIB)
 
-static void with_little_pinning(void)
-{
-    require_probe_lacks(FEATURE_LARGE_PINNED);
-    require(start()->backend->pin_limit == SMALL_PIN_LIMIT);
-}
-
 #define WSL "5.15.167.4-microsoft-standard-WSL2"
 
 static void require_holds_end_at(size_t size, const char *cause)
@@ -151,19 +145,19 @@ static void require_holds_end_at(size_t size, const char *cause)
 static void the_setting_is_named_as_a_cause(void)
 {
     require(!ferry_configure("budget", "16M") && !ferry_configure("block_size", "2M"));
-    require_holds_end_at(SMALL_PIN_LIMIT / 8 * 5, "(FERRY_DISABLE=large-pinned limits pinned");
+    require_holds_end_at(160 * MIB, "(FERRY_PIN_LIMIT)");
 }
 
-/* A plain launch uses the budget, and five eighths of a pool that has half of the limit. */
-static void use_all_that_wsl_can_pin(void)
+/* The pool, and the five eighths of it that a plain launch pins again, leave 64 MiB of the limit.
+ */
+static void use_all_that_can_be_pinned(void)
 {
-    kernel_release = WSL;
     require_probe_lacks(FEATURE_LARGE_PINNED);
     require(!ferry_configure("budget", "16M") && !ferry_configure("block_size", "2M"));
     const char *limit = getenv(TEST_DRIVER_MOST_PINNED);
     require(limit);
-    const size_t pool = strtoul(limit, NULL, 10) * MIB / 2;
-    require(start()->backend->pin_limit == pool);
+    const size_t pool = (strtoul(limit, NULL, 10) - 64) * MIB / 13 * 8;
+    require(start()->space.tier.slots * 2 * MIB == pool);
 
     const size_t size = 16 * MIB + pool / 8 * 5;
     const struct stamp_job job = {ferry_malloc(size), MIB / 2, (uint32_t)(size / (2 * MIB)), 7};
@@ -180,6 +174,12 @@ static void use_all_that_wsl_can_pin(void)
 
     require(!ferry_free(more) && !ferry_sync() && !ferry_plain_begin(&job, sizeof job, 0));
     require(stand_in_stamp(job) == 0 && ferry_plain_end(NULL) == 0 && ferry_sync() == 0);
+}
+
+static void wsl_needs_no_setting(void)
+{
+    kernel_release = WSL;
+    use_all_that_can_be_pinned();
 }
 
 static void other_systems_are_not_probed(void)
@@ -302,14 +302,10 @@ int main(int argc, char **argv)
         {OFF("host-chunks", without_host_chunks)},
         {SCENARIO(without_host_chunks), .settings = {TEST_DRIVER_NO_HOST_CHUNKS "=1"}},
         {SCENARIO(a_plain_kernels_write_to_a_read_only_file_is_private)},
-        {OFF("large-pinned", with_little_pinning)},
-        {OFF("large-pinned", the_setting_is_named_as_a_cause)},
-        {.name = "wsl_may_pin_little",
-         .run = use_all_that_wsl_can_pin,
-         .settings = {TEST_DRIVER_MOST_PINNED "=128"}},
-        {.name = "wsl_may_pin_much",
-         .run = use_all_that_wsl_can_pin,
-         .settings = {TEST_DRIVER_MOST_PINNED "=640"}},
+        {SCENARIO(the_setting_is_named_as_a_cause), .settings = {"FERRY_PIN_LIMIT=480M"}},
+        {SCENARIO(wsl_needs_no_setting), .settings = {TEST_DRIVER_MOST_PINNED "=480"}},
+        {SCENARIO(use_all_that_can_be_pinned),
+         .settings = {TEST_DRIVER_MOST_PINNED "=896", "FERRY_DISABLE=large-pinned"}},
         {SCENARIO(other_systems_are_not_probed)},
         {SCENARIO(a_failure_to_pin_names_the_setting), .settings = {PINNING_LIMIT}},
         {SCENARIO(outgrowing_what_can_be_pinned_loses_nothing), .settings = {PINNING_LIMIT}},

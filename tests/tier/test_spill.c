@@ -207,15 +207,14 @@ CASE(a_plain_launch_keeps_a_slot_that_was_on_its_way_out)
 
 CASE(data_beyond_what_can_be_pinned_is_staged)
 {
-    assert_ok(ferry_configure("disable", "large-pinned"));
+    assert_ok(ferry_configure("pin_limit", "256M"));
     start_runtime(FRAMES, 2 * MIB);
-    const size_t size = SMALL_PIN_LIMIT + 64 * MIB;
+    const size_t size = 320 * MIB;
     const struct array array = array_at(managed(size), size);
     gpu_fill(array, 1, NULL);
     assert_ok(ferry_sync());
     assert_true(cpu_sees(array, 1, 0));
-    assert_true(the_runtime()->space.tier.usable * the_runtime()->space.block_size <=
-                SMALL_PIN_LIMIT);
+    assert_true(the_runtime()->space.tier.usable * the_runtime()->space.block_size <= 128 * MIB);
     assert_int_equal(the_runtime()->arena.pinned_below, 0);
     assert_int_equal(stats().bytes_to_file, 0);
 }
