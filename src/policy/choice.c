@@ -146,3 +146,11 @@ int policy_choose(ferry_policy_kind kind, const char *text, struct policy_choice
     free(name);
     return error;
 }
+
+bool policy_any_counts(const struct policy_choice choices[POLICY_KINDS])
+{
+    bool counts = false;
+    for (int kind = 0; kind < POLICY_KINDS; kind++)
+        counts |= choices[kind].policy && (choices[kind].policy->flags & FERRY_POLICY_COUNTS);
+    return counts;
+}

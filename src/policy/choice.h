@@ -18,5 +18,7 @@ const char *policy_kind_name(ferry_policy_kind kind);
 size_t policy_parameter_count(const ferry_policy *policy);
 /* Reads NAME or PATH, and then perhaps ":key=value,key=value". The caller serialises calls. */
 int policy_choose(ferry_policy_kind kind, const char *text, struct policy_choice *choice);
+/* Whether any of them wants accesses counted. */
+bool policy_any_counts(const struct policy_choice choices[POLICY_KINDS]);
 
 #endif

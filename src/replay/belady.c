@@ -1,11 +1,9 @@
-/*
- * A block's fates are its accesses, and the writes and allocations that start it afresh. All of
- * them are numbered in order, and each points to the same block's next, in a temporary file.
- */
+/* Fates are numbered in order, and each points to the same block's next, in a temporary file. */
 #include "replay/belady.h"
 
 #include "base/error.h"
 #include "evict/ranking.h"
+#include "replay/input.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -47,33 +45,23 @@ static void *create(const ferry_pager *pager, const double *parameters)
     return belady;
 }
 
-/* The end of the blocks, from step->block on, that meet a fate in this step. */
-static ferry_block fated_end(const struct replay_step *step)
+void belady_meet_fate(struct belady *belady, ferry_block id, bool is_access)
 {
-    if (step->kind == STEP_ALLOCATE)
-        return step->end;
-    return step->block + (step->kind == STEP_ACCESS || step->kind == STEP_CPU_TAKE ||
-                          (step->kind == STEP_CPU_FAULT && step->usage.written));
+    if (!belady || belady->passed + 1 == belady->capacity)
+        return;
+    const uint64_t previous = belady->latest[id];
+    belady->latest[id] = ++belady->passed;
+    if (!belady->has_foreseen && previous && is_access)
+        belady->next_use[previous] = belady->passed;
 }
 
-void belady_step(void *state, const struct replay_step *step)
-{
-    struct belady *belady = state;
-    for (ferry_block id = step->block;
-         id < fated_end(step) && belady->passed + 1 < belady->capacity; id++) {
-        const uint64_t previous = belady->latest[id];
-        belady->latest[id] = ++belady->passed;
-        if (!belady->has_foreseen && previous && step->kind == STEP_ACCESS)
-            belady->next_use[previous] = belady->passed;
-    }
-}
-
-static int map_fates(struct belady *belady)
+int belady_start_looking(struct belady *belady, uint64_t fates)
 {
     FILE *file;
     int error = input_temporary(&file);
     if (error)
         return error;
+    belady->capacity = fates + 1;
     const size_t size = belady->capacity * sizeof *belady->next_use;
     /* Reserved first, or a full disk would be a signal. */
     errno = posix_fallocate(fileno(file), 0, (off_t)size);
@@ -87,32 +75,22 @@ static int map_fates(struct belady *belady)
     return error;
 }
 
-int belady_foresee(void *state, struct source *source)
+void belady_stop_looking(struct belady *belady)
 {
-    struct belady *belady = state;
-    belady->capacity = source->fates + 1;
-    int error = map_fates(belady);
-    if (!error)
-        error = source_walk(source, "looking ahead", (struct visitor){belady_step, belady});
     belady->has_foreseen = true;
     belady->passed = 0;
-    memset(belady->latest, 0, source->blocks * sizeof *belady->latest);
-    return error;
-}
-
-static void rank(struct belady *belady, ferry_block id)
-{
-    const uint64_t next_use = belady->next_use[belady->latest[id]];
-    ranking_set(&belady->ranking, id, next_use == NEVER ? 0 : UINT64_MAX - next_use);
+    memset(belady->latest, 0, belady->pager->blocks * sizeof *belady->latest);
 }
 
 static void observe(void *state, const ferry_event *event)
 {
     struct belady *belady = state;
-    if (event->kind == FERRY_EVENT_ADMIT || event->kind == FERRY_EVENT_HIT)
-        rank(belady, event->block);
-    else if (event->kind == FERRY_EVENT_REMOVE)
+    if (event->kind == FERRY_EVENT_ADMIT || event->kind == FERRY_EVENT_HIT) {
+        const uint64_t next_use = belady->next_use[belady->latest[event->block]];
+        ranking_set(&belady->ranking, event->block, next_use == NEVER ? 0 : UINT64_MAX - next_use);
+    } else if (event->kind == FERRY_EVENT_REMOVE) {
         ranking_remove(&belady->ranking, event->block);
+    }
 }
 
 static ferry_block choose_victim(void *state)

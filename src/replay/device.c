@@ -5,6 +5,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define LINE_BYTES 128
 /* How often a waiting kernel lets the pager try again, and when it goes to the host's copy. */
@@ -93,32 +94,23 @@ void device_close(struct device *device)
     space_destroy(&device->space);
     for (struct work *work; (work = device->spare_work); free(work))
         device->spare_work = work->next;
-    free(device->entries);
-    free(device->reports);
-    free(device->traffic);
-    free(device->usage);
-    free(device->retirements);
     free(device);
 }
 
-static bool make_table(struct device *device, const struct device_config *config)
+static int start(struct device *device, const struct device_config *config)
 {
-    bool counts = false;
-    for (int kind = 0; kind < POLICY_KINDS; kind++)
-        counts |= config->policies[kind].policy &&
-                  (config->policies[kind].policy->flags & FERRY_POLICY_COUNTS);
-    device->entries = calloc(config->blocks, sizeof *device->entries);
-    device->reports = calloc(config->blocks, sizeof *device->reports);
-    device->traffic = calloc(config->blocks, sizeof *device->traffic);
-    device->usage = counts ? calloc(config->blocks, sizeof *device->usage) : NULL;
-    device->retirements = calloc(config->blocks, sizeof *device->retirements);
-    device->spare_work = work_create(WORK_CHECKED, NULL, 0);
-    return device->spare_work && device->entries && device->reports && device->traffic &&
-           (device->usage || !counts) && device->retirements;
-}
+    struct arrays *arrays = &device->space.arrays;
+    int error = space_init(&device->space, config->block_size, config->blocks,
+                           (struct protection_port){.protect = protect_nothing});
+    device->entries = arrays_add(arrays, config->blocks, sizeof *device->entries);
+    device->reports = arrays_add(arrays, config->blocks, sizeof *device->reports);
+    device->traffic = arrays_add(arrays, config->blocks, sizeof *device->traffic);
+    device->retirements = arrays_add(arrays, config->blocks, sizeof *device->retirements);
+    if (policy_any_counts(config->policies))
+        device->usage = arrays_add(arrays, config->blocks, sizeof *device->usage);
+    if (error || arrays->error || !(device->spare_work = work_create(WORK_CHECKED, NULL, 0)))
+        return error_no_memory();
 
-static int start_pager(struct device *device, const struct device_config *config)
-{
     struct pager_config settings = {
         .frames = config->frames,
         .reserve_bytes = 0, /* an eviction takes no time, so none need come early */
@@ -129,25 +121,19 @@ static int start_pager(struct device *device, const struct device_config *config
         .traffic = device->traffic,
         .usage = device->usage,
     };
-    for (int kind = 0; kind < POLICY_KINDS; kind++)
-        settings.policies[kind] = config->policies[kind];
-    int error = space_init(&device->space, config->block_size, config->blocks,
-                           (struct protection_port){.protect = protect_nothing});
-    error = error ? error : ledger_init(&device->ledger, config->blocks);
+    memcpy(settings.policies, config->policies, sizeof settings.policies);
+    error = ledger_init(&device->ledger, config->blocks);
     return error ? error : pager_create(&device->space, &device->ledger, &settings, &device->pager);
 }
 
 int device_open(const struct device_config *config, struct device **opened)
 {
-    *opened = NULL;
-    struct device *device = calloc(1, sizeof *device);
-    if (!device)
-        return error_no_memory();
-    const int error = make_table(device, config) ? start_pager(device, config) : error_no_memory();
-    if (error)
-        device_close(device);
-    else
-        *opened = device;
+    *opened = calloc(1, sizeof **opened);
+    const int error = *opened ? start(*opened, config) : error_no_memory();
+    if (error) {
+        device_close(*opened);
+        *opened = NULL;
+    }
     return error;
 }
 
@@ -219,10 +205,11 @@ static bool is_live(const struct device *device, ferry_block block)
     return is_allocated(device, block) && device->space.blocks[block].life == LIFE_LIVE;
 }
 
-static void adopt(struct device *device, ferry_block first, ferry_block end, bool extends)
+void device_adopt(struct device *device, ferry_block first, ferry_block end, bool extends)
 {
     for (ferry_block id = first; id < MIN(end, device->space.end); id++) {
-        device_free(device, id);
+        if (is_live(device, id))
+            device_free(device, device->space.blocks[id].allocation_first);
         if (is_allocated(device, id))
             device_end_launches(device, 0);
         device->entries[id].uncopied = false;
@@ -235,23 +222,7 @@ static void adopt(struct device *device, ferry_block first, ferry_block end, boo
     settle(device);
 }
 
-void device_allocate(struct device *device, ferry_block first, ferry_block end)
-{
-    adopt(device, first, end, false);
-}
-
-void device_extend(struct device *device, ferry_block first, ferry_block end)
-{
-    adopt(device, first, end, true);
-}
-
 void device_free(struct device *device, ferry_block block)
-{
-    if (is_live(device, block))
-        device_free_from(device, device->space.blocks[block].allocation_first);
-}
-
-void device_free_from(struct device *device, ferry_block block)
 {
     if (!is_live(device, block))
         return;

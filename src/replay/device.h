@@ -50,17 +50,22 @@ void device_pass_time(struct device *device, uint64_t duration);
 
 /* ---- The host. Blocks that are not allocated are passed over, here and by kernels. ---- */
 
-/* Frees any allocation that is in the way, even if launches must end for that. */
-void device_allocate(struct device *device, ferry_block first, ferry_block end);
-/* Frees the allocation around a block, once the launches that are in flight have ended. */
+/*
+ * Allocates blocks, or if it `extends`, adds them to the allocation before them. Frees any that are
+ * in the way, even if launches must end for that.
+ */
+void device_adopt(struct device *device, ferry_block first, ferry_block end, bool extends);
+/* Frees an allocation from this block on, once the launches that are in flight have ended. */
 void device_free(struct device *device, ferry_block block);
-/* Like those two, these move the end of an allocation: out from `first`, or back to `block`. */
-void device_extend(struct device *device, ferry_block first, ferry_block end);
-void device_free_from(struct device *device, ferry_block block);
 /* A write takes the block from the device, and a read leaves a copy there. */
 void device_cpu_fault(struct device *device, ferry_block block, bool write);
 /* As ferry_prefetch. */
 void device_prefetch(struct device *device, ferry_block block, bool to_device);
+
+static inline void device_allocate(struct device *device, ferry_block first, ferry_block end)
+{
+    device_adopt(device, first, end, false);
+}
 
 /* ---- Kernels ---- */
 

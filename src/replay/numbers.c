@@ -1,6 +1,7 @@
 #include "replay/numbers.h"
 
 #include "base/error.h"
+#include "base/util.h"
 #include "replay/progress.h"
 #include "trace/text.h"
 
@@ -73,7 +74,7 @@ static const char *parse(char *text, uint64_t *number)
     const size_t zeros = *text == '.' ? strspn(text + 1, "0") : 0;
     if (zeros && zeros != 3 && !isdigit((unsigned char)text[1 + zeros]))
         text += 1 + zeros;
-    const char *rest = skip(text, PADDING);
+    const char *rest = *text ? skip(text, PADDING) : text;
     if (is_over(rest))
         return NULL;
     if (rest > text)
@@ -82,10 +83,22 @@ static const char *parse(char *text, uint64_t *number)
                         : not_a_number;
 }
 
-/* Words before the first number. A damaged number must not pass for them. */
-static bool is_header(const struct numbers *numbers, const char *text)
+/* What spreadsheets and data frames write where a number is missing. */
+static bool is_missing_value(const char *text)
 {
-    return !numbers->past_header && !isdigit((unsigned char)text[strspn(text, "+-.('$ ")]);
+    static const char *const words[] = {"NA", "N/A", "<NA>", "NaN", "inf", "null", "None"};
+    const size_t length = strcspn(text, "\",;\t");
+    for (const char *const *word = words; word < words + LENGTH(words); word++)
+        if (strlen(*word) == length && strncasecmp(text, *word, length) == 0)
+            return true;
+    return *text == '#';
+}
+
+/* Words before the first number. A damaged or missing number must not pass for them. */
+static bool is_header(const char *text)
+{
+    text += strspn(text, "+-.('$ ");
+    return !isdigit((unsigned char)*text) && !is_missing_value(text);
 }
 
 int numbers_read(struct numbers *numbers, uint64_t *number)
@@ -96,7 +109,7 @@ int numbers_read(struct numbers *numbers, uint64_t *number)
         char *text = isdigit((unsigned char)*line) ? line : skip(line, PADDING);
         if (is_over(text))
             continue;
-        if (is_header(numbers, text)) {
+        if (!numbers->past_header && is_header(text)) {
             numbers->header.lines++;
             text_clean(numbers->header.last, sizeof numbers->header.last, text, strlen(text));
             continue;

@@ -2,7 +2,6 @@
 #ifndef REPLAY_REPLAY_H
 #define REPLAY_REPLAY_H
 
-#include "replay/device.h"
 #include "replay/source.h"
 
 /* The eviction policy may be belady_policy. There is no placement policy, so misses migrate. */

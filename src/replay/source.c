@@ -30,7 +30,8 @@ static int read_again(struct source *source, struct numbers *numbers, uint64_t p
     const size_t count = fread(piece, sizeof *piece, PIECE, source->decoded);
     progress_show(source->input.task, (uint64_t)ftello(source->decoded),
                   source->accesses * sizeof *piece);
-    return count ? (int)count : error_set(EIO, "cannot read back a temporary file");
+    return ferror(source->decoded) ? error_from_errno("cannot read back a temporary file")
+                                   : (int)count;
 }
 
 static int survey_text(struct source *source, bool prefetching)
@@ -58,32 +59,39 @@ static int survey_text(struct source *source, bool prefetching)
     return result;
 }
 
-static int walk_text(struct source *source, struct visitor visitor)
+static void allocate_text(const struct layout *layout, struct device *device, struct belady *belady)
 {
-    struct replay_step step = {.kind = STEP_ALLOCATE};
-    for (uint32_t index = 0; index < source->layout.allocations; index++) {
-        step.end = source->layout.allocation_ends[index];
-        visitor.visit(visitor.context, &step);
-        step.block = step.end + 1;
+    ferry_block first = 0;
+    for (uint32_t index = 0; index < layout->allocations; index++) {
+        const ferry_block end = layout->allocation_ends[index];
+        for (ferry_block id = first; id < end; id++)
+            belady_meet_fate(belady, id, false);
+        if (device)
+            device_allocate(device, first, end);
+        first = end + 1;
     }
-    visitor.visit(visitor.context, &(struct replay_step){.kind = STEP_LAUNCH});
+}
 
-    step =
-        (struct replay_step){.kind = STEP_ACCESS, .usage = {.accesses = 1, .touched = UINT32_MAX}};
+static int walk_text(struct source *source, struct device *device, struct belady *belady)
+{
+    allocate_text(&source->layout, device, belady);
+    if (device)
+        device_launch(device, NULL);
+    struct device_access access = {.usage = {.accesses = 1, .touched = UINT32_MAX}};
     struct numbers numbers = {.input = &source->input};
     uint64_t piece[PIECE];
-    for (uint64_t done = 0, count = 0, at = 0; done < source->accesses; done++, at++) {
-        if (at == count) {
-            const int result = read_again(source, &numbers, piece);
-            if (result < 0)
-                return result;
-            count = (uint64_t)result;
-            at = 0;
-        }
-        if (!count || (step.block = layout_block(&source->layout, piece[at])) == FERRY_NO_BLOCK)
+    int count = 0;
+    for (uint64_t done = 0; done < source->accesses; done++) {
+        const size_t at = source->decoded ? done % PIECE : 0;
+        if (at == 0 && (count = read_again(source, &numbers, piece)) < 0)
+            return count;
+        if (!count || (access.block = layout_block(&source->layout, piece[at])) == FERRY_NO_BLOCK)
             return error_set(EINVAL, "%s changed while it was read", source->input.name);
-        step.time += TEXT_ACCESS_NS;
-        visitor.visit(visitor.context, &step);
+        belady_meet_fate(belady, access.block, true);
+        if (device) {
+            device_pass_time(device, TEXT_ACCESS_NS);
+            device_access(device, &access, 1);
+        }
     }
     return 0;
 }
@@ -120,7 +128,8 @@ void source_close(struct source *source)
     layout_destroy(&source->layout);
 }
 
-int source_walk(struct source *source, const char *task, struct visitor visitor)
+int source_walk(struct source *source, const char *task, struct device *device,
+                struct belady *belady)
 {
     source->input.task = task;
     if (source->decoded)
@@ -128,5 +137,5 @@ int source_walk(struct source *source, const char *task, struct visitor visitor)
     const int error = input_rewind(&source->input);
     if (error)
         return error;
-    return source->is_trace ? source_walk_trace(source, visitor) : walk_text(source, visitor);
+    return (source->is_trace ? source_walk_trace : walk_text)(source, device, belady);
 }

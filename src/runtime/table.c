@@ -96,14 +96,6 @@ static int set_budget_aside(struct table *table, struct settings *settings)
 
 /* ---- Creating and destroying ---- */
 
-static bool needs_counts(const struct settings *settings)
-{
-    bool needed = settings->trace && settings->trace_usage;
-    for (int kind = 0; kind < POLICY_KINDS; kind++)
-        needed |= settings->policies[kind].policy->flags & FERRY_POLICY_COUNTS;
-    return needed;
-}
-
 int table_init(struct table *table, const struct arena *arena, struct settings *settings)
 {
     struct backend *backend = arena->backend;
@@ -132,7 +124,8 @@ int table_init(struct table *table, const struct arena *arena, struct settings *
         error = ops->allocate_mapped(backend, mapped_bytes(table), (void **)&view->mailbox);
     if (!error)
         error = ops->allocate_mapped(backend, settings->block_size, (void **)&view->scratch_frame);
-    if (!error && needs_counts(settings))
+    if (!error &&
+        ((settings->trace && settings->trace_usage) || policy_any_counts(settings->policies)))
         error = ops->allocate_device(backend, usage_bytes(table), (void **)&view->usage);
     if (!error && view->usage)
         error = ops->allocate_mapped(backend, usage_bytes(table), (void **)&view->usage_copies);

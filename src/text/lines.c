@@ -1,5 +1,6 @@
 #include "text/lines.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <iconv.h>
 #include <stdlib.h>
@@ -119,7 +120,8 @@ int lines_next(struct lines *lines, FILE *file, char *line, size_t capacity)
         byte = getc_unlocked(file);
     }
     size_t length = 0;
-    for (; byte > 0 && byte != '\n' && byte != '\r'; byte = getc_unlocked(file))
+    int bits = 0;
+    for (; byte > 0 && byte != '\n' && byte != '\r'; bits |= byte, byte = getc_unlocked(file))
         if (++length < capacity)
             line[length - 1] = (char)byte;
         else
@@ -134,7 +136,7 @@ int lines_next(struct lines *lines, FILE *file, char *line, size_t capacity)
         return -errno;
 
     /* Any line may have a mark, because files get joined. */
-    while ((line = strstr(line, BYTE_ORDER_MARK)))
+    while (!isascii(bits) && (line = strstr(line, BYTE_ORDER_MARK)))
         memset(line, ' ', strlen(BYTE_ORDER_MARK));
     return byte != EOF || length;
 }

@@ -59,6 +59,10 @@ rejects '' 'standard input has no block numbers'
 rejects 'block\n' 'has no block numbers'
 rejects '1\r\n\r\nabc\r\n' "line 3 is 'abc': expected one block number"
 rejects '1\n#REF!\n' 'line 2'
+for missing in '#REF!' '#N/A' NaN '"nan"' -inf 'NA,' '<NA>' null None; do
+    rejects "$missing\n1\n" 'line 1 .* expected one block number'
+done
+note=".*up to 'name'." reads < <(echo name && cat plain)
 rejects '-1\n2\n' 'line 1 .* negative'
 rejects '12x\n2\n' "line 1 is '12x'"
 rejects '18446744073709551616\n' '64 bits'
