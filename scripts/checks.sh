@@ -27,6 +27,18 @@ check() {
     sed 's/^/    /' "$scratch/check.log"
 }
 
+# summarise FILE: repeats the failures among its verdicts, counts them all, and fails if any did.
+summarise() {
+    local passed failed skipped
+    passed=$(grep -c '^PASS ' "$1" || true)
+    failed=$(grep -c '^FAIL ' "$1" || true)
+    skipped=$(grep -c '^SKIP ' "$1" || true)
+    echo
+    grep '^FAIL ' "$1" || true
+    echo "$passed passed, $failed failed, $skipped skipped"
+    ((failed == 0))
+}
+
 # bounded SECONDS COMMAND...: a hang is a failure.
 bounded() {
     timeout --verbose --kill-after=10 "$@"
