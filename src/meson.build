@@ -24,7 +24,6 @@ sources = files(
   'runtime/admission.c',
   'runtime/launch.c',
   'runtime/map_lane.c',
-  'runtime/observation.c',
   'runtime/operands.c',
   'runtime/pool.c',
   'runtime/pool_files.c',

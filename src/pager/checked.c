@@ -86,11 +86,6 @@ size_t pager_take_rewritten(struct pager *pager, struct rewritten_entry *entries
     return count;
 }
 
-void pager_give_back_rewritten(struct pager *pager, ferry_block id)
-{
-    bitset_add(&pager->rewritten, id);
-}
-
 void pager_launch(struct pager *pager, const struct launch *launch)
 {
     const uint64_t number = pager->ledger->launches;

@@ -115,10 +115,9 @@ bool pager_follows_launches(const struct pager *pager);
 bool pager_announce(struct pager *pager, const struct launch *launch);
 /*
  * Before a launch on an idle device: takes some of the entries that were changed meanwhile, for the
- * caller to send. The launch may go ahead once there are none. Give back any that were not sent.
+ * caller to send. The launch may go ahead once there are none.
  */
 size_t pager_take_rewritten(struct pager *pager, struct rewritten_entry *entries, size_t most);
-void pager_give_back_rewritten(struct pager *pager, ferry_block id);
 /* After the ledger has numbered a checked launch. `launch` may be NULL if nothing follows them. */
 void pager_launch(struct pager *pager, const struct launch *launch);
 /* For each piece of work that the ledger gives up. */

@@ -2,8 +2,7 @@
 
 #include "base/cancel.h"
 #include "host/fault.h"
-#include "runtime/observation.h"
-#include "runtime/stream.h"
+#include "runtime/launch.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -234,7 +233,7 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
     launch.is_nested = request->is_nested;
     let_others_go_first(runtime, &launch);
 
-    observation_describe_launch(runtime, NULL, request->args, request->args_size, &launch);
+    launch_describe(runtime, NULL, request->args, request->args_size, &launch);
     launch.info.plain = true;
     launch.info.may_need_all = request->args_size == 0;
     launch.info.is_timed = begin_timing(runtime, request, &launch);

@@ -1,7 +1,6 @@
 #include "runtime/launch.h"
 
 #include "host/fault.h"
-#include "runtime/observation.h"
 
 #include <errno.h>
 #include <string.h>
@@ -25,23 +24,47 @@ void launch_unlock(ferry_stream *stream)
     os_restore_signals();
 }
 
-/* A wrong guess costs time only. */
-static void find_named_blocks(const struct runtime *runtime, const void *args, size_t args_size,
-                              struct renewal *renewal)
+/* One step of FNV-1a. */
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+    return (hash ^ value) * UINT64_C(0x100000001b3);
+}
+
+void launch_describe(const struct runtime *runtime, const char *name, const void *args,
+                     size_t args_size, struct launch *launch)
 {
     const struct space *space = &runtime->space;
-    ferry_block first;
-    for (size_t at = 0, offset;
-         renewal->count < LEASE_RANGES &&
-         (first = runtime_next_named(runtime, args, args_size, &at, &offset)) != FERRY_NO_BLOCK;)
-        if (!space->blocks[first].sharing)
-            renewal->ranges[renewal->count++] =
-                (struct block_range){first, space_allocation_end(space, first)};
+    ferry_launch_info *info = &launch->info;
+    launch->name = name;
+    launch->stream = 0;
+    *info = (ferry_launch_info){.identity = UINT64_C(0xcbf29ce484222325),
+                                .allocations = launch->allocations,
+                                .pointers = launch->pointers};
+    for (; name && *name; name++)
+        info->identity = mix(info->identity, (uint8_t)*name);
+    for (uintptr_t at = 0, word;
+         args && at + sizeof word <= args_size && info->allocation_count < MAX_NAMED;
+         at += sizeof word) {
+        memcpy(&word, (const char *)args + at, sizeof word);
+        const size_t offset = word - (uintptr_t)runtime->arena.base;
+        const size_t id = offset >> runtime->table.view.block_shift;
+        if (id >= space->end || space->blocks[id].life != LIFE_LIVE)
+            continue;
+        const ferry_block first = space->blocks[id].allocation_first;
+        size_t index = 0;
+        while (index < info->allocation_count && launch->allocations[index] != first)
+            index++;
+        launch->allocations[index] = first;
+        info->allocation_count += index == info->allocation_count;
+        info->identity = mix(info->identity, first);
+        if (info->pointer_count < MAX_NAMED)
+            launch->pointers[info->pointer_count++] = offset;
+    }
 }
 
 /* Fills in the view's leases, and returns whether they need stream->renewed applied first. */
-static bool plan_leases(struct runtime *runtime, ferry_stream *stream, const void *args,
-                        size_t args_size, ferry_view *view)
+static bool plan_leases(struct runtime *runtime, ferry_stream *stream,
+                        const ferry_launch_info *info, ferry_view *view)
 {
     view->leases = runtime->table.no_leases;
     if (stream->lease_table == NO_LEASE_TABLE)
@@ -51,9 +74,14 @@ static bool plan_leases(struct runtime *runtime, ferry_stream *stream, const voi
     view->leases = table_leases(&runtime->table, stream->lease_table);
     view->lease_flags = terms.flags;
 
+    /* A wrong guess costs time only. */
     struct renewal renewal = {0};
-    if (terms.may_renew)
-        find_named_blocks(runtime, args, args_size, &renewal);
+    for (size_t index = 0; terms.may_renew && index < info->allocation_count; index++) {
+        const ferry_block first = info->allocations[index];
+        if (!runtime->space.blocks[first].sharing && renewal.count < LEASE_RANGES)
+            renewal.ranges[renewal.count++] =
+                (struct block_range){first, space_allocation_end(&runtime->space, first)};
+    }
     const bool unchanged = renewal.count && !terms.is_stale &&
                            terms.flags == stream->renewed_flags &&
                            memcmp(&renewal, &stream->renewed, sizeof renewal) == 0;
@@ -83,17 +111,17 @@ static int update_table(struct runtime *runtime)
         while (transfers->rewriting || pager_is_unmapping_host(runtime->pager))
             runtime_wait(runtime);
         stream_advance_all(runtime);
-        size_t count = pager_take_rewritten(runtime->pager, transfers->rewritten, REWRITE_ENTRIES);
-        if (!count)
+        if (!transfers->unsent)
+            transfers->unsent =
+                pager_take_rewritten(runtime->pager, transfers->rewritten, REWRITE_ENTRIES);
+        if (!transfers->unsent)
             return 0;
         transfers->rewriting = true;
         runtime_unlock_quietly(runtime);
-        const int error = transfers_send_rewritten(transfers, count);
+        const int error = transfers_send_rewritten(transfers);
         runtime_lock(runtime);
         transfers->rewriting = false;
         runtime_note_progress(runtime);
-        while (error && count)
-            pager_give_back_rewritten(runtime->pager, transfers->rewritten[--count].block);
         if (error)
             return error;
     }
@@ -133,13 +161,12 @@ static int begin(struct runtime *runtime, ferry_stream *stream, const char *name
     struct launch launch;
     runtime_lock(runtime);
     const bool followed = pager_follows_launches(runtime->pager);
-    if (followed) {
-        observation_describe_launch(runtime, name, args, args_size, &launch);
-        launch.stream = stream->number;
+    launch_describe(runtime, followed ? name : NULL, args, args_size, &launch);
+    launch.stream = stream->number;
+    if (followed)
         let_policies_prepare(runtime, &launch);
-    }
-    error = enter_launch(runtime, stream, followed ? &launch : NULL, view);
-    const bool renew = !error && plan_leases(runtime, stream, args, args_size, view);
+    error = enter_launch(runtime, stream, &launch, view);
+    const bool renew = !error && plan_leases(runtime, stream, &launch.info, view);
     runtime_unlock(runtime);
     if (!renew || view->blocks == 0)
         return error;

@@ -7,6 +7,10 @@
 /* CUDA's limit for a kernel's parameters, less the view. */
 #define LAUNCH_MAX_ARGS (4096 - sizeof(ferry_view))
 
+/* With the runtime's lock: finds the live allocations that words of `args` point into. */
+void launch_describe(const struct runtime *runtime, const char *name, const void *args,
+                     size_t args_size, struct launch *launch);
+
 /*
  * Takes the stream's submit_lock, or fails if this thread is inside a launch on it. Signals wait
  * until the unlock, because a handler's fault might wait for the work that is being submitted.

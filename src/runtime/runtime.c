@@ -1,7 +1,6 @@
 #include "runtime/runtime.h"
 
 #include "base/descriptors.h"
-#include "runtime/observation.h"
 #include "runtime/stream.h"
 
 #include <errno.h>
@@ -102,21 +101,6 @@ int runtime_take_failure(struct runtime *runtime)
     const int error = runtime->failure;
     runtime->failure = 0;
     return error ? error_set(-error, "%s", runtime->failure_message) : 0;
-}
-
-ferry_block runtime_next_named(const struct runtime *runtime, const void *args, size_t args_size,
-                               size_t *at, size_t *offset)
-{
-    const struct space *space = &runtime->space;
-    for (uintptr_t word; args && *at + sizeof word <= args_size;) {
-        memcpy(&word, (const char *)args + *at, sizeof word);
-        *at += sizeof word;
-        *offset = word - (uintptr_t)runtime->arena.base;
-        const size_t id = *offset >> runtime->table.view.block_shift;
-        if (id < space->end && space->blocks[id].life == LIFE_LIVE)
-            return space->blocks[id].allocation_first;
-    }
-    return FERRY_NO_BLOCK;
 }
 
 void runtime_read_stats(struct runtime *runtime, ferry_stats *stats)
@@ -231,6 +215,22 @@ static int open_backend(struct runtime *runtime)
     return backend_emulated.open(&runtime->backend, &options);
 }
 
+static int open_trace(struct runtime *runtime, uint32_t frames)
+{
+    const struct trace_device device = {runtime->backend->ops->name, runtime->backend->device_name,
+                                        runtime->space.block_size, frames, runtime->space.capacity};
+    const int error = trace_open(runtime->settings.trace, &device, &runtime->space.journal.trace);
+    const char *variable;
+    const char *value;
+    for (size_t index = 0; !error && settings_describe(index, &variable, &value); index++) {
+        char text[256];
+        if (value && snprintf(text, sizeof text, "%s=%s", variable, value) > 0)
+            trace_write(runtime->space.journal.trace,
+                        &(struct trace_record){.time = os_now(), .kind = TRACE_SETTING}, text);
+    }
+    return error;
+}
+
 static int start_pager(struct runtime *runtime)
 {
     const struct settings *settings = &runtime->settings;
@@ -252,7 +252,8 @@ static int start_pager(struct runtime *runtime)
     int error = space_init(&runtime->space, settings->block_size, runtime->table.blocks,
                            (struct protection_port){protect_blocks, map_slot, runtime});
     error = error ? error : ledger_init(&runtime->ledger, runtime->table.blocks);
-    error = error ? error : observation_start(runtime, config.frames);
+    if (!error && settings->trace)
+        error = open_trace(runtime, config.frames);
     return error ? error
                  : pager_create(&runtime->space, &runtime->ledger, &config, &runtime->pager);
 }

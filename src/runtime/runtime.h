@@ -97,13 +97,6 @@ bool runtime_close_ahead(struct runtime *runtime);
 void runtime_note_failure(struct runtime *runtime, int error);
 int runtime_take_failure(struct runtime *runtime);
 
-/*
- * With the lock: the next live allocation that a word of `args` points into, from byte *at on. Sets
- * *offset to where in the arena that word points.
- */
-ferry_block runtime_next_named(const struct runtime *runtime, const void *args, size_t args_size,
-                               size_t *at, size_t *offset);
-
 /* Takes the heap's lock, then the runtime's. */
 void runtime_read_stats(struct runtime *runtime, ferry_stats *stats);
 

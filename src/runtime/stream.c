@@ -7,21 +7,21 @@
 /* A sync lets the moves that its work set off finish, but does not chase other threads' faults. */
 #define SETTLE_NS (200 * MILLISECOND)
 
-static void push(struct hint_list *list, struct hint *hint)
-{
-    hint->next = NULL;
-    *(list->head ? &list->tail->next : &list->head) = hint;
-    list->tail = hint;
-}
-
-static struct hint *pop(struct hint_list *list)
-{
-    struct hint *hint = list->head;
-    list->head = hint->next;
-    return hint;
-}
-
 /* ---- Creating and destroying ---- */
+
+static void lock_list(struct runtime *runtime)
+{
+    os_block_signals();
+    pthread_mutex_lock(&runtime->streams_lock);
+    runtime_lock(runtime);
+}
+
+static void unlock_list(struct runtime *runtime)
+{
+    pthread_mutex_unlock(&runtime->streams_lock);
+    runtime_unlock(runtime);
+    os_restore_signals();
+}
 
 int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
                   ferry_stream **created)
@@ -39,54 +39,35 @@ int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
     }
     /* So that an unmatched ferry_launch_begin or ferry_launch_end is an error, not a hang. */
     stream->submit_lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+    STAILQ_INIT(&stream->hints);
+    STAILQ_INIT(&stream->prefetches);
 
-    os_block_signals();
-    pthread_mutex_lock(&runtime->streams_lock);
-    runtime_lock(runtime);
+    lock_list(runtime);
     /* A stream without a lease table works all the same, only more slowly. */
     stream->lease_table =
         pager_add_lessee(runtime->pager, &stream->timeline, table_lease_count(&runtime->table));
     stream->number = runtime->streams_made++;
     stream->next = runtime->streams;
     runtime->streams = stream;
-    pthread_mutex_unlock(&runtime->streams_lock);
-    runtime_unlock(runtime);
-    os_restore_signals();
+    unlock_list(runtime);
     *created = stream;
     return 0;
 }
 
-static void unlink_stream(struct runtime *runtime, ferry_stream *stream)
-{
-    for (bool unlinked = false; !unlinked;) {
-        os_block_signals();
-        pthread_mutex_lock(&runtime->streams_lock);
-        runtime_lock(runtime);
-        ferry_stream **link = &runtime->streams;
-        while (*link != stream)
-            link = &(*link)->next;
-        unlinked = stream->users == 0;
-        if (unlinked) {
-            *link = stream->next;
-            pager_remove_lessee(runtime->pager, stream->lease_table);
-        }
-        pthread_mutex_unlock(&runtime->streams_lock);
-        os_restore_signals();
-        if (!unlinked)
-            runtime_wait(runtime);
-        runtime_unlock(runtime);
-    }
-}
-
 void stream_destroy(struct runtime *runtime, ferry_stream *stream)
 {
-    unlink_stream(runtime, stream);
+    for (lock_list(runtime); stream->users; lock_list(runtime)) {
+        unlock_list(runtime);
+        os_sleep(100 * MICROSECOND);
+    }
+    ferry_stream **link = &runtime->streams;
+    while (*link != stream)
+        link = &(*link)->next;
+    *link = stream->next;
+    pager_remove_lessee(runtime->pager, stream->lease_table);
+    unlock_list(runtime);
     runtime->stream_count--;
     runtime->backend->ops->destroy_queue(stream->queue);
-    while (stream->hints.head)
-        free(pop(&stream->hints));
-    while (stream->prefetches.head)
-        free(pop(&stream->prefetches));
     free(stream);
 }
 
@@ -105,7 +86,7 @@ bool stream_exists(struct runtime *runtime, const ferry_stream *stream)
 void stream_add_hint(ferry_stream *stream, struct hint *hint)
 {
     hint->mark = stream->marks_made + 1;
-    push(&stream->hints, hint);
+    STAILQ_INSERT_TAIL(&stream->hints, hint, link);
 }
 
 int stream_mark(struct runtime *runtime, ferry_stream *stream)
@@ -141,12 +122,18 @@ int stream_poll_all(struct runtime *runtime, bool *any)
     return failure;
 }
 
+/* The first in the list, if it comes no later than the mark. */
+static struct hint *hint_up_to(const struct hint_list *list, uint64_t mark)
+{
+    return !STAILQ_EMPTY(list) && STAILQ_FIRST(list)->mark <= mark ? STAILQ_FIRST(list) : NULL;
+}
+
 static void act_on_hints(struct pager *pager, ferry_stream *stream)
 {
-    while (stream->hints.head && stream->hints.head->mark <= stream->timeline.marks_passed) {
-        struct hint *hint = pop(&stream->hints);
+    for (struct hint *hint; (hint = hint_up_to(&stream->hints, stream->timeline.marks_passed));) {
+        STAILQ_REMOVE_HEAD(&stream->hints, link);
         if (!hint->is_discard) {
-            push(&stream->prefetches, hint);
+            STAILQ_INSERT_TAIL(&stream->prefetches, hint, link);
             continue;
         }
         pager_discard(pager, hint->discard.blocks.first, hint->discard.blocks.end,
@@ -189,15 +176,22 @@ void stream_advance_all(struct runtime *runtime)
 void stream_run_prefetches(struct runtime *runtime)
 {
     for (ferry_stream *stream = runtime->streams; stream; stream = stream->next)
-        while (stream->prefetches.head &&
-               pager_prefetch(runtime->pager, &stream->prefetches.head->prefetch))
-            free(pop(&stream->prefetches));
+        for (struct hint *hint; (hint = STAILQ_FIRST(&stream->prefetches)) &&
+                                pager_prefetch(runtime->pager, &hint->prefetch);
+             free(hint))
+            STAILQ_REMOVE_HEAD(&stream->prefetches, link);
+}
+
+static bool has_work_up_to(const ferry_stream *stream, uint64_t mark)
+{
+    return (stream->timeline.oldest && stream->timeline.oldest->mark <= mark) ||
+           hint_up_to(&stream->hints, mark) || hint_up_to(&stream->prefetches, mark);
 }
 
 bool stream_any_has_work(const struct runtime *runtime)
 {
     for (const ferry_stream *stream = runtime->streams; stream; stream = stream->next)
-        if (stream->timeline.oldest || stream->hints.head || stream->prefetches.head)
+        if (has_work_up_to(stream, UINT64_MAX))
             return true;
     return false;
 }
@@ -205,19 +199,13 @@ bool stream_any_has_work(const struct runtime *runtime)
 bool stream_any_has_prefetch(const struct runtime *runtime)
 {
     for (const ferry_stream *stream = runtime->streams; stream; stream = stream->next)
-        if (stream->prefetches.head || (stream->hints.head && !stream->hints.head->is_discard))
+        if (!STAILQ_EMPTY(&stream->prefetches) ||
+            (!STAILQ_EMPTY(&stream->hints) && !STAILQ_FIRST(&stream->hints)->is_discard))
             return true;
     return false;
 }
 
 /* ---- Waiting ---- */
-
-static bool has_work_up_to(const ferry_stream *stream, uint64_t mark)
-{
-    return (stream->timeline.oldest && stream->timeline.oldest->mark <= mark) ||
-           (stream->hints.head && stream->hints.head->mark <= mark) ||
-           (stream->prefetches.head && stream->prefetches.head->mark <= mark);
-}
 
 /* Returns with signals blocked. */
 static int drain(const struct backend *backend, struct queue *queue)

@@ -4,9 +4,11 @@
 
 #include "runtime/runtime.h"
 
+#include <sys/queue.h>
+
 /* A prefetch or a discard. The host acts on it when the stream passes its mark. */
 struct hint {
-    struct hint *next;
+    STAILQ_ENTRY(hint) link;
     uint64_t mark;
     bool is_discard;
     union {
@@ -18,9 +20,7 @@ struct hint {
     };
 };
 
-struct hint_list {
-    struct hint *head, *tail;
-};
+STAILQ_HEAD(hint_list, hint);
 
 struct ferry_stream {
     ferry_stream *next;
@@ -42,7 +42,7 @@ struct ferry_stream {
 
 int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
                   ferry_stream **created);
-/* The caller has waited for the stream's work. */
+/* The caller has waited for the stream's work and hints. */
 void stream_destroy(struct runtime *runtime, ferry_stream *stream);
 bool stream_exists(struct runtime *runtime, const ferry_stream *stream);
 

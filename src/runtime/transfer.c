@@ -24,29 +24,20 @@ int transfers_init(struct transfers *transfers, struct table *table, struct aren
     transfers->space = space;
     int error = backend->ops->allocate_mapped(backend, sizeof *transfers->mapped,
                                               (void **)&transfers->mapped);
-    for (int lane = 0; !error && lane < LANE_COUNT; lane++)
-        error = backend->ops->create_queue(backend, QUEUE_KIND_OWN, NULL,
-                                           &transfers->lanes[lane].queue);
-    return error ? error
-                 : backend->ops->create_queue(backend, QUEUE_KIND_OWN, NULL,
-                                              &transfers->rewrite_queue);
-}
-
-static void close_queue(const struct transfers *transfers, struct queue *queue)
-{
-    if (queue) {
-        transfers->ops->wait(queue);
-        transfers->ops->destroy_queue(queue);
-    }
+    for (size_t index = 0; !error && index < LENGTH(transfers->queues); index++)
+        error =
+            backend->ops->create_queue(backend, QUEUE_KIND_OWN, NULL, &transfers->queues[index]);
+    return error;
 }
 
 void transfers_destroy(struct transfers *transfers)
 {
     if (!transfers->table)
         return;
-    for (int lane = 0; lane < LANE_COUNT; lane++)
-        close_queue(transfers, transfers->lanes[lane].queue);
-    close_queue(transfers, transfers->rewrite_queue);
+    for (size_t index = 0; index < LENGTH(transfers->queues) && transfers->queues[index]; index++) {
+        transfers->ops->wait(transfers->queues[index]);
+        transfers->ops->destroy_queue(transfers->queues[index]);
+    }
     transfers->ops->free_mapped(transfers->table->backend, transfers->mapped,
                                 sizeof *transfers->mapped);
 }
@@ -148,12 +139,12 @@ static void add_reads(struct copy_list *list, const struct batch *batch, enum st
                 (const char *)words + batch->steps[index].block * width, width, true);
 }
 
-static int send_batch(const struct transfers *transfers, struct transfer_lane *lane,
-                      struct transfer *transfer)
+static int send_batch(struct transfers *transfers, struct transfer *transfer)
 {
     const struct batch *batch = &transfer->batch;
     struct copy copies[BATCH_STEPS];
-    struct copy_list list = {transfers->ops, lane->queue, copies, .kind = COPY_DATA};
+    struct copy_list list = {transfers->ops, transfers->queues[batch->lane], copies,
+                             .kind = COPY_DATA};
 
     add_data(transfers, &list, batch);
     send(&list, COPY_WORDS);
@@ -171,8 +162,8 @@ static int send_batch(const struct transfers *transfers, struct transfer_lane *l
 
     if (!list.sent)
         return 0;
-    lane->marks_made++;
-    const int error = list.ops->mark(lane->queue);
+    transfers->lanes[batch->lane].marks_made++;
+    const int error = list.ops->mark(list.queue);
     return list.error ? list.error : error;
 }
 
@@ -189,7 +180,7 @@ int transfers_start(struct transfers *transfers, enum lane name)
     struct transfer *transfer = &lane->ring[lane->started++ % LANE_DEPTH];
     transfer->staging = &transfers->mapped->staging[name][transfer - lane->ring];
     transfer->data_copies = 0;
-    const int error = transfer->batch.failed ? 0 : send_batch(transfers, lane, transfer);
+    const int error = transfer->batch.failed ? 0 : send_batch(transfers, transfer);
     transfer->batch.failed |= error != 0;
     transfer->mark = lane->marks_made;
     return error;
@@ -198,10 +189,10 @@ int transfers_start(struct transfers *transfers, enum lane name)
 int transfers_poll(struct transfers *transfers, bool *any)
 {
     int failure = 0;
-    for (struct transfer_lane *lane = transfers->lanes; lane < transfers->lanes + LANE_COUNT;
-         lane++) {
+    for (enum lane name = 0; name < LANE_COUNT; name++) {
+        struct transfer_lane *lane = &transfers->lanes[name];
         const int error = lane->marks_passed < lane->marks_made
-                              ? transfers->ops->poll(lane->queue, &lane->marks_passed)
+                              ? transfers->ops->poll(transfers->queues[name], &lane->marks_passed)
                               : 0;
         failure = error ? error : failure;
         for (; lane->completed < lane->started; lane->completed++) {
@@ -236,16 +227,16 @@ const struct transfer *transfers_take_completed(struct transfers *transfers, enu
 
 /* ---- Entries rewritten while idle ---- */
 
-int transfers_send_rewritten(struct transfers *transfers, size_t count)
+int transfers_send_rewritten(struct transfers *transfers)
 {
     struct mapped_memory *mapped = transfers->mapped;
     const ferry_view *view = &transfers->table->view;
-    struct queue *queue = transfers->rewrite_queue;
+    struct queue *queue = transfers->queues[LANE_COUNT];
     struct copy copies[2][BATCH_STEPS];
     struct copy_list states = {transfers->ops, queue, copies[0], .kind = COPY_DATA};
     struct copy_list orders = {transfers->ops, queue, copies[1], .kind = COPY_DATA};
 
-    for (size_t index = 0; index < count; index++) {
+    for (size_t index = 0; index < transfers->unsent; index++) {
         const ferry_block id = transfers->rewritten[index].block;
         const uint32_t order = transfers->rewritten[index].order;
         mapped->rewritten_orders[index] = order;
@@ -256,7 +247,8 @@ int transfers_send_rewritten(struct transfers *transfers, size_t count)
     }
     send(&states, COPY_DATA);
     send(&orders, COPY_DATA);
-    const int error = states.error ? states.error : orders.error;
     const int wait_error = transfers->ops->wait(queue);
-    return error ? error : wait_error;
+    const int error = states.error ? states.error : orders.error ? orders.error : wait_error;
+    transfers->unsent = error ? transfers->unsent : 0;
+    return error;
 }

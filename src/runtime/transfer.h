@@ -17,7 +17,6 @@ struct transfer {
 
 /* Only the service thread uses the lanes. */
 struct transfer_lane {
-    struct queue *queue;
     uint64_t marks_made, marks_passed;
     uint64_t started, completed, finished; /* counts of batches; each indexes the ring */
     struct transfer ring[LANE_DEPTH];
@@ -27,13 +26,14 @@ struct transfers {
     const struct backend_ops *ops;
     struct table *table;
     struct arena *arena;
-    const struct space *space; /* only for what is fixed while a block is allocated */
+    const struct space *space;            /* only for what is fixed while a block is allocated */
+    struct queue *queues[LANE_COUNT + 1]; /* the last is for rewritten entries */
     struct transfer_lane lanes[LANE_COUNT];
     struct mapped_memory *mapped;
 
     /* For the thread that has set `rewriting`, which the runtime's lock guards. */
     bool rewriting;
-    struct queue *rewrite_queue;
+    size_t unsent; /* of these. After a failure, they go first at the next launch. */
     struct rewritten_entry rewritten[REWRITE_ENTRIES];
 };
 
@@ -52,7 +52,7 @@ int transfers_poll(struct transfers *transfers, bool *any);
 /* The oldest completed batch, with its snapshots filled in, or NULL. Each is returned once. */
 const struct transfer *transfers_take_completed(struct transfers *transfers, enum lane name);
 
-/* While idle: sends the first `count` rewritten entries, and waits for them to land. */
-int transfers_send_rewritten(struct transfers *transfers, size_t count);
+/* While idle: sends the rewritten entries, and waits for them to land. */
+int transfers_send_rewritten(struct transfers *transfers);
 
 #endif
