@@ -114,6 +114,8 @@ struct result row_torch_fits(struct bench *bench);
 struct result row_torch_over(struct bench *bench);
 struct result row_llm_prefill(struct bench *bench);
 struct result row_llm_decode(struct bench *bench);
+struct result row_llm_prefill_trusted(struct bench *bench);
+struct result row_llm_decode_trusted(struct bench *bench);
 struct result row_llm_near(struct bench *bench);
 struct result row_lora(struct bench *bench);
 struct result row_matmul_over(struct bench *bench);

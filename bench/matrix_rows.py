@@ -34,15 +34,22 @@ class Side:
 
     job: str
     budget: int = 0
+    trusts: bool = False
 
 
 ROWS = {
     "llm-prefill": Side("converse", 4 * GIB),
+    "llm-prefill-trusted": Side("converse", 4 * GIB, trusts=True),
     "llm-decode": Side("converse", 4 * GIB),
+    "llm-decode-trusted": Side("converse", 4 * GIB, trusts=True),
     "llm-near": Side("converse", 13 * GIB // 2),
     "lora": Side("fine_tune", 4 * GIB),
+    "lora-trusted": Side("fine_tune", 4 * GIB, trusts=True),
     "matmul-over": Side("multiply", GIB),
+    "llm-accelerate": Side("converse", 4 * GIB),
 }
+# These rows' baselines have their own way to work in the same VRAM.
+RIVALS = {"llm-prefill-trusted": Side("stream_by_hand"), "llm-accelerate": Side("dispatch")}
 
 
 def used_vram() -> int:
@@ -52,7 +59,8 @@ def used_vram() -> int:
 
 @contextlib.contextmanager
 def start(side: Side, command: str, folder: str) -> Iterator["subprocess.Popen[str]"]:
-    ferry = [command, "run", "--all", "--budget", str(side.budget), "--"] if side.budget else []
+    trust = ["--trust-arguments"] if side.trusts else []
+    ferry = [command, "run", "--all", f"--budget={side.budget}", *trust] if side.budget else []
     work = [sys.executable, str(BENCH / "matrix_work.py"), folder, side.job]
     with subprocess.Popen(
         [*ferry, *work],
@@ -64,7 +72,7 @@ def start(side: Side, command: str, folder: str) -> Iterator["subprocess.Popen[s
         yield process
 
 
-def finish(side: Side, process: "subprocess.Popen[str]") -> Report:
+def finish(side: Side, process: "subprocess.Popen[str]", arguments: list[int]) -> Report:
     """Empty if the process fails, so that the other rows are still measured."""
     assert process.stdin
     assert process.stdout
@@ -73,7 +81,7 @@ def finish(side: Side, process: "subprocess.Popen[str]") -> Report:
     deadline.daemon = True
     deadline.start()
     with contextlib.suppress(BrokenPipeError):
-        print(file=process.stdin, flush=True)
+        print(json.dumps(arguments), file=process.stdin, flush=True)
     line = process.stdout.readline()
     # Neither PyTorch nor Ferry has given any back yet.
     vram = used_vram() - before
@@ -86,17 +94,26 @@ def finish(side: Side, process: "subprocess.Popen[str]") -> Report:
         return {}
     report: Report = json.loads(line, parse_float=lambda text: round(float(text), 4))
     where = f"in {side.budget / GIB:g} GiB" if side.budget else "native"
+    where += ", on the promise" if side.trusts else ""
     print(f"{side.job}, {where}, with {vram / GIB:.2f} GiB of VRAM: {report}", file=sys.stderr)
     return report
 
 
+def room_for_weights(rival: Side, reports: dict[Side, Report]) -> int:
+    """The budget of the rival's row, less the tensors that a prompt adds to the weights."""
+    budget = next(ROWS[row].budget for row, side in RIVALS.items() if side == rival)
+    native = reports[Side("converse")]
+    return int(budget - native.get("peak_bytes", 0) + native.get("weights", 0))
+
+
 def run_all(rows: list[str], command: str) -> dict[Side, Report]:
     sides = [side for row in rows for side in (Side(ROWS[row].job), ROWS[row])]
+    sides += [RIVALS[row] for row in rows if row in RIVALS]
     if any(side.job == "converse" for side in sides):
         sides.insert(0, Side("measure_link"))
     if any(side.job != "multiply" for side in sides):
         sides.insert(0, Side("save_llama"))
-    reports = {}
+    reports: dict[Side, Report] = {}
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ferry-llama-"))
         # They import their libraries side by side, and then have the GPU one at a time.
@@ -104,7 +121,8 @@ def run_all(rows: list[str], command: str) -> dict[Side, Report]:
             side: stack.enter_context(start(side, command, folder)) for side in dict.fromkeys(sides)
         }
         for side, process in processes.items():
-            reports[side] = finish(side, process)
+            arguments = [room_for_weights(side, reports)] if side in RIVALS.values() else []
+            reports[side] = finish(side, process, arguments)
     return reports
 
 
@@ -115,24 +133,26 @@ def steady(times: list[float]) -> float:
 def compare(row: str, reports: dict[Side, Report]) -> tuple[float, float, bool]:
     side = ROWS[row]
     ours, native = reports[side], reports[Side(side.job)]
-    if not ours or not native:
+    rival = reports[RIVALS[row]] if row in RIVALS else native
+    if not ours or not native or not rival:
         return 0, 0, False
 
     def link_ms(live_bytes: int) -> float:
         link = reports[Side("measure_link")]
         return float(steady(link["ms"]) * max(live_bytes - side.budget, 0) / link["bytes"])
 
-    if row == "lora":
+    if side.job == "fine_tune":
         pairs = zip(ours["losses"], native["losses"], strict=True)
         is_correct = all(math.isclose(*pair, rel_tol=LOSS_TOLERANCE) for pair in pairs)
         is_correct &= ours["losses"][-1] < ours["losses"][0]
     else:
         is_correct = ours["results"] == native["results"]
-    if row == "llm-decode":
-        baseline = min(map(steady, native["decode_ms"])) + link_ms(native["decode_bytes"])
+    if row.startswith("llm-decode"):
+        parts = min(map(steady, native["decode_ms"])), link_ms(native["decode_bytes"])
+        baseline = max(parts) if side.trusts else sum(parts)
         return max(map(steady, ours["decode_ms"])), baseline, is_correct
     link = link_ms(native["peak_bytes"]) if row == "llm-prefill" else 0
-    return steady(ours["ms"]), steady(native["ms"]) + link, is_correct
+    return steady(ours["ms"]), steady(rival["ms"]) + link, is_correct
 
 
 def main() -> None:

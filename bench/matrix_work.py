@@ -1,12 +1,14 @@
 """One side of the rows in matrix_rows.py: an ordinary PyTorch program that knows nothing of Ferry.
 
-It starts at the first line on standard input, prints a JSON report, and ends when its input does.
+It starts when standard input brings the job's arguments as a JSON list, prints a JSON report, and
+ends when its input does.
 """
 
 import argparse
 import hashlib
 import importlib.util
 import json
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -18,6 +20,7 @@ SKIPPED = 77
 try:
     import torch
     import transformers
+    from layer_streaming import BUFFERS, StreamedLayers
     from torch import nn
 except ImportError as error:
     print(f"a package is missing: {error}", file=sys.stderr)
@@ -74,10 +77,14 @@ def save_llama(folder: Path) -> Report:
     return {}
 
 
-def load_llama(folder: Path) -> Any:
+def load_llama(folder: Path, device_map: str = DEVICE, **options: object) -> Any:
     return transformers.LlamaForCausalLM.from_pretrained(
-        folder, dtype=torch.bfloat16, device_map=DEVICE
+        folder, dtype=torch.bfloat16, device_map=device_map, **options
     )
+
+
+def size_of(module: nn.Module) -> int:
+    return sum(weight.nbytes for weight in module.parameters())
 
 
 def measure_link(_: Path) -> Report:
@@ -88,8 +95,8 @@ def measure_link(_: Path) -> Report:
 
 
 class Conversation:
-    def __init__(self, folder: Path) -> None:
-        self.model = load_llama(folder)
+    def __init__(self, model: Any) -> None:
+        self.model = model
         self.prompt = random_tokens(PROMPT_TOKENS)
         self.output: Any = None
 
@@ -108,11 +115,11 @@ class Conversation:
     def live_bytes(self) -> int:
         layers = self.output.past_key_values.layers
         cache = sum(layer.keys.nbytes + layer.values.nbytes for layer in layers)
-        return int(cache + sum(weight.nbytes for weight in self.model.parameters()))
+        return int(cache + size_of(self.model))
 
 
 def converse(folder: Path) -> Report:
-    conversation = Conversation(folder)
+    conversation = Conversation(load_llama(folder))
     torch.cuda.reset_peak_memory_stats()
     report: Report = {"decode_ms": [], "results": []}
     with torch.inference_mode():
@@ -124,7 +131,28 @@ def converse(folder: Path) -> Report:
             report["results"].append(digest(conversation.output.logits))
             report["decode_ms"].append(time_passes(TOKENS, conversation.decode))
             report["results"].append(digest(conversation.output.logits))
-    return report | {"decode_bytes": conversation.live_bytes()}
+    return report | {"decode_bytes": conversation.live_bytes(), "weights": size_of(conversation.model)}
+
+
+def stream_by_hand(folder: Path, room: int) -> Report:
+    """`room` is the VRAM for weights."""
+    model = load_llama(folder, "cpu")
+    streamed = math.ceil((size_of(model) - room) / size_of(model.model.layers[0])) + BUFFERS
+    StreamedLayers(model, streamed)
+    conversation = Conversation(model)
+    with torch.inference_mode():
+        times = time_passes(PASSES, conversation.prefill)
+    return {"ms": times, "results": [digest(conversation.output.logits)], "streamed": streamed}
+
+
+def dispatch(folder: Path, room: int) -> Report:
+    """With accelerate's dispatch_model, which from_pretrained calls."""
+    conversation = Conversation(load_llama(folder, "auto", max_memory={0: room, "cpu": "64GiB"}))
+    with torch.inference_mode():
+        return {
+            "ms": time_passes(PASSES, conversation.prefill),
+            "decode_ms": [time_passes(PASSES, conversation.decode)],
+        }
 
 
 class Adapted(nn.Module):
@@ -168,7 +196,11 @@ def multiply(_: Path) -> Report:
     return {"ms": times, "results": [digest(c)]}
 
 
-JOBS = {job.__name__: job for job in (save_llama, measure_link, converse, fine_tune, multiply)}
+ALL_JOBS: list[Callable[..., Report]] = [
+    *(save_llama, measure_link, converse, fine_tune, multiply),
+    *(stream_by_hand, dispatch),
+]
+JOBS = {job.__name__: job for job in ALL_JOBS}
 
 
 def main() -> None:
@@ -184,8 +216,8 @@ def main() -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
     # Naming the class imports it, which takes seconds.
     _ = transformers.LlamaForCausalLM
-    if sys.stdin.readline():
-        print(json.dumps(JOBS[options.job](options.folder)), flush=True)
+    if line := sys.stdin.readline():
+        print(json.dumps(JOBS[options.job](options.folder, *json.loads(line))), flush=True)
         sys.stdin.read()
 
 

@@ -74,6 +74,16 @@ struct result row_llm_decode(struct bench *bench)
     return torch_row(bench, MATRIX_ROW("llm-decode"));
 }
 
+struct result row_llm_prefill_trusted(struct bench *bench)
+{
+    return torch_row(bench, MATRIX_ROW("llm-prefill-trusted"));
+}
+
+struct result row_llm_decode_trusted(struct bench *bench)
+{
+    return torch_row(bench, MATRIX_ROW("llm-decode-trusted"));
+}
+
 struct result row_llm_near(struct bench *bench)
 {
     return torch_row(bench, MATRIX_ROW("llm-near"));

@@ -84,8 +84,8 @@ def measure(row: str, command: str) -> None:
     baseline = native = train("native")
     describe("native", native)
     if row == "torch-over":
-        budget = native.peak_reserved * 2 // 3
         baseline = train("save_on_cpu")
+        budget = baseline.peak_vram
         describe("save_on_cpu", baseline)
     else:
         budget = native.peak_reserved * 5 // 4

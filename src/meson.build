@@ -9,6 +9,7 @@ sources = files(
   'api/label.c',
   'api/lifecycle.c',
   'api/memory.c',
+  'api/products.c',
   'api/reservations.c',
   'api/stats.c',
   'api/streams.c',

@@ -6,7 +6,9 @@
  *
  * Library calls say more. A block that they only read, in one crossing of the link, is *streamed*:
  * it costs less on the host than any block whose use is unknown. So streamed blocks are the first
- * to give up their frames, and they take only frames that nothing has used for a long time.
+ * to give up their frames, and they take only frames that nothing has used for a whole pass. Among
+ * themselves they go by *rank*, which spreads those on the host evenly through the pass. The link
+ * is then busy all through it, while the CPU launches kernels or the GPU runs them.
  *
  * Timing says more too: stages.c trades frames for ranges that a kernel reads many times.
  */
@@ -17,13 +19,18 @@
 
 /* After this many uses over the link, an allocation outranks any that were not named meanwhile. */
 #define STREAK 64
-/* The same for a streamed operand, whose uses are known exactly. */
-#define STREAMED_STREAK 8
 /* Limits on how long one pass of a program is taken to be, in launches. */
 #define LEAST_CYCLE 2048
 #define MOST_CYCLE 65536
 /* A kernel's output goes into a library call within about this many launches. */
 #define FRESH 4
+/* A training step reads a weight up to this many times. */
+#define GAPS 3
+#define RANKS 256
+/* Dealing frames out among the ranks looks at every block. */
+#define DEALS_PER_PASS 16
+/* Multiples of 2^32 over the golden ratio: however many are taken, they lie evenly. */
+#define GOLDEN_STEP 2654435769U
 
 /* Times count launches. */
 struct record {
@@ -34,10 +41,10 @@ struct record {
     uint32_t kept_at;       /* when one last showed that it is not to be streamed, or 0 */
     uint32_t pointed_at;    /* the latest launch with an argument that pointed into it */
     uint32_t pointed_to;    /* and at which of its bytes */
+    uint8_t rank;           /* of its streamed operand. The highest go to the host first */
 
     /* For a streamed operand, in its first whole block. */
-    uint8_t host_streams;
-    uint32_t streams_start;
+    uint32_t gaps[GAPS]; /* between its latest streams */
 
     /* For an allocation, in its first block. */
     uint8_t host_uses; /* in its present streak */
@@ -51,9 +58,12 @@ struct placer {
     const ferry_pager *pager;
     struct stages *stages;
     uint32_t now, searches;
-    uint32_t cycle;       /* the longest gap so far between two streams of a block */
-    uint32_t all_used_at; /* the latest launch that may have used anything */
-    ferry_block end;      /* no block from here on has ever been allocated */
+    uint32_t cycle; /* the longest gap so far between two streams of a block */
+    uint32_t dealt_at;
+    int first_rank_on_host; /* as of then */
+    uint32_t ranked[32];    /* operands so far, by the power of two of their size */
+    uint32_t all_used_at;   /* the latest launch that may have used anything */
+    ferry_block end;        /* no block from here on has ever been allocated */
     struct record records[];
 };
 
@@ -168,14 +178,27 @@ static ferry_block weakest_below(const struct placer *placer, double limit)
     return weakest;
 }
 
+/* From the highest rank down to `least_rank`. Returns how many are still wanted. */
+static uint32_t take_streamed_frames(const struct placer *placer, int least_rank, uint32_t wanted)
+{
+    bool is_present[RANKS] = {0};
+    for (ferry_block block = 0; wanted && block < placer->end; block++)
+        is_present[placer->records[block].rank] |=
+            is_streamed(placer, block) && placer->pager->is_resident(placer->pager, block);
+    for (int rank = RANKS - 1; rank >= least_rank; rank--)
+        for (ferry_block block = 0; is_present[rank] && wanted && block < placer->end; block++)
+            wanted -= placer->records[block].rank == rank && is_streamed(placer, block) &&
+                      placer->pager->take_frame(placer->pager, block);
+    return wanted;
+}
+
 static void take_frames_for(struct placer *placer, ferry_block first, uint32_t wanted)
 {
     const double limit = uses_per_block(placer, first) / 2;
     placer->searches++;
     /* A very large allocation, such as a cache that is mostly empty, has to earn its frames. */
-    const bool is_modest = wanted <= placer->pager->frames / 4;
-    for (ferry_block block = 0; is_modest && wanted && block < placer->end; block++)
-        wanted -= is_streamed(placer, block) && placer->pager->take_frame(placer->pager, block);
+    if (wanted <= placer->pager->frames / 4)
+        wanted = take_streamed_frames(placer, 0, wanted);
     for (ferry_block block; wanted && (block = weakest_below(placer, limit)) != FERRY_NO_BLOCK;) {
         placer->records[block].tried_in = placer->searches;
         for (const ferry_block end = end_of(placer, block); block < end && wanted; block++)
@@ -189,20 +212,6 @@ static void forget_unnamed_since(struct placer *placer, uint32_t time)
     for (ferry_block block = 0; block < placer->end; block++)
         if (is_before(placer->records[block].named_at, time))
             placer->records[block].uses = 0;
-}
-
-static void take_frames_unused_since(struct placer *placer, uint32_t time, uint32_t wanted)
-{
-    if (!is_before(placer->all_used_at, time))
-        return;
-    for (ferry_block first = 0, end; wanted && first < placer->end; first = end) {
-        end = end_of(placer, first);
-        for (ferry_block block = first; wanted && block < end; block++) {
-            const uint32_t used_at = is_streamed(placer, block) ? placer->records[block].streamed_at
-                                                                : placer->records[first].named_at;
-            wanted -= is_before(used_at, time) && placer->pager->take_frame(placer->pager, block);
-        }
-    }
 }
 
 /* ---- One launch ---- */
@@ -270,24 +279,99 @@ static void note_time(void *state, const ferry_launch_time *time)
 
 /* ---- One library call ---- */
 
-static void place_streamed(struct placer *placer, ferry_block first, ferry_block end)
+/* Operands of one size are spread among themselves, so that the bytes come out even too. */
+static uint8_t choose_rank(struct placer *placer, uint32_t blocks)
 {
+    /* It would be a lump in any spread. */
+    if (blocks > placer->pager->frames / 8)
+        return 0;
+    const int size_class = __builtin_clz(blocks);
+    return (uint8_t)(((placer->ranked[size_class]++ + (uint32_t)size_class) * GOLDEN_STEP) >> 24);
+}
+
+static void note_stream(struct placer *placer, ferry_block first, ferry_block end)
+{
+    const struct record *operand = &placer->records[first];
+    const uint8_t rank = operand->streamed_at ? operand->rank : choose_rank(placer, end - first);
     for (struct record *record = &placer->records[first]; record < &placer->records[end];
          record++) {
         const uint32_t gap = record->streamed_at ? placer->now - record->streamed_at : 0;
         if (gap > placer->cycle)
             placer->cycle = gap < MOST_CYCLE ? gap : MOST_CYCLE;
         record->streamed_at = placer->now;
+        record->rank = rank;
     }
+}
+
+/* Notes the gap, and returns a time that is surely longer than one pass. */
+static uint32_t measure_pass(struct record *operand, uint32_t gap)
+{
+    uint32_t longest = 0;
+    for (size_t index = GAPS; index--;) {
+        operand->gaps[index] = index ? operand->gaps[index - 1] : gap;
+        longest = operand->gaps[index] > longest ? operand->gaps[index] : longest;
+    }
+    return 2 * longest + longest / 4;
+}
+
+/* `first` is the first block of its allocation. */
+static bool is_unused(const struct placer *placer, ferry_block block, ferry_block first,
+                      uint32_t since)
+{
+    const uint32_t used_at = is_streamed(placer, block) ? placer->records[block].streamed_at
+                                                        : placer->records[first].named_at;
+    return is_before(used_at, since) && is_before(placer->all_used_at, since);
+}
+
+/* Returns how many are still wanted. */
+static uint32_t take_unused_frames(const struct placer *placer, uint32_t since, uint32_t wanted)
+{
+    for (ferry_block first = 0, end; wanted && first < placer->end; first = end) {
+        end = end_of(placer, first);
+        for (ferry_block block = first; wanted && block < end; block++)
+            wanted -= is_unused(placer, block, first, since) &&
+                      placer->pager->take_frame(placer->pager, block);
+    }
+    return wanted;
+}
+
+/* Finds how far the frames that streamed blocks may have would go, from the lowest rank up. */
+static void deal_frames(struct placer *placer, uint32_t since)
+{
+    uint32_t blocks[RANKS] = {0};
+    int64_t frames = 0;
+    for (ferry_block first = 0, end; first < placer->end; first = end) {
+        end = end_of(placer, first);
+        for (ferry_block block = first; block < end; block++) {
+            const bool unused = is_unused(placer, block, first, since);
+            const bool streamed = !unused && is_streamed(placer, block);
+            blocks[placer->records[block].rank] += streamed;
+            frames += (unused || streamed) && placer->pager->is_resident(placer->pager, block);
+        }
+    }
+    int rank = 0;
+    for (; rank < RANKS && frames > 0; rank++)
+        frames -= blocks[rank];
+    placer->first_rank_on_host = rank;
+    placer->dealt_at = placer->now;
+}
+
+static void place_streamed(struct placer *placer, ferry_block first, ferry_block end)
+{
     struct record *operand = &placer->records[first];
-    const uint32_t left_out = give_frames(placer, first, end, true);
-    operand->host_streams = left_out ? operand->host_streams % STREAMED_STREAK + 1 : 0;
-    if (operand->host_streams == 1)
-        operand->streams_start = placer->now;
-    if (operand->host_streams == STREAMED_STREAK) {
-        take_frames_unused_since(placer, operand->streams_start, left_out);
-        give_frames(placer, first, end, true);
-    }
+    const uint32_t pass =
+        is_streamed(placer, first) ? measure_pass(operand, placer->now - operand->streamed_at) : 0;
+    note_stream(placer, first, end);
+    const uint32_t wanted = give_frames(placer, first, end, true);
+    if (!wanted || !pass)
+        return;
+    if (placer->now - placer->dealt_at > pass / DEALS_PER_PASS)
+        deal_frames(placer, placer->now - pass);
+    if (operand->rank >= placer->first_rank_on_host)
+        return;
+    take_streamed_frames(placer, placer->first_rank_on_host,
+                         take_unused_frames(placer, placer->now - pass, wanted));
+    give_frames(placer, first, end, true);
 }
 
 /* An input that a kernel has only just been given is probably that kernel's output. */

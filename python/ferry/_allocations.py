@@ -17,19 +17,25 @@ def _take_allocations(take: bool) -> bool:
     return taken_before
 
 
-def _prepare(budget: int | str | None) -> None:
+def _prepare(budget: int | str | None, trust_arguments: bool | str | None) -> None:
     if interposer_switch() is None:
         raise needs_ferry_run("putting PyTorch or CuPy on Ferry")
     _frameworks.check_allocator_settings()
     if budget is not None:
         _runtime.configure(budget=budget)
+    if trust_arguments is not None:
+        _runtime.configure(trust_arguments=trust_arguments)
     # Left to the first cudaMalloc, a bad setting would look like a lack of memory.
     _runtime.device()
 
 
-def enable(budget: int | str | None = None) -> None:
-    """From now on, device allocations on every thread come from Ferry. Existing ones stay."""
-    _prepare(budget)
+def enable(budget: int | str | None = None, *, trust_arguments: bool | str | None = None) -> None:
+    """From now on, device allocations on every thread come from Ferry. Existing ones stay.
+
+    `trust_arguments=True` lets copies run ahead of kernels. It promises that no kernel changes a
+    matrix unless it is passed that tensor. `"check"` tests the promise instead, slowly.
+    """
+    _prepare(budget, trust_arguments)
     _take_allocations(True)
 
 
@@ -39,9 +45,11 @@ def disable() -> None:
 
 
 @contextlib.contextmanager
-def enabled(budget: int | str | None = None) -> Iterator[None]:
+def enabled(
+    budget: int | str | None = None, *, trust_arguments: bool | str | None = None
+) -> Iterator[None]:
     """`enable` for the length of a block. Blocks nest."""
-    _prepare(budget)
+    _prepare(budget, trust_arguments)
     taken_before = _take_allocations(True)
     try:
         yield

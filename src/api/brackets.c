@@ -119,23 +119,6 @@ int ferry_stream_get_cuda(ferry_stream *stream, void **cuda_stream)
                         sizeof native);
 }
 
-/* ---- Library calls ---- */
-
-struct operand_buffer *ferry_private_operands_begin(struct operand operands[OPERANDS],
-                                                    uint64_t stream)
-{
-    struct runtime *runtime = api_running();
-    /* Nothing can move inside a bracket. */
-    return runtime && !fault_open_launches ? operands_begin(runtime, operands, stream) : NULL;
-}
-
-void ferry_private_operands_end(struct operand_buffer *buffer)
-{
-    struct runtime *runtime = api_running();
-    if (runtime && buffer)
-        operands_end(runtime, buffer);
-}
-
 /* ---- Host functions ---- */
 
 /* Those that were queued before Ferry started share one entry in the ledger, and have no ticket. */

@@ -16,10 +16,31 @@ FERRY_API int ferry_private_launch_begin(uint64_t kernel, const void *args, size
  */
 FERRY_API int ferry_private_copy_begin(const void *to, const void *from, size_t from_size);
 
-/* Around a library call, as operands_begin and operands_end. Neither starts Ferry. */
+/*
+ * Inside such a bracket: copies within the arena, without a kernel. Fails unless all of the target
+ * is on the device, since the driver would then wait for the stream.
+ */
+FERRY_API int ferry_private_copy_by_engine(char *to, const char *from, size_t size,
+                                           void *cuda_stream);
+
+/* As operands_begin, operands_end and operands_release. None of them starts Ferry. */
 FERRY_API struct operand_buffer *ferry_private_operands_begin(struct operand operands[OPERANDS],
-                                                              uint64_t stream);
+                                                              uint64_t stream, uint64_t capture);
 FERRY_API void ferry_private_operands_end(struct operand_buffer *buffer);
+FERRY_API void ferry_private_operands_release(uint64_t capture);
+
+enum trust {
+    TRUST_OFF,
+    TRUST_ON,
+    TRUST_CHECK
+};
+
+/* What FERRY_TRUST_ARGUMENTS says. */
+FERRY_API enum trust ferry_private_trust(void);
+/* No work so far has a higher number in the ledger. */
+FERRY_API uint64_t ferry_private_latest_work(void);
+/* Whether the work up to that number is known to have ended, and all checked work too. */
+FERRY_API bool ferry_private_has_ended(uint64_t work);
 
 /*
  * About how much of a range a plain launch would find on the host. A size of 0 stands for the rest

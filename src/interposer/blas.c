@@ -13,6 +13,7 @@
 #include <string.h>
 
 #define STATUS_NOT_INITIALIZED 1
+#define STATUS_EXECUTION_FAILED 13
 
 /* One call of a wrapper. */
 struct call {
@@ -49,7 +50,7 @@ static bool find_stream(struct call call, void *handle, CUstream *stream)
 #define DESCRIBE_GEMM(a_type, b_type, c_type, batches, stride_a, stride_b, stride_c) \
     (product = (struct product){stored(a, a_type, transpose_a, m, k, lda, batches, stride_a), \
                                 stored(b, b_type, transpose_b, k, n, ldb, batches, stride_b), \
-                                stored(c, c_type, false, m, n, ldc, batches, stride_c), m, n, NULL}, \
+                                stored(c, c_type, false, m, n, ldc, batches, stride_c), m, n, .buffer = NULL}, \
      find_stream(call, handle, &used_stream))
 
 /* Each of these gives F a library, two helpers, a name, parameters, arguments and a description. */
@@ -207,10 +208,10 @@ static bool awaits_its_inputs(struct call call, void *operation)
         if (!product_is_wanted(a, b, c) || symbol_is_cublas_code(caller) || !(description)) \
             return real arguments; \
         DEFER_CANCELLATION; \
-        product_begin(&product, used_stream); \
+        const bool may_run = product_begin(&product, used_stream); \
         a = product.a.start; \
         b = product.b.start; \
-        const int status = real arguments; \
+        const int status = may_run ? real arguments : STATUS_EXECUTION_FAILED; \
         product_end(&product); \
         return status; \
     } \

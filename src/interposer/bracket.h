@@ -8,9 +8,17 @@ struct bracket {
     CUstream stream;
     CUstreamCaptureMode capture_mode;
     struct timing *timing; /* the caller may set it once the bracket is open */
+
+    /* What leads to the memory that it may write, as for writes_note_arguments. */
+    const void *written;
+    size_t written_size;
+    CUdeviceptr target;
 };
 
-/* `flags` are those of ferry_plain_begin. There is nothing to close if it fails. */
+/*
+ * The last three are those of ferry_plain_begin, and `args` must last until the close. There is
+ * nothing to close if it fails.
+ */
 CUresult bracket_open(struct bracket *bracket, CUstream stream, const void *args, size_t size,
                       unsigned flags);
 CUresult bracket_open_for_kernel(struct bracket *bracket, CUstream stream, CUfunction function,

@@ -223,14 +223,19 @@
     ONE(cuGraphKernelNodeGetParams) \
     ONE(cuGraphKernelNodeGetParams_v2) \
     ONE(cuGraphNodeGetType) \
+    ONE(cuGraphRetainUserObject) \
     ONE(cuKernelGetName) \
     ONE(cuKernelGetParamInfo) \
     ONE(cuMemHostAlloc) \
+    ONE(cuStreamCreate) \
+    ONE(cuStreamGetCaptureInfo_v2) \
     ONE(cuStreamGetCtx) \
     ONE(cuStreamGetId) \
     ONE(cuStreamIsCapturing) \
     ONE(cuStreamSynchronize) \
-    ONE(cuThreadExchangeStreamCaptureMode)
+    ONE(cuStreamWaitEvent) \
+    ONE(cuThreadExchangeStreamCaptureMode) \
+    ONE(cuUserObjectCreate)
 /* clang-format on */
 
 #endif

@@ -21,12 +21,31 @@ struct executable {
     bool may_have_host_node; /* an update cannot add one */
     bool has_kernel_elsewhere;
     struct pointer *pointers;
+
+    /* The allocations that its kernels named when it was made. They only guide placement. */
+    CUdeviceptr *named;
+    size_t named_count, next_named;
+    struct map seen; /* those, while the graph is being read */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct map executables;
 
 /* ---- Reading a graph ---- */
+
+static void add_named(struct executable *found, CUdeviceptr address)
+{
+    struct served served;
+    if (!serving_find(address, 1, &served) || map_get(&found->seen, (void *)served.start))
+        return;
+    const size_t count = found->named_count;
+    CUdeviceptr *named = count && !is_power_of_two(count)
+                             ? found->named
+                             : reallocarray(found->named, MAX(2 * count, 1), sizeof *named);
+    found->named = named ? named : found->named;
+    if (named && map_put(&found->seen, (void *)served.start, 1))
+        named[found->named_count++] = served.start;
+}
 
 static void survey_kernel(struct executable *found, CUgraphNode owner,
                           const CUDA_KERNEL_NODE_PARAMS *launch, CUcontext context)
@@ -38,7 +57,10 @@ static void survey_kernel(struct executable *found, CUgraphNode owner,
     CUdeviceptr word;
     for (size_t at = 0; is_seen && at + sizeof word <= arguments.size; at += sizeof word) {
         memcpy(&word, arguments.bytes + at, sizeof word);
-        struct pointer *pointer = is_ferry_address(word) ? malloc(sizeof *pointer) : NULL;
+        if (!is_ferry_address(word))
+            continue;
+        add_named(found, word);
+        struct pointer *pointer = devices_are_several() ? malloc(sizeof *pointer) : NULL;
         if (!pointer)
             continue;
         *pointer = (struct pointer){found->pointers, owner, word,
@@ -69,7 +91,8 @@ static void survey(struct executable *found, CUgraph graph, CUgraphNode owner)
             found->may_have_host_node = true;
         else if (type == CU_GRAPH_NODE_TYPE_GRAPH)
             survey(found, child, owner ? owner : node);
-        else if (type == CU_GRAPH_NODE_TYPE_KERNEL && devices_are_several() &&
+        else if (type == CU_GRAPH_NODE_TYPE_KERNEL &&
+                 (serving_has_memory() || devices_are_several()) &&
                  !driver()->cuGraphKernelNodeGetParams_v2(node, &launch))
             survey_kernel(found, owner ? owner : node, &launch, launch.ctx);
     }
@@ -110,6 +133,13 @@ static void merge(CUgraphExec handle, CUgraphNode node, struct executable *found
     } else {
         drop_pointers(&found->pointers, NULL);
     }
+    if (known && !known->named) {
+        known->named = found->named;
+        known->named_count = found->named_count;
+    } else {
+        free(found->named);
+    }
+    map_clear(&found->seen, NULL);
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the map holds it, as an integer */
     pthread_mutex_unlock(&lock);
 }
@@ -152,17 +182,22 @@ void executables_forget(CUgraphExec executable)
     pthread_mutex_lock(&lock);
     struct executable *known = (struct executable *)map_remove(&executables, executable);
     pthread_mutex_unlock(&lock);
-    if (known)
-        drop_pointers(&known->pointers, NULL);
+    if (!known)
+        return;
+    drop_pointers(&known->pointers, NULL);
+    free(known->named);
     free(known);
 }
 
-CUresult executables_admit(CUgraphExec executable, bool is_elsewhere, unsigned *flags)
+CUresult executables_admit(CUgraphExec executable, bool is_elsewhere, struct graph_launch *launch)
 {
     CUresult result = CUDA_SUCCESS;
     pthread_mutex_lock(&lock);
-    const struct executable *known = (struct executable *)map_get(&executables, executable);
-    *flags = !known || known->may_have_host_node ? FERRY_PLAIN_ON_HOST : 0;
+    struct executable *known = (struct executable *)map_get(&executables, executable);
+    launch->flags = !known || known->may_have_host_node ? FERRY_PLAIN_ON_HOST : 0;
+    launch->named_count = known ? MIN(known->named_count, LENGTH(launch->named)) : 0;
+    for (size_t index = 0; index < launch->named_count; index++)
+        launch->named[index] = known->named[known->next_named++ % known->named_count];
     if (known && (is_elsewhere || known->has_kernel_elsewhere))
         for (const struct pointer *at = known->pointers; at && !result; at = at->next)
             if (is_elsewhere || at->is_elsewhere)

@@ -4,6 +4,13 @@
 
 #include "interposer/driver.h"
 
+/* What the bracket of a graph's launch is given. */
+struct graph_launch {
+    unsigned flags;
+    CUdeviceptr named[64]; /* Ferry heeds no more. If the graph names more, they take turns */
+    size_t named_count;
+};
+
 void executables_note_graph(CUgraphExec executable, CUgraph graph);
 /* The executable now matches the graph; or, unless `node` is NULL, that child graph of it does. */
 void executables_note_update(CUgraphExec executable, CUgraphNode node, CUgraph graph);
@@ -14,8 +21,8 @@ void executables_forget(CUgraphExec executable);
 
 /*
  * Refuses a launch if a kernel has a live pointer of Ferry's, and either it or the launch is on
- * another device. Otherwise gives the flags for the launch's bracket.
+ * another device. Otherwise describes the launch.
  */
-CUresult executables_admit(CUgraphExec executable, bool is_elsewhere, unsigned *flags);
+CUresult executables_admit(CUgraphExec executable, bool is_elsewhere, struct graph_launch *launch);
 
 #endif

@@ -59,15 +59,19 @@ WRAP_TWO(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (execu
     /* Even with no sign of it yet, a host node may use memory from ferry_malloc. */
     if (route == ROUTE_UNSEEN && (!serving_may_have_direct_memory() || stream_is_capturing(actual)))
         return real(executable, stream);
-    unsigned flags;
-    CUresult result = executables_admit(executable, route == ROUTE_ELSEWHERE, &flags);
+    struct graph_launch launch;
+    CUresult result = executables_admit(executable, route == ROUTE_ELSEWHERE, &launch);
     if (result)
         return result;
     if (route != ROUTE_BRACKETED)
-        return flags & FERRY_PLAIN_ON_HOST ? host_functions_launch_graph(real, executable, actual)
-                                           : real(executable, stream);
+        return launch.flags & FERRY_PLAIN_ON_HOST
+                   ? host_functions_launch_graph(real, executable, actual)
+                   : real(executable, stream);
     struct bracket bracket;
-    result = bracket_open(&bracket, actual, NULL, 0, flags);
+    result = bracket_open(&bracket, actual, launch.named, launch.named_count * sizeof *launch.named,
+                          launch.flags);
+    /* It may write more than those: not every kind of node can be read. */
+    bracket.written = NULL;
     if (!result && timing_is_on)
         bracket.timing = timing_begin("(graphs)", 0, actual);
     return result ? result : bracket_close(&bracket, real(executable, stream));

@@ -1,15 +1,32 @@
 #include "interposer/products.h"
 
+#include "interposer/ahead.h"
+#include "interposer/captures.h"
 #include "interposer/devices.h"
-#include "interposer/transfer.h"
+#include "interposer/promise.h"
+#include "interposer/writes.h"
 
 #include <library_types.h>
 
 /* A kernel goes through one input once for every tile of the other. Few tiles are smaller. */
 #define TILE 64
 
+static _Atomic enum trust trust;
 static _Thread_local bool is_in_product;
 static _Thread_local size_t link_bytes; /* of the product, until one of its kernels takes them */
+
+void products_start(void)
+{
+    trust = ferry_private_trust();
+    writes_are_wanted = trust != TRUST_OFF;
+}
+
+void products_stop(void)
+{
+    ahead_stop();
+    captures_stop();
+    promise_forget();
+}
 
 bool product_is_wanted(const void *a, const void *b, const void *c)
 {
@@ -53,43 +70,85 @@ static struct operand input(const struct matrix *matrix, int64_t other_side)
     return (struct operand){matrix->start, size, .passes = (uint32_t)MAX(MIN(passes, 1024), 1)};
 }
 
-static void copy_in(struct matrix *matrix, const struct operand *operand, CUstream stream)
+static void copy_in(struct sidetrack *sidetrack, struct matrix *matrix, struct operand *operand,
+                    CUstream stream)
 {
-    /* From a multiple of 16, for the widest loads. No allocation starts in between. */
-    const size_t lead = (uintptr_t)operand->start % 16;
-    const struct transfer work = {.to.start = (uintptr_t)operand->copy - lead,
-                                  .from.start = (uintptr_t)operand->start - lead,
-                                  .width = lead + operand->size,
-                                  .height = 1,
-                                  .depth = 1};
-    if (operand->copy && transfer_copy(work, stream, TRANSFER_ASYNC) == CUDA_SUCCESS)
+    if (operand->copy && ahead_copy(sidetrack, operand, stream))
         matrix->start = operand->copy;
     else
         link_bytes += operand->on_host * operand->passes;
 }
 
-void product_begin(struct product *product, CUstream stream)
+static void copy_inputs(struct product *product, struct sidetrack *sidetrack)
 {
-    struct operand operands[OPERANDS] = {
-        input(&product->a, product->n),
-        input(&product->b, product->m),
-        {product->c.start, extent(&product->c), .passes = 1, .written = true},
-    };
+    link_bytes = product->operands[2].on_host;
+    copy_in(sidetrack, &product->a, &product->operands[0], product->stream);
+    copy_in(sidetrack, &product->b, &product->operands[1], product->stream);
+}
+
+static void begin_captured(struct product *product, uint64_t stream_id)
+{
+    const uint64_t capture = captures_find(product->stream);
+    if (capture)
+        product->buffer = ferry_private_operands_begin(product->operands, stream_id, capture);
+    product->is_captured = product->buffer && captures_begin(product->buffer, product->stream);
+    if (product->is_captured)
+        copy_inputs(product, NULL);
+}
+
+static bool begin_now(struct product *product, uint64_t stream_id)
+{
+    product->runs_now = true;
+    product->buffer = ferry_private_operands_begin(product->operands, stream_id, 0);
+    if (trust == TRUST_CHECK && !promise_check(product->operands, product->stream))
+        return false;
+    struct sidetrack *sidetrack =
+        trust == TRUST_ON ? ahead_take_sidetrack(product->stream, stream_id) : NULL;
+    copy_inputs(product, sidetrack);
+    if (sidetrack)
+        ahead_return_sidetrack(sidetrack);
+    return true;
+}
+
+bool product_begin(struct product *product, CUstream stream)
+{
+    struct operand *operands = product->operands;
+    operands[0] = input(&product->a, product->n);
+    operands[1] = input(&product->b, product->m);
+    operands[2] =
+        (struct operand){product->c.start, extent(&product->c), .passes = 1, .written = true};
+    product->stream = stream;
     unsigned long long id;
     SPARE_CAPTURES;
     is_in_product = true;
     link_bytes = 0;
-    /* A graph would keep the buffer's address, and may be launched on any stream at any time. */
-    if (devices_route(stream) != ROUTE_BRACKETED || driver()->cuStreamGetId(stream, &id))
-        return;
-    product->buffer = ferry_private_operands_begin(operands, id);
-    link_bytes = operands[2].on_host;
-    copy_in(&product->a, &operands[0], stream);
-    copy_in(&product->b, &operands[1], stream);
+    writes_spare_inputs(operands);
+    if (driver()->cuStreamGetId(stream, &id))
+        return true;
+    const enum route route = devices_route(stream);
+    if (route == ROUTE_UNSEEN)
+        begin_captured(product, id);
+    return route != ROUTE_BRACKETED || begin_now(product, id);
+}
+
+static void note_uses(const struct product *product)
+{
+    for (const struct operand *operand = product->operands; operand < product->operands + OPERANDS;
+         operand++) {
+        if (operand->copy)
+            writes_note_range(product->stream, operand->copy, operand->size);
+        else if (operand->written && ferry_owns(operand->start))
+            writes_note_range(product->stream, operand->start, 1);
+    }
 }
 
 void product_end(struct product *product)
 {
+    if (product->is_captured)
+        captures_end(product->buffer, product->stream);
+    if (product->runs_now && writes_are_wanted)
+        note_uses(product);
+    writes_spare_inputs(NULL);
     ferry_private_operands_end(product->buffer);
     is_in_product = false;
 }

@@ -17,13 +17,25 @@ struct matrix {
 struct product {
     struct matrix a, b, c;
     int64_t m, n;
+
+    /* Zero until product_begin. */
     struct operand_buffer *buffer;
+    struct operand operands[OPERANDS];
+    CUstream stream;
+    bool runs_now, is_captured;
 };
+
+/* When Ferry has started, and before it stops. */
+void products_start(void);
+void products_stop(void);
 
 /* Whether to describe the call. A library's calls of itself are left alone. */
 bool product_is_wanted(const void *a, const void *b, const void *c);
-/* May point a.start and b.start at copies, for the library to use. product_end must follow. */
-void product_begin(struct product *product, CUstream stream);
+/*
+ * May point a.start and b.start at copies, for the library to use. Returns false if the call must
+ * fail, for a broken promise. Either way, product_end must follow.
+ */
+bool product_begin(struct product *product, CUstream stream);
 void product_end(struct product *product);
 bool product_is_open(void);
 /* False unless the thread is in a product. Its first kernel gets all of the estimate. */

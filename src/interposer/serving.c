@@ -3,6 +3,7 @@
 #include "base/size.h"
 #include "interposer/map.h"
 #include "interposer/memory.h"
+#include "interposer/products.h"
 #include "interposer/reservations.h"
 #include "interposer/summary.h"
 #include "interposer/timing.h"
@@ -128,6 +129,7 @@ static CUresult start(void)
         ferry_get_device_info(device, &info, sizeof info) == 0 && strcmp(info.backend, "cuda") != 0;
     transfer_module_prepare();
     timing_start();
+    products_start();
     context_here = context;
     is_started = true;
     return CUDA_SUCCESS;
@@ -456,6 +458,7 @@ void serving_stop(void)
     pthread_mutex_unlock(&served_lock);
     (void)report_ferry(ferry_shutdown());
     if (is_started) {
+        products_stop();
         transfer_release();
         (void)driver()->cuDevicePrimaryCtxRelease_v2(device);
     }

@@ -9,6 +9,9 @@
 #define DEVICE_SPEED_UP 32
 /* After so many launches without use, a buffer may be all that keeps a program from fitting. */
 #define LONG_UNUSED 16384
+/* A ring holds this many of its largest copies, or fewer if those are large for the budget. */
+#define RING_DEPTH 4
+#define RING_SHARE 16
 
 /* ---- Buffers. All of these need the heap's lock. ---- */
 
@@ -31,7 +34,8 @@ static void free_unused_buffers(struct runtime *runtime, uint64_t least_work_sin
 {
     for (struct operand_buffer *buffer = runtime->operand_buffers;
          buffer < runtime->operand_buffers + OPERAND_BUFFERS; buffer++)
-        if (!buffer->is_lent && runtime->ledger.begun - buffer->after >= least_work_since)
+        if (!buffer->is_lent && !buffer->capture &&
+            runtime->ledger.begun - buffer->after >= least_work_since)
             free_buffer(runtime, buffer);
 }
 
@@ -42,39 +46,54 @@ void operands_free_buffers(struct runtime *runtime)
 
 /* Streams never wait for each other's buffers, because one may be waiting for the other. */
 static bool is_available(const struct runtime *runtime, const struct operand_buffer *buffer,
-                         uint64_t stream)
+                         size_t size, uint64_t stream, uint64_t capture)
 {
-    return !buffer->is_lent &&
-           (!buffer->size || buffer->stream == stream || buffer->after <= runtime->ledger.finished);
+    if (buffer->is_lent || !buffer->size)
+        return !buffer->is_lent;
+    /* A graph has the buffer's address, and may be launched on any stream at any time. */
+    if (buffer->capture)
+        return buffer->capture == capture && buffer->stream == stream && buffer->size >= size;
+    return (buffer->stream == stream && !capture) || buffer->after <= runtime->ledger.finished;
 }
 
-static struct operand_buffer *borrow(struct runtime *runtime, size_t size, uint64_t stream)
+static struct operand_buffer *borrow(struct runtime *runtime, size_t least, size_t wanted,
+                                     uint64_t stream, uint64_t capture)
 {
     struct operand_buffer *largest = NULL;
     size_t total = 0;
     for (struct operand_buffer *buffer = runtime->operand_buffers;
          buffer < runtime->operand_buffers + OPERAND_BUFFERS; buffer++) {
         total += buffer->size;
-        if (is_available(runtime, buffer, stream) && (!largest || buffer->size > largest->size))
+        if (is_available(runtime, buffer, least, stream, capture) &&
+            (!largest || buffer->size > largest->size))
             largest = buffer;
     }
     if (!largest)
         return NULL;
-    if (largest->size < size) {
-        const size_t block_size = runtime->settings.block_size;
+    const size_t room = room_for_buffers(runtime);
+    const size_t size = MIN(wanted, room - MIN(room, total - largest->size));
+    if (largest->size < size && size >= least) {
         struct allocation grown;
-        size = round_up(size, block_size);
-        if (total - largest->size + size > room_for_buffers(runtime))
-            return NULL;
         free_buffer(runtime, largest);
         heap_reap(&runtime->heap, runtime->ledger.finished);
-        if (heap_allocate(&runtime->heap, size, block_size, 0, &grown))
-            return NULL;
-        *largest = (struct operand_buffer){.offset = grown.offset, .size = size};
+        if (heap_allocate(&runtime->heap, size, runtime->settings.block_size, 0, &grown) == 0)
+            *largest = (struct operand_buffer){.offset = grown.offset, .size = size};
     }
+    if (largest->size < least)
+        return NULL;
+    largest->next = largest->next + least <= largest->size ? largest->next : 0;
+    largest->number = (size_t)(largest - runtime->operand_buffers);
     largest->is_lent = true;
     largest->stream = stream;
+    largest->capture = capture;
     return largest;
+}
+
+void operands_release(struct runtime *runtime, uint64_t capture)
+{
+    for (struct operand_buffer *buffer = runtime->operand_buffers;
+         buffer < runtime->operand_buffers + OPERAND_BUFFERS; buffer++)
+        atomic_compare_exchange_strong(&buffer->capture, &(uint64_t){capture}, 0);
 }
 
 /* ---- One call ---- */
@@ -119,20 +138,25 @@ static bool place(struct runtime *runtime, const ferry_operand *described, size_
     return is_placed;
 }
 
-static bool is_worth_copying(const struct runtime *runtime, const struct operand *operand)
+static bool is_worth_copying(const struct runtime *runtime, const struct operand *operand,
+                             bool runs_ahead)
 {
-    return may_copy(runtime, operand) &&
-           operand->on_host * (operand->passes - 1) > operand->size / DEVICE_SPEED_UP;
+    /* An early copy saves the time of the one crossing that is left, too. */
+    const uint32_t saved = operand->passes - !runs_ahead;
+    return may_copy(runtime, operand) && operand->on_host * saved > operand->size / DEVICE_SPEED_UP;
 }
 
 static struct operand_buffer *lend_buffer(struct runtime *runtime,
-                                          struct operand operands[OPERANDS], uint64_t stream)
+                                          struct operand operands[OPERANDS], uint64_t stream,
+                                          uint64_t capture)
 {
+    const struct settings *settings = &runtime->settings;
+    const bool runs_ahead = settings->trust_arguments && !capture;
     size_t size = 0;
     size_t on_host = 0;
-    uint32_t passes = 0;
+    uint32_t passes = 2;
     for (const struct operand *operand = operands; operand < operands + OPERANDS; operand++) {
-        if (!is_worth_copying(runtime, operand))
+        if (!is_worth_copying(runtime, operand, runs_ahead))
             continue;
         size += room_for(operand);
         on_host += operand->on_host;
@@ -140,18 +164,22 @@ static struct operand_buffer *lend_buffer(struct runtime *runtime,
     }
     if (!size)
         return NULL;
+    size = round_up(size, settings->block_size);
+    const size_t share = round_down(settings->budget / RING_SHARE, settings->block_size);
+    const size_t wanted = runs_ahead ? MIN(RING_DEPTH * size, MAX(2 * size, share)) : size;
     pthread_mutex_lock(&runtime->heap_lock);
-    struct operand_buffer *buffer = borrow(runtime, size, stream);
+    struct operand_buffer *buffer = borrow(runtime, size, wanted, stream, capture);
     pthread_mutex_unlock(&runtime->heap_lock);
     if (!buffer)
         return NULL;
 
+    const size_t start = buffer->offset + buffer->next;
     size_t buffer_on_host;
-    (void)place(runtime, &(ferry_operand){buffer->offset, buffer->offset + size, passes, true}, 1,
-                &buffer_on_host);
-    char *next = runtime->arena.base + buffer->offset;
+    buffer->next += runs_ahead ? size : 0;
+    (void)place(runtime, &(ferry_operand){start, start + size, passes, true}, 1, &buffer_on_host);
+    char *next = runtime->arena.base + start;
     for (struct operand *operand = operands; operand < operands + OPERANDS; operand++) {
-        if (buffer_on_host > on_host / 4 || !is_worth_copying(runtime, operand))
+        if (buffer_on_host > on_host / 4 || !is_worth_copying(runtime, operand, runs_ahead))
             continue;
         operand->copy = next + (uintptr_t)operand->start % ALIGNMENT;
         next += room_for(operand);
@@ -159,13 +187,23 @@ static struct operand_buffer *lend_buffer(struct runtime *runtime,
     return buffer;
 }
 
+static bool is_oversubscribed(struct runtime *runtime)
+{
+    runtime_lock(runtime);
+    const bool answer = pager_is_oversubscribed(runtime->pager);
+    runtime_unlock(runtime);
+    return answer;
+}
+
 struct operand_buffer *operands_begin(struct runtime *runtime, struct operand operands[OPERANDS],
-                                      uint64_t stream)
+                                      uint64_t stream, uint64_t capture)
 {
     /* Everything is on the device already, or else nothing can be. */
     if (runtime->admission.gate_is_open || !runtime->table.maps_frames)
         return NULL;
     DEFER_CANCELLATION;
+    if (capture && !is_oversubscribed(runtime))
+        return NULL;
     ferry_operand described[OPERANDS];
     size_t on_host[OPERANDS];
     pthread_mutex_lock(&runtime->heap_lock);
@@ -174,9 +212,11 @@ struct operand_buffer *operands_begin(struct runtime *runtime, struct operand op
         described[index] = describe(runtime, &operands[index]);
     pthread_mutex_unlock(&runtime->heap_lock);
     const bool is_placed = place(runtime, described, OPERANDS, on_host);
+    /* By the time that a graph runs, any of its inputs may have gone to the host. */
     for (size_t index = 0; index < OPERANDS; index++)
-        operands[index].on_host = on_host[index];
-    return is_placed ? lend_buffer(runtime, operands, stream) : NULL;
+        operands[index].on_host =
+            capture ? described[index].end - described[index].start : on_host[index];
+    return is_placed ? lend_buffer(runtime, operands, stream, capture) : NULL;
 }
 
 void operands_end(struct runtime *runtime, struct operand_buffer *buffer)

@@ -45,7 +45,8 @@ STREAM_ENTRY(cuStreamBeginCapture_v2, _ptsz, 10010, (CUstream stream, CUstreamCa
     CUgraph graph = calloc(1, sizeof *graph);
     if (!stream->capture || !graph)
         abort();
-    *stream->capture = (struct capture){graph, stream, mode, &this_thread, false};
+    static cuuint64_t captures;
+    *stream->capture = (struct capture){graph, stream, mode, &this_thread, false, ++captures};
     return CUDA_SUCCESS;
 }
 
@@ -74,4 +75,17 @@ STREAM_ENTRY(cuStreamIsCapturing, _ptsz, 10000, (CUstream stream, CUstreamCaptur
     else
         *status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
     return result;
+}
+
+STREAM_ENTRY(cuStreamGetCaptureInfo_v2, _ptsz, 11030,
+             (CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
+              const CUgraphNode **after, size_t *after_count),
+             (stream, status, id, graph, after, after_count))
+{
+    CUresult result = after || after_count ? CUDA_ERROR_NOT_SUPPORTED : stream_resolve(&stream);
+    if (result || (result = cuStreamIsCapturing_body(stream, status)) || !stream->capture)
+        return result;
+    *id = stream->capture->id;
+    *graph = stream->capture->graph;
+    return CUDA_SUCCESS;
 }

@@ -10,8 +10,42 @@ struct CUgraphExec_st {
     struct CUgraph_st graph;
 };
 
+struct CUuserObject_st {
+    void *pointer;
+    CUhostFn destroy;
+    unsigned references;
+};
+
+ENTRY(cuUserObjectCreate, 11030, NEEDS_INIT,
+      (CUuserObject * object, void *pointer, CUhostFn destroy, unsigned references, unsigned flags),
+      (object, pointer, destroy, references, flags))
+{
+    if (flags != CU_USER_OBJECT_NO_DESTRUCTOR_SYNC || !(*object = malloc(sizeof **object)))
+        return CUDA_ERROR_INVALID_VALUE;
+    **object = (struct CUuserObject_st){pointer, destroy, references};
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuGraphRetainUserObject, 11030, NEEDS_INIT,
+      (CUgraph graph, CUuserObject object, unsigned count, unsigned flags),
+      (graph, object, count, flags))
+{
+    if (count != 1 || graph->object_count == MOST_USER_OBJECTS)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    object->references += !(flags & CU_GRAPH_USER_OBJECT_MOVE);
+    graph->objects[graph->object_count++] = object;
+    return CUDA_SUCCESS;
+}
+
 static void free_nodes(CUgraph graph)
 {
+    for (size_t index = 0; index < graph->object_count; index++) {
+        CUuserObject object = graph->objects[index];
+        if (--object->references == 0) {
+            object->destroy(object->pointer);
+            free(object);
+        }
+    }
     for (work *node = graph->nodes.first, *next; node; node = next) {
         next = node->next;
         free(node);
@@ -116,6 +150,8 @@ ENTRY(cuGraphInstantiateWithFlags, 11040, NEEDS_CONTEXT,
         return CUDA_ERROR_OUT_OF_MEMORY;
     for (const work *node = graph->nodes.first; node; node = node->next)
         work_list_append(&(*executable)->graph.nodes, node)->original = node;
+    for (size_t index = 0; index < graph->object_count; index++)
+        cuGraphRetainUserObject_body(&(*executable)->graph, graph->objects[index], 1, 0);
     return CUDA_SUCCESS;
 }
 

@@ -5,6 +5,7 @@
 #include "driver/entry.h"
 
 #define MOST_PARAMETER_BYTES 512
+#define MOST_USER_OBJECTS 8
 
 /* A place in a stream. It has passed once the work with that ticket is done. */
 struct moment {
@@ -52,6 +53,8 @@ struct work_list {
 /* The nodes run one after another, which satisfies any dependencies. */
 struct CUgraph_st {
     struct work_list nodes;
+    CUuserObject objects[MOST_USER_OBJECTS];
+    size_t object_count;
 };
 
 struct capture {
@@ -60,6 +63,7 @@ struct capture {
     CUstreamCaptureMode mode;
     const struct thread_state *thread;
     bool invalidated;
+    cuuint64_t id;
 };
 
 struct CUstream_st {

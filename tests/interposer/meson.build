@@ -98,7 +98,7 @@ test('virtual_memory', executable('test_virtual_memory', 'test_virtual_memory.c'
     dependencies: [on_test_driver, cmocka]),
   suite: 'interposer', depends: needed, timeout: 600)
 
-blas_tests = {'products': [libblas], 'blas_loading': []}
+blas_tests = {'products': [libblas], 'trust': [libblas], 'blas_loading': []}
 foreach name, linked : blas_tests
   test(name, executable('test_' + name, 'test_' + name + '.c',
       link_with: [libinterposer_support, linked], dependencies: [on_test_driver, cmocka]),

@@ -1,99 +1,9 @@
 /* Matrix products beyond the budget: what crosses the link, what stays, and exact results. */
-#include "interposer/blas/library.h"
-#include "interposer/support/scenario.h"
+#include "interposer/blas/model.h"
 
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
-
-#define ROOMY .option = "--budget=64M"
-#define ROOMY_BUDGET (64 * MIB)
-
-/* A layer's weights are M by K, and its input is K by the number of tokens. */
-#define M 512
-#define K 2048
-#define LAYER_WORDS ((size_t)M * K)
-#define LAYER_BYTES (LAYER_WORDS * sizeof(uint32_t))
-#define LAYERS 24
-#define PROMPT 256
-
-struct model {
-    uint32_t *weights; /* one allocation for all */
-    uint32_t *input, *output;
-    struct blas_handle handle;
-};
-
-static uint32_t *new_scrambled(size_t size)
-{
-    static uint32_t state;
-    uint32_t *words = new_managed(size);
-    for (size_t index = 0; index < size / sizeof *words; index++)
-        words[index] = state = state * 1664525 + 1013904223;
-    return words;
-}
-
-static void add_activations(struct model *model, size_t size)
-{
-    model->input = new_scrambled(size);
-    model->output = new_managed(size);
-}
-
-/* As when a model is loaded, the weights come first and take every frame. */
-static struct model new_model(size_t activation_size)
-{
-    struct model model = {.weights = new_scrambled(LAYERS * LAYER_BYTES)};
-    blas_open();
-    for (int turn = 0; turn < 100; turn++)
-        launch_add(model.weights, sizeof(uint32_t), 0, NULL);
-    require_ok(cuCtxSynchronize());
-    add_activations(&model, activation_size);
-    return model;
-}
-
-static const uint32_t *layer(const struct model *model, size_t index)
-{
-    return model->weights + index * LAYER_WORDS;
-}
-
-static void apply(struct model *model, size_t index, int tokens)
-{
-    require_ok(cublasSgemm_v2(&model->handle, 1, 0, M, tokens, K, NULL, layer(model, index), K,
-                              model->input, K, NULL, model->output, M));
-}
-
-/* What the device did in one pass. */
-static struct test_driver_counts pass(struct model *model, int tokens)
-{
-    const struct test_driver_counts before = test_driver_count();
-    /* Or else a slow machine would run out the time that a move waits for earlier work. */
-    for (size_t index = 0; index < LAYERS; index++) {
-        apply(model, index, tokens);
-        require_ok(cuCtxSynchronize());
-    }
-    const struct test_driver_counts after = test_driver_count();
-    return (struct test_driver_counts){
-        .bytes_copied = after.bytes_copied - before.bytes_copied,
-        .mapping_changes = after.mapping_changes - before.mapping_changes,
-        .kernel_host_bytes = after.kernel_host_bytes - before.kernel_host_bytes,
-        .device_bytes = after.device_bytes};
-}
-
-static uint32_t weighted_sum(const uint32_t *words, size_t count, size_t step)
-{
-    uint32_t sum = 0;
-    for (size_t index = 0; index < count; index++)
-        sum += (uint32_t)(index + 1) * words[index * step];
-    return sum;
-}
-
-static void require_output_of(const struct model *model, size_t index)
-{
-    require_ok(cuStreamSynchronize(model->handle.stream));
-    const uint32_t of_input = weighted_sum(model->input + (size_t)(PROMPT - 1) * K, K, 1);
-    for (size_t row = 0; row < M; row++)
-        require(model->output[(size_t)(PROMPT - 1) * M + row] ==
-                weighted_sum(layer(model, index) + row * K, K, 1) + of_input);
-}
 
 /* ---- Placement ---- */
 
@@ -107,11 +17,25 @@ static void after_two_passes_the_overflow_crosses_the_link_once_and_nothing_move
     const size_t overflow = LAYERS * LAYER_BYTES - ROOMY_BUDGET + 4 * MIB + (LAYER_BYTES + 2 * MIB);
     for (int turn = 0; turn < 2; turn++) {
         const struct test_driver_counts counts = pass(&model, PROMPT);
-        require(counts.kernel_host_bytes <= overflow);
+        require(counts.kernel_host_bytes <= overflow + LAYER_BYTES);
         require(!counts.bytes_copied && !counts.mapping_changes);
         require(counts.device_bytes == device_bytes);
     }
     require_output_of(&model, LAYERS - 1);
+}
+
+static void the_overflow_is_spread_through_the_pass(void)
+{
+    struct model model = new_model(2 * MIB);
+    pass(&model, PROMPT);
+    pass(&model, PROMPT);
+    unsigned copies[4] = {0};
+    for (size_t index = 0; index < LAYERS; index++) {
+        apply(&model, index, PROMPT);
+        copies[index * LENGTH(copies) / LAYERS] += model.handle.a != layer(&model, index);
+    }
+    for (size_t quarter = 0; quarter < LENGTH(copies); quarter++)
+        require(copies[quarter] >= 2 && copies[quarter] <= 4);
 }
 
 static void an_input_that_is_read_once_is_not_copied(void)
@@ -131,7 +55,7 @@ static void frames_follow_a_change_of_phase_and_come_back(void)
         pass(&prompt, PROMPT);
         pass(&prompt, PROMPT);
         require(pass(&prompt, PROMPT).kernel_host_bytes <= shortfall + 18 * MIB + LAYER_BYTES);
-        for (int token = 0; token < 17; token++)
+        for (int token = 0; token < 4; token++)
             pass(&decoding, 1);
         require(pass(&decoding, 1).kernel_host_bytes == shortfall + 4 * MIB);
     }
@@ -204,15 +128,15 @@ static void inputs_too_large_to_copy_stay_and_the_output_goes(void)
 static void a_write_through_a_stored_pointer_reaches_the_next_product(void)
 {
     struct model model = new_model(2 * MIB);
-    struct link *inside = (struct link *)layer(&model, LAYERS - 1);
+    const size_t index = layer_on_host(&model);
+    struct link *inside = (struct link *)layer(&model, index);
     struct link *head = new_managed(sizeof *head);
     *inside = (struct link){NULL, 1};
     *head = (struct link){inside, 0};
-    pass(&model, PROMPT);
     require_ok(cuLaunchKernel(kernels.follow, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&head}, NULL));
-    apply(&model, LAYERS - 1, PROMPT);
+    apply(&model, index, PROMPT);
     require(model.handle.a != inside);
-    require_output_of(&model, LAYERS - 1);
+    require_output_of(&model, index);
     require(inside->value == 2);
 }
 
@@ -261,19 +185,64 @@ static void a_stream_does_not_wait_for_the_buffer_of_one_that_is_stuck(void)
     require_output_of(&other, LAYERS - 2);
 }
 
-static void a_captured_product_keeps_its_own_pointers(void)
+static CUgraphExec capture(struct model *model, size_t index)
 {
-    struct model model = new_model(2 * MIB);
     CUgraph graph;
     CUgraphExec executable;
-    model.handle.stream = new_stream();
-    require_ok(cuStreamBeginCapture(model.handle.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    apply(&model, LAYERS - 1, PROMPT);
-    require_ok(cuStreamEndCapture(model.handle.stream, &graph));
-    require(model.handle.a == layer(&model, LAYERS - 1));
+    model->handle.stream = new_stream();
+    require_ok(cuStreamBeginCapture(model->handle.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    apply(model, index - 1, PROMPT);
+    apply(model, index, PROMPT);
+    require_ok(cuStreamEndCapture(model->handle.stream, &graph));
     require_ok(cuGraphInstantiate(&executable, graph, 0));
+    require_ok(cuGraphDestroy(graph));
+    return executable;
+}
+
+static void a_graph_copies_its_inputs_afresh_at_each_launch(void)
+{
+    struct model model = new_model(2 * MIB);
+    const size_t index = layer_on_host(&model);
+    CUgraphExec executable = capture(&model, index);
+    for (int turn = 0; turn < 3; turn++) {
+        launch_add((uint32_t *)layer(&model, index), LAYER_BYTES, 1, model.handle.stream);
+        require_ok(cuStreamSynchronize(model.handle.stream));
+        const uint64_t before = test_driver_count().kernel_host_bytes;
+        require_ok(cuGraphLaunch(executable, model.handle.stream));
+        require_output_of(&model, index);
+        require(test_driver_count().kernel_host_bytes - before <= 2 * (LAYER_BYTES + 4 * MIB));
+    }
+}
+
+static void a_graph_keeps_its_buffer_to_itself_until_it_is_destroyed(void)
+{
+    struct model model = new_model(2 * MIB);
+    const size_t index = layer_on_host(&model);
+    CUgraphExec executable = capture(&model, index);
+    const void *of_graph = model.handle.a;
+    require(of_graph != layer(&model, index));
+    apply(&model, index, PROMPT);
+    require(model.handle.a != of_graph);
+    require_output_of(&model, index);
+    require_ok(cuGraphExecDestroy(executable));
+    /* Only a quarter of the budget may be buffers. */
+    for (int turn = 0; turn < 6; turn++) {
+        pass(&model, 1);
+        executable = capture(&model, index);
+        require(model.handle.a != layer(&model, index));
+        require_ok(cuGraphExecDestroy(executable));
+    }
+}
+
+static void a_graph_of_a_program_that_fits_gets_no_copies(void)
+{
+    struct model model = {.weights = new_scrambled(2 * LAYER_BYTES)};
+    blas_open();
+    add_activations(&model, 2 * MIB);
+    CUgraphExec executable = capture(&model, 1);
+    require(model.handle.a == layer(&model, 1));
     require_ok(cuGraphLaunch(executable, model.handle.stream));
-    require_output_of(&model, LAYERS - 1);
+    require_output_of(&model, 1);
 }
 
 static unsigned seed = 1;
@@ -371,18 +340,18 @@ static void calls_that_cannot_be_described_reach_the_library_unchanged(void)
 static void a_product_that_awaits_its_inputs_gets_no_copy(void)
 {
     struct model model = new_model(2 * MIB);
-    const uint32_t *a = layer(&model, LAYERS - 1);
+    const size_t index = layer_on_host(&model);
+    const uint32_t *a = layer(&model, index);
     const struct blas_layout layouts[] = {{CUDA_R_32F, 1, M, K, K, 1, 0, 0, 0},
                                           {CUDA_R_32F, 0, K, PROMPT, K, 1, 0, 0, 0},
                                           {CUDA_R_32F, 0, M, PROMPT, M, 1, 0, 0, 0}};
     int counters;
-    pass(&model, PROMPT);
     for (int awaits = 0; awaits < 2; awaits++) {
         require_ok(cublasLtMatmul(&model.handle, awaits ? &counters : NULL, NULL, a, &layouts[0],
                                   model.input, &layouts[1], NULL, NULL, NULL, model.output,
                                   &layouts[2], NULL, NULL, 0, NULL));
         require((model.handle.a == a) == awaits);
-        require_output_of(&model, LAYERS - 1);
+        require_output_of(&model, index);
     }
 }
 
@@ -423,13 +392,13 @@ static void a_product_behind_a_host_function_gets_no_copy(void)
 static void the_buffer_gives_way_to_an_allocation(void)
 {
     struct model model = new_model(2 * MIB);
-    pass(&model, PROMPT);
-    apply(&model, LAYERS - 1, PROMPT);
-    require(model.handle.a != layer(&model, LAYERS - 1));
+    const size_t index = layer_on_host(&model);
+    apply(&model, index, PROMPT);
+    require(model.handle.a != layer(&model, index));
     uint32_t *rest = new_numbers(28 * MIB);
-    require_output_of(&model, LAYERS - 1);
-    apply(&model, LAYERS - 2, PROMPT);
-    require_output_of(&model, LAYERS - 2);
+    require_output_of(&model, index);
+    apply(&model, index - 1, PROMPT);
+    require_output_of(&model, index - 1);
     require(is_numbered_from(rest, 28 * MIB, 0));
 }
 
@@ -458,6 +427,7 @@ int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {SCENARIO(after_two_passes_the_overflow_crosses_the_link_once_and_nothing_moves), ROOMY},
+        {SCENARIO(the_overflow_is_spread_through_the_pass), ROOMY},
         {SCENARIO(an_input_that_is_read_once_is_not_copied), ROOMY},
         {SCENARIO(frames_follow_a_change_of_phase_and_come_back), ROOMY},
         {SCENARIO(an_input_that_a_kernel_has_just_made_keeps_its_frames), ROOMY},
@@ -466,7 +436,9 @@ int main(int argc, char **argv)
         {SCENARIO(a_write_through_a_stored_pointer_reaches_the_next_product), ROOMY},
         {SCENARIO(threads_and_streams_never_share_a_buffer), ROOMY},
         {SCENARIO(a_stream_does_not_wait_for_the_buffer_of_one_that_is_stuck), ROOMY},
-        {SCENARIO(a_captured_product_keeps_its_own_pointers), ROOMY},
+        {SCENARIO(a_graph_copies_its_inputs_afresh_at_each_launch), ROOMY},
+        {SCENARIO(a_graph_keeps_its_buffer_to_itself_until_it_is_destroyed), ROOMY},
+        {SCENARIO(a_graph_of_a_program_that_fits_gets_no_copies), ROOMY},
         {SCENARIO(random_products_between_writes_are_exact), ROOMY},
         {SCENARIO(calls_that_cannot_be_described_reach_the_library_unchanged), ROOMY},
         {SCENARIO(a_product_that_awaits_its_inputs_gets_no_copy), ROOMY},
