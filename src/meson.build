@@ -1,5 +1,6 @@
 sources = files(
   'api/brackets.c',
+  'api/budget.c',
   'api/check.c',
   'api/copy.c',
   'api/exit.c',
@@ -23,6 +24,7 @@ sources = files(
   'base/size.c',
   'kernels/builtin.c',
   'runtime/admission.c',
+  'runtime/budget.c',
   'runtime/launch.c',
   'runtime/map_lane.c',
   'runtime/operands.c',
@@ -41,6 +43,7 @@ private_include = include_directories('.', '../policies')
 dependencies = [threads, dl, libraries]
 
 subdir('backend')
+subdir('backing')
 subdir('heap')
 subdir('host')
 subdir('pager')

@@ -19,8 +19,8 @@ endforeach
 # These run on the backend that FERRY_BACKEND names.
 runtime_tests = {}
 test_link_args = {'allocator': ['-Wl,--wrap=arena_pin']}
-foreach name : ['allocator', 'bad_input', 'broken_link', 'copies', 'cpu_access', 'device_access',
-                'discard', 'hints', 'holds', 'overlap', 'policy_effects', 'random', 'settings',
+foreach name : ['allocator', 'bad_input', 'broken_link', 'budget', 'copies', 'cpu_access',
+                'device_access', 'discard', 'hints', 'holds', 'overlap', 'policy_effects', 'random', 'settings',
                 'signals', 'transfers']
   runtime_tests += {name: executable('test_' + name, 'test_' + name + '.c',
     link_args: test_link_args.get(name, []), dependencies: test_support)}

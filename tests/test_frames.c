@@ -31,7 +31,7 @@ CASE(every_eviction_policy_goes_on_through_a_shrink_and_a_growth)
         prefetch_blocks(STEPPED_BLOCKS);
         assert_ok(pager_resize(the_pager, 8));
         stepped_run_lanes();
-        assert_int_equal(pager_frames_end(the_pager), 8);
+        assert_int_equal(pager_frames_in_use(the_pager), 8);
         prefetch_blocks(STEPPED_BLOCKS);
         assert_true(pager_frames_in_use(the_pager) <= 8);
         assert_null(pager_check(the_pager));
@@ -67,12 +67,12 @@ CASE(a_shrink_waits_for_kernels_and_copies_back_what_they_wrote)
         batch.steps[0].state = FERRY_STATE_VISITOR;
         pager_finish_batch(the_pager, &batch);
     }
-    assert_int_equal(pager_frames_end(the_pager), FRAMES);
+    assert_int_equal(pager_frames_in_use(the_pager), FRAMES);
 
     stepped_end_launches(1);
     stepped.space.journal.now += MILLISECOND;
     stepped_run_lanes();
-    assert_int_equal(pager_frames_end(the_pager), FRAMES - 1);
+    assert_int_equal(pager_frames_in_use(the_pager), FRAMES - 1);
     assert_int_equal(stepped.space.journal.stats.bytes_to_host, 64 * KIB);
     stepped_close();
 }

@@ -188,6 +188,12 @@ FERRY_API int ferry_get_stats(int device, ferry_stats *stats, size_t stats_size)
  */
 FERRY_API int ferry_configure(const char *name, const char *value);
 /*
+ * Changes the budget until the next shutdown. It does not wait: after a lowering, blocks leave as
+ * soon as the work that may be using them lets them, and their memory then goes back to the driver.
+ * -EINVAL for less than 8 blocks, and -ENOTSUP without CUDA's virtual memory API.
+ */
+FERRY_API int ferry_set_budget(int device, size_t bytes);
+/*
  * Optional. Waits for all work, then frees every allocation and stream; the next call starts a new
  * runtime. No other thread may be using Ferry or its memory. -EDEADLK inside a launch's bracket.
  */

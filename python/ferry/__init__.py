@@ -18,7 +18,7 @@ from ._hints import (
     query,
     set_label,
 )
-from ._runtime import DeviceInfo, Stats, configure, device, device_info, stats, sync
+from ._runtime import DeviceInfo, Stats, configure, device, device_info, set_budget, stats, sync
 
 __all__ = [
     "CPU",
@@ -46,6 +46,7 @@ __all__ = [
     "open_npy",
     "prefetch",
     "query",
+    "set_budget",
     "set_label",
     "stats",
     "sync",

@@ -27,7 +27,9 @@ _PARAMETERS: dict[str, list[type]] = {
     "ferry_map_file": [c_char_p, c_int, c_void_p, c_void_p],
     "ferry_owns": [c_void_p],
     "ferry_prefetch": [c_void_p, c_size_t, c_int, c_void_p],
+    "ferry_private_parse_size": [c_char_p, c_void_p],
     "ferry_query": [c_void_p, c_size_t, c_void_p, c_size_t],
+    "ferry_set_budget": [c_int, c_size_t],
     "ferry_set_label": [c_void_p, c_char_p],
     "ferry_sync": [],
 }

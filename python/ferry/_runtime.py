@@ -125,6 +125,15 @@ def device_info() -> DeviceInfo:
     )
 
 
+def set_budget(budget: int | str) -> None:
+    """Changes the budget of a running Ferry, in bytes or as in "4G". It does not wait."""
+    size = ctypes.c_size_t()
+    check(library().ferry_private_parse_size(_spell(budget).encode(), ctypes.byref(size)))
+    with _starting:
+        check(library().ferry_set_budget(device(), size))
+        _settings["budget"] = _spell(budget).encode()
+
+
 def stats() -> Stats:
     counters = (ctypes.c_uint64 * len(dataclasses.fields(Stats)))()
     check(library().ferry_get_stats(device(), counters, ctypes.sizeof(counters)))

@@ -10,7 +10,7 @@
 static size_t threads_for(const struct runtime *runtime, size_t size)
 {
     const size_t budget =
-        MIN(runtime->settings.budget, runtime->pool.open ? runtime->pool.memory.size : SIZE_MAX);
+        MIN(runtime->budget.ceiling, runtime->pool.open ? runtime->pool.memory.size : SIZE_MAX);
     return (MIN(size, budget / 8) / BUILTIN_TILE_BYTES + 1) * 32;
 }
 

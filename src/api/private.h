@@ -63,6 +63,14 @@ FERRY_API int ferry_private_decommit(void *start, size_t size);
 FERRY_API int ferry_private_lend(void *start, size_t size);
 FERRY_API int ferry_private_take_back(void *start, size_t size);
 
+/*
+ * For an allocation of the program's own that has failed: gives `bytes` back to the driver, and
+ * waits a while for that. Returns what Ferry still holds. It does not start Ferry.
+ */
+FERRY_API size_t ferry_private_make_way(size_t bytes);
+/* For the Python package: reads a size as FERRY_BUDGET would. */
+FERRY_API int ferry_private_parse_size(const char *text, size_t *size);
+
 /* Before a host function is queued, before it runs, and after that. None starts Ferry. */
 FERRY_API int ferry_private_host_function_begin(void **ticket);
 FERRY_API void ferry_private_host_function_run(void);

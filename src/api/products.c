@@ -45,7 +45,7 @@ int ferry_private_copy_by_engine(char *to, const char *from, size_t size, void *
         struct copy pieces[PIECES_AT_ONCE];
         size_t count = 0;
         for (; count < LENGTH(pieces) && done < size; done += pieces[count++].size) {
-            const size_t to_edge = MAPPABLE_FRAME - (uintptr_t)(from + done) % MAPPABLE_FRAME;
+            const size_t to_edge = GRANULE - (uintptr_t)(from + done) % GRANULE;
             pieces[count] = (struct copy){to + done, from + done, MIN(to_edge, size - done)};
         }
         error = ops->copy(queue, COPY_DATA, pieces, count);

@@ -14,7 +14,7 @@ int ferry_get_device_info(int device, ferry_device_info *info, size_t info_size)
     int error = api_check_device(__func__, device);
     if (error || (error = api_runtime(&runtime)))
         return error;
-    ferry_device_info found = {.budget = runtime->settings.budget,
+    ferry_device_info found = {.budget = runtime->budget.limits[LIMIT_BUDGET],
                                .block_size = runtime->settings.block_size};
     (void)snprintf(found.backend, sizeof found.backend, "%s", runtime->backend->ops->name);
     (void)snprintf(found.name, sizeof found.name, "%s", runtime->backend->device_name);

@@ -38,12 +38,14 @@ struct copy {
 
 struct backend {
     const struct backend_ops *ops;
+    const struct chunks *chunks; /* NULL if frames can only be had all at once, and for good */
     const struct mapper *mapper; /* NULL if the device cannot run plain launches */
     char device_name[112];
     /* The driver's that are in use. One that the driver turns out to refuse is taken away. */
     _Atomic unsigned features;
-    bool compresses;   /* the mapper's frames are compressible */
+    bool compresses;   /* the chunks so far are compressible */
     size_t free_bytes; /* of device memory, on opening, or 0 if that is not known */
+    size_t total_bytes;
     size_t default_budget;
     size_t default_arena;
     size_t arena_limit;   /* or 0 for none */
@@ -101,18 +103,30 @@ struct backend_ops {
     int (*is_drained)(struct queue *queue, bool *drained);
 };
 
-#define MAPPABLE_FRAME (2 * MIB)
+/* The least memory that a chunk can have, and the size of a frame that can be mapped. */
+#define GRANULE (2 * MIB)
+
+/* The memory behind frames. Offsets are from the first frame. One thread at a time may use it. */
+struct chunks {
+    /* The one range of addresses for frames. Closing it gives back all its chunks. */
+    int (*open)(struct backend *backend, size_t size, void **frames);
+    void (*close)(struct backend *backend);
+    /* Makes all the chunks, or none. To clear them it may wait for running kernels. */
+    int (*make)(struct backend *backend, size_t offset, size_t size, size_t chunk_size,
+                bool clears);
+    void (*give_back)(struct backend *backend, size_t offset, size_t size);
+    /* How much the driver says that it could give now, or 0. */
+    size_t (*available)(struct backend *backend);
+};
 
 /* Decides what the device finds at the arena's addresses. */
 struct mapper {
     /* This group is NULL for a device that shares the CPU's addresses, and so can map no frames. */
     int (*reserve)(struct backend *backend, size_t size, size_t alignment, void **address);
     void (*unreserve)(struct backend *backend, void *address, size_t size);
-    /* The one pool of frames that map_frames can use, zeroed. May fail with -ENOTSUP. */
-    int (*allocate_frames)(struct backend *backend, size_t size, void **frames);
-    void (*free_frames)(struct backend *backend, void *frames, size_t size);
+    /* Whole chunks, one after another. All or none. */
     int (*map_frames)(struct backend *backend, char *address, const uint32_t *frames, size_t count);
-    int (*unmap_frame)(struct backend *backend, void *address);
+    int (*unmap_frames)(struct backend *backend, void *address, size_t count);
 
     /* The CPU must be able to write the range during this call. Unmapping waits for kernels. */
     int (*map_host)(struct backend *backend, void *address, size_t size);

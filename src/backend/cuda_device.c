@@ -47,7 +47,7 @@ static void free_device(struct backend *backend, void *memory, size_t size)
 }
 
 /* A memset waits for any kernel that fills the GPU, so it is kept for the budget, at start-up. */
-int cuda_clear(const struct cuda_device *device, CUdeviceptr address, size_t size)
+static int clear(const struct cuda_device *device, CUdeviceptr address, size_t size)
 {
     static const char doing[] = "clear device memory";
     void *zeros = size <= LARGEST_CLEAR_BY_COPY ? os_reserve(size) : NULL;
@@ -68,7 +68,7 @@ static int allocate_device(struct backend *backend, size_t size, void **memory)
     int error = CUDA_CALL(device, "allocate device memory", cuMemAlloc(&address, size));
     if (error)
         return error;
-    error = cuda_clear(device, address, size);
+    error = clear(device, address, size);
     if (error)
         free_device(backend, (void *)address, size);
     else
@@ -179,8 +179,7 @@ static int describe(struct cuda_device *device, const struct backend_options *op
 {
     static const char doing[] = "describe the GPU";
     struct backend *backend = &device->backend;
-    size_t total_bytes;
-    int error = CUDA_CALL(device, doing, cuMemGetInfo(&backend->free_bytes, &total_bytes));
+    int error = CUDA_CALL(device, doing, cuMemGetInfo(&backend->free_bytes, &backend->total_bytes));
     if (!error)
         error = CUDA_CALL(
             device, doing,

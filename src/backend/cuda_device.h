@@ -11,6 +11,11 @@ struct loaded_kernel {
     int groups_per_multiprocessor;
 };
 
+struct cuda_chunk {
+    CUmemGenericAllocationHandle handle;
+    size_t size;
+};
+
 struct cuda_device {
     struct backend backend;
     int ordinal;
@@ -21,8 +26,9 @@ struct cuda_device {
     CUmodule module;
     struct loaded_kernel builtins[BUILTIN_KERNELS][2]; /* lean, and with extras */
 
-    CUmemGenericAllocationHandle *chunks; /* of mappable frames */
-    size_t chunk_count;
+    CUdeviceptr frames;
+    size_t granule_count;
+    struct cuda_chunk *chunks; /* for each granule: the one that starts there, if any */
     pthread_mutex_t marks_lock;
     struct plain_stream *plain_streams; /* only ever added to, at the front */
 };
@@ -63,7 +69,6 @@ void cuda_exchange_capture_mode(CUstreamCaptureMode *mode);
         cuda_leave(device, previous);                                                              \
     } while (0)
 
-int cuda_clear(const struct cuda_device *device, CUdeviceptr address, size_t size);
 /* Makes host memory reachable by the device, at the same address. */
 int cuda_register(const struct cuda_device *device, void *memory, size_t size);
 
@@ -73,6 +78,7 @@ void cuda_write_details(struct backend *backend, char *text, size_t size);
 
 /* What a frame of the mapper's is made of. */
 CUmemAllocationProp cuda_frame_properties(const struct cuda_device *device, bool compressible);
+extern const struct chunks cuda_chunks;
 extern const struct mapper cuda_mapper;
 
 int cuda_mark_plain(struct backend *backend, void *native, struct timeline **timeline,

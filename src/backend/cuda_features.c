@@ -22,7 +22,7 @@ static bool frames_are_whole_granules(const struct cuda_device *device, bool com
     size_t granule = 0;
     const CUresult result =
         cuda.cuMemGetAllocationGranularity(&granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
-    return result == CUDA_SUCCESS && granule && MAPPABLE_FRAME % granule == 0;
+    return result == CUDA_SUCCESS && granule && GRANULE % granule == 0;
 }
 
 /* There, pinning has a limit, which differs between machines and which nothing reports. */
@@ -61,10 +61,12 @@ void cuda_find_features(struct cuda_device *device, const struct backend_options
 {
     struct backend *backend = &device->backend;
     backend->features = offered_features(device) & ~options->disabled;
-    if (backend->features & FEATURE_VIRTUAL_MEMORY)
+    if (backend->features & FEATURE_VIRTUAL_MEMORY) {
+        backend->chunks = &cuda_chunks;
         backend->mapper = &cuda_mapper;
-    else
+    } else {
         backend->features &= ~FEATURE_HOST_CHUNKS;
+    }
     backend->compresses = options->compress && backend->mapper &&
                           attribute(device, CU_DEVICE_ATTRIBUTE_GENERIC_COMPRESSION_SUPPORTED) &&
                           frames_are_whole_granules(device, true);

@@ -1,4 +1,5 @@
-/* The device's view of the arena, through CUDA's virtual memory API. */
+/* The memory behind frames, and the device's view of the arena, through CUDA's virtual memory API.
+ */
 #include "backend/cuda_device.h"
 
 #include "base/error.h"
@@ -33,106 +34,136 @@ static void unreserve(struct backend *backend, void *address, size_t size)
     CUDA_TIDY(cuda_device_of(backend), cuMemAddressFree((CUdeviceptr)address, size));
 }
 
-static int unmap_frame(struct backend *backend, void *address)
-{
-    return CUDA_CALL(cuda_device_of(backend), "unmap a frame",
-                     cuMemUnmap((CUdeviceptr)address, MAPPABLE_FRAME));
-}
+/* ---- Chunks ---- */
 
-static void free_frames(struct backend *backend, void *frames, size_t size)
+static int open_chunks(struct backend *backend, size_t size, void **frames)
 {
     struct cuda_device *device = cuda_device_of(backend);
-    for (size_t index = 0; index < device->chunk_count; index++) {
-        CUDA_TIDY(device, cuMemUnmap((CUdeviceptr)frames + index * MAPPABLE_FRAME, MAPPABLE_FRAME));
-        CUDA_TIDY(device, cuMemRelease(device->chunks[index]));
+    struct cuda_chunk *chunks = calloc(size / GRANULE, sizeof *chunks);
+    const int error = chunks ? reserve(backend, size, GRANULE, frames) : error_no_memory();
+    if (error) {
+        free(chunks);
+        return error;
     }
-    if (frames)
-        unreserve(backend, frames, round_up(size, MAPPABLE_FRAME));
-    free(device->chunks);
-    device->chunks = NULL;
-    device->chunk_count = 0;
+    device->frames = (CUdeviceptr)*frames;
+    device->granule_count = size / GRANULE;
+    device->chunks = chunks;
+    return 0;
 }
 
-/* Compressible memory is scarcer than the rest. The driver may refuse it, or quietly not give it.
- */
-static CUresult create_chunk(struct cuda_device *device, CUmemGenericAllocationHandle *chunk)
+static void give_back(struct backend *backend, size_t offset, size_t size)
+{
+    struct cuda_device *device = cuda_device_of(backend);
+    for (size_t index = offset / GRANULE; index < (offset + size) / GRANULE; index++) {
+        struct cuda_chunk *chunk = &device->chunks[index];
+        if (!chunk->size)
+            continue;
+        CUDA_TIDY(device, cuMemUnmap(device->frames + index * GRANULE, chunk->size));
+        CUDA_TIDY(device, cuMemRelease(chunk->handle));
+        chunk->size = 0;
+    }
+}
+
+static void close_chunks(struct backend *backend)
+{
+    struct cuda_device *device = cuda_device_of(backend);
+    give_back(backend, 0, device->granule_count * GRANULE);
+    unreserve(backend, (void *)device->frames, device->granule_count * GRANULE);
+    free(device->chunks);
+}
+
+/* Compressible memory is scarce. The driver may refuse it, or quietly not give it. */
+static CUresult create_chunk(struct cuda_device *device, size_t size,
+                             CUmemGenericAllocationHandle *chunk)
 {
     bool *compresses = &device->backend.compresses;
     CUmemAllocationProp properties = cuda_frame_properties(device, true);
-    if (*compresses && cuda.cuMemCreate(chunk, MAPPABLE_FRAME, &properties, 0) == CUDA_SUCCESS) {
+    if (*compresses && cuda.cuMemCreate(chunk, size, &properties, 0) == CUDA_SUCCESS) {
         *compresses =
             cuda.cuMemGetAllocationPropertiesFromHandle(&properties, *chunk) == CUDA_SUCCESS &&
             properties.allocFlags.compressionType == CU_MEM_ALLOCATION_COMP_GENERIC;
         return CUDA_SUCCESS;
     }
     properties = cuda_frame_properties(device, false);
-    const CUresult result = cuda.cuMemCreate(chunk, MAPPABLE_FRAME, &properties, 0);
-    /* If this fails too, memory is short, and a smaller pool may yet be compressible. */
+    const CUresult result = cuda.cuMemCreate(chunk, size, &properties, 0);
+    /* If this fails too, memory is short, and a later chunk may yet be compressible. */
     if (result == CUDA_SUCCESS)
         *compresses = false;
     return result;
 }
 
-static int add_chunk(struct cuda_device *device, CUdeviceptr frames)
+static int add_chunk(struct cuda_device *device, size_t offset, size_t size)
 {
-    CUmemGenericAllocationHandle *chunk = &device->chunks[device->chunk_count];
+    CUmemGenericAllocationHandle handle;
     const struct cuda_caller outer = cuda_enter(device);
-    int error = cuda_check(create_chunk(device, chunk), "allocate device memory");
+    int error = cuda_check(create_chunk(device, size, &handle), "allocate device memory");
     cuda_leave(device, outer);
     if (error)
         return error;
-    error = CUDA_CALL(
-        device, "map device memory",
-        cuMemMap(frames + device->chunk_count * MAPPABLE_FRAME, MAPPABLE_FRAME, 0, *chunk, 0));
+    error = CUDA_CALL(device, "map device memory",
+                      cuMemMap(device->frames + offset, size, 0, handle, 0));
     if (error)
-        CUDA_TIDY(device, cuMemRelease(*chunk));
+        CUDA_TIDY(device, cuMemRelease(handle));
     else
-        device->chunk_count++;
+        device->chunks[offset / GRANULE] = (struct cuda_chunk){handle, size};
     return error;
 }
 
-/* One chunk for each frame, because part of a chunk cannot be mapped. */
-static int allocate_frames(struct backend *backend, size_t size, void **memory)
+static int make_chunks(struct backend *backend, size_t offset, size_t size, size_t chunk_size,
+                       bool clears)
 {
+    static const char doing[] = "clear device memory";
     struct cuda_device *device = cuda_device_of(backend);
-    void *frames = NULL;
-    size = round_up(size, MAPPABLE_FRAME);
-    device->chunks = calloc(size / MAPPABLE_FRAME, sizeof *device->chunks);
-    if (!device->chunks)
-        return error_no_memory();
-
-    int error = reserve(backend, size, MAPPABLE_FRAME, &frames);
-    while (!error && device->chunk_count < size / MAPPABLE_FRAME)
-        error = add_chunk(device, (CUdeviceptr)frames);
+    const CUdeviceptr start = device->frames + offset;
+    int error = 0;
+    for (size_t done = 0; !error && done < size; done += chunk_size)
+        error = add_chunk(device, offset + done, chunk_size);
     if (!error)
-        error = grant_access(device, (CUdeviceptr)frames, size);
-    if (!error)
-        error = cuda_clear(device, (CUdeviceptr)frames, size);
+        error = grant_access(device, start, size);
+    if (!error && clears)
+        error = CUDA_CALL(device, doing, cuMemsetD8Async(start, 0, size, device->setup_stream));
+    if (!error && clears)
+        error = CUDA_CALL(device, doing, cuStreamSynchronize(device->setup_stream));
     if (error)
-        free_frames(backend, frames, size);
-    else
-        *memory = frames;
+        give_back(backend, offset, size);
     return error;
 }
 
-/* All or none. */
+static size_t available(struct backend *backend)
+{
+    size_t free_bytes = 0;
+    size_t total_bytes;
+    CUDA_TIDY(cuda_device_of(backend), cuMemGetInfo(&free_bytes, &total_bytes));
+    return free_bytes;
+}
+
+const struct chunks cuda_chunks = {open_chunks, close_chunks, make_chunks, give_back, available};
+
+/* ---- The arena ---- */
+
 static int map_frames(struct backend *backend, char *address, const uint32_t *frames, size_t count)
 {
     const struct cuda_device *device = cuda_device_of(backend);
     const CUdeviceptr start = (CUdeviceptr)address;
     size_t mapped = 0;
     int error = 0;
-    while (!error && mapped < count) {
-        error = CUDA_CALL(device, "map a frame",
-                          cuMemMap(start + mapped * MAPPABLE_FRAME, MAPPABLE_FRAME, 0,
-                                   device->chunks[frames[mapped]], 0));
-        mapped += !error;
+    while (!error && mapped < count * GRANULE) {
+        const struct cuda_chunk *chunk = &device->chunks[frames[mapped / GRANULE]];
+        error = CUDA_CALL(device, "map frames",
+                          cuMemMap(start + mapped, chunk->size, 0, chunk->handle, 0));
+        mapped += error ? 0 : chunk->size;
     }
     if (!error)
-        error = grant_access(device, start, count * MAPPABLE_FRAME);
-    while (error && mapped--)
-        CUDA_TIDY(device, cuMemUnmap(start + mapped * MAPPABLE_FRAME, MAPPABLE_FRAME));
+        error = grant_access(device, start, mapped);
+    if (error && mapped)
+        CUDA_TIDY(device, cuMemUnmap(start, mapped));
     return error;
+}
+
+static int unmap_frames(struct backend *backend, void *address, size_t count)
+{
+    return CUDA_CALL(cuda_device_of(backend), "unmap frames",
+                     cuMemUnmap((CUdeviceptr)address, count * GRANULE));
 }
 
 static int map_host(struct backend *backend, void *address, size_t size)
@@ -155,10 +186,8 @@ static int unmap_host(struct backend *backend, void *address)
 const struct mapper cuda_mapper = {
     .reserve = reserve,
     .unreserve = unreserve,
-    .allocate_frames = allocate_frames,
-    .free_frames = free_frames,
     .map_frames = map_frames,
-    .unmap_frame = unmap_frame,
+    .unmap_frames = unmap_frames,
     .map_host = map_host,
     .unmap_host = unmap_host,
     .mark = cuda_mark_plain,

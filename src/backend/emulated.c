@@ -9,12 +9,16 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define WARPS 4
+#define TOTAL_BYTES (16 * GIB)
 
 struct emulated {
     struct backend backend;
     void (*wake_host)(void);
+    char *frames;
+    size_t frames_size, chunk_bytes;
 };
 
 /* Copies, a launch, or a mark if it is neither. */
@@ -267,18 +271,78 @@ static int unmap_host(struct backend *backend, void *address)
 
 static const struct mapper mapper = {.map_host = map_host, .unmap_host = unmap_host};
 
+/* ---- Chunks. A frame without one is out of reach, as on a GPU. ---- */
+
+static _Atomic size_t device_bytes;
+
+size_t emulated_device_bytes(void)
+{
+    return device_bytes;
+}
+
+static int open_chunks(struct backend *backend, size_t size, void **frames)
+{
+    struct emulated *device = (struct emulated *)backend;
+    *frames = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (*frames == MAP_FAILED)
+        return error_from_errno("cannot reserve addresses for frames");
+    device->frames = *frames;
+    device->frames_size = size;
+    return 0;
+}
+
+static void close_chunks(struct backend *backend)
+{
+    struct emulated *device = (struct emulated *)backend;
+    munmap(device->frames, device->frames_size);
+    device_bytes -= device->chunk_bytes;
+    device->chunk_bytes = 0;
+}
+
+static int make_chunks(struct backend *backend, size_t offset, size_t size, size_t chunk_size,
+                       bool clears)
+{
+    struct emulated *device = (struct emulated *)backend;
+    (void)chunk_size;
+    (void)clears;
+    backend_assert_unlocked();
+    if (mprotect(device->frames + offset, size, PROT_READ | PROT_WRITE) != 0)
+        return error_from_errno("cannot allocate device memory");
+    device->chunk_bytes += size;
+    device_bytes += size;
+    return 0;
+}
+
+static void give_back(struct backend *backend, size_t offset, size_t size)
+{
+    struct emulated *device = (struct emulated *)backend;
+    (void)madvise(device->frames + offset, size, MADV_DONTNEED);
+    (void)mprotect(device->frames + offset, size, PROT_NONE);
+    device->chunk_bytes -= size;
+    device_bytes -= size;
+}
+
+static size_t available(struct backend *backend)
+{
+    return backend->total_bytes - MIN(backend->total_bytes, device_bytes);
+}
+
+static const struct chunks chunks = {open_chunks, close_chunks, make_chunks, give_back, available};
+
 /* ---- The device. It answers to any ordinal. ---- */
 
 static int open_device(struct backend **backend, const struct backend_options *options)
 {
-    struct emulated *device = malloc(sizeof *device);
+    struct emulated *device = calloc(1, sizeof *device);
     if (!device)
         return error_no_memory();
     device->wake_host = options->wake_host;
     device->backend = (struct backend){
         .ops = &backend_emulated,
+        .chunks = &chunks,
         .mapper = &mapper,
         .device_name = "emulated device",
+        .total_bytes = TOTAL_BYTES,
         .default_budget = 256 * MIB,
         /* Nothing is pinned, so a sparse allocation may exceed the machine's memory. */
         .default_arena = MAX(host_memory_usable(), 256 * GIB),
@@ -309,13 +373,6 @@ static void release(struct backend *backend, void *memory, size_t size)
 {
     (void)backend;
     os_unreserve(memory, size);
-}
-
-static _Atomic size_t device_bytes;
-
-size_t emulated_device_bytes(void)
-{
-    return device_bytes;
 }
 
 static int allocate_device(struct backend *backend, size_t size, void **memory)

@@ -58,22 +58,23 @@ static bool can_map_frame(struct backend *backend, void *address)
 {
     const struct mapper *mapper = backend->mapper;
     void *frames;
-    if (mapper->allocate_frames(backend, MAPPABLE_FRAME, &frames))
+    if (backend->chunks->open(backend, GRANULE, &frames))
         return false;
-    const bool mapped = !mapper->map_frames(backend, address, &(uint32_t){0}, 1) &&
-                        !mapper->unmap_frame(backend, address);
-    mapper->free_frames(backend, frames, MAPPABLE_FRAME);
+    const bool mapped = !backend->chunks->make(backend, 0, GRANULE, GRANULE, true) &&
+                        !mapper->map_frames(backend, address, &(uint32_t){0}, 1) &&
+                        !mapper->unmap_frames(backend, address, 1);
+    backend->chunks->close(backend);
     return mapped;
 }
 
 static bool can_map_host(struct backend *backend, void *address)
 {
     const int flags = MAP_ANONYMOUS | MAP_FIXED;
-    const bool mapped = mmap(address, MAPPABLE_FRAME, PROT_READ | PROT_WRITE, flags | MAP_SHARED,
-                             -1, 0) != MAP_FAILED &&
-                        !backend->mapper->map_host(backend, address, MAPPABLE_FRAME) &&
-                        !backend->mapper->unmap_host(backend, address);
-    (void)mmap(address, MAPPABLE_FRAME, PROT_NONE, flags | MAP_PRIVATE, -1, 0);
+    const bool mapped =
+        mmap(address, GRANULE, PROT_READ | PROT_WRITE, flags | MAP_SHARED, -1, 0) != MAP_FAILED &&
+        !backend->mapper->map_host(backend, address, GRANULE) &&
+        !backend->mapper->unmap_host(backend, address);
+    (void)mmap(address, GRANULE, PROT_NONE, flags | MAP_PRIVATE, -1, 0);
     return mapped;
 }
 
@@ -81,12 +82,11 @@ static unsigned working_mappings(struct backend *backend)
 {
     const struct mapper *mapper = backend->mapper;
     void *address;
-    if (!mapper || !mapper->reserve ||
-        mapper->reserve(backend, MAPPABLE_FRAME, MAPPABLE_FRAME, &address))
+    if (!mapper || !mapper->reserve || mapper->reserve(backend, GRANULE, GRANULE, &address))
         return 0;
     const unsigned working = (can_map_frame(backend, address) ? FEATURE_VIRTUAL_MEMORY : 0) |
                              (can_map_host(backend, address) ? FEATURE_HOST_CHUNKS : 0);
-    mapper->unreserve(backend, address, MAPPABLE_FRAME);
+    mapper->unreserve(backend, address, GRANULE);
     return working;
 }
 

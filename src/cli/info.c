@@ -28,7 +28,9 @@ static const struct feature_text {
     const char *fallback;
     const char *remedy; /* for one that is missing */
 } feature_texts[] = {
-    {FEATURE_VIRTUAL_MEMORY, "plain launches, and so `ferry run`, cannot use device memory",
+    {FEATURE_VIRTUAL_MEMORY,
+     "plain launches, and so `ferry run`, cannot use device memory; the whole budget is taken at "
+     "the start, and cannot change",
      "write kernels with ferry/device.h, or update the driver; a vGPU must have unified memory on"},
     {FEATURE_HOST_CHUNKS, "a plain launch fails unless all its memory is on the device",
      "keep allocations within the budget, or write kernels with ferry/device.h"},

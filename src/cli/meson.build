@@ -12,7 +12,7 @@ endif
 # A replay spends its time in calls between the pager's small functions. So unless this is a debug
 # build, the command has its own copy of them, inlined across files and without assertions. The
 # tests' replays use the library's copy, which checks the invariants at every move.
-paging_sources = pager_sources + files('../base/bitset.c', '../space/protection.c',
+paging_sources = pager_sources + backing_sources + files('../base/bitset.c', '../space/protection.c',
                                        '../trace/reader.c')
 for_speed = get_option('optimization') in ['0', 'g'] ? [] : [
   'b_ndebug=true', 'b_lto=@0@'.format(cc.has_link_argument('-flto'))]

@@ -97,6 +97,7 @@ static int reserve_addresses(struct arena *arena, size_t most, size_t spare)
             reserve_largest(arena, most, LEAST_DRIVER_RESERVATION) == 0)
             return 0;
         arena->driver_reserved = false;
+        backend->chunks = NULL;
         backend->mapper = NULL;
         backend->features &= ~(FEATURE_VIRTUAL_MEMORY | FEATURE_HOST_CHUNKS);
         error_set(0, "%s", "");

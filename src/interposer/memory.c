@@ -1,6 +1,7 @@
 /* Allocation and free. */
 #include "interposer/memory.h"
 
+#include "api/private.h"
 #include "base/host_memory.h"
 #include "base/size.h"
 #include "interposer/bypass.h"
@@ -15,6 +16,7 @@
 #include <unistd.h>
 
 #define PITCH_ALIGNMENT 512
+#define DRIVER_ROUNDING (2 * MIB)
 
 static atomic_int takes_all_override = -1;
 
@@ -91,26 +93,42 @@ static CUresult allocate_device(CUdeviceptr *address, size_t size)
     return serving_allocate(address, size, MEMORY_DEVICE, current_context());
 }
 
+/* What Ferry holds, if a request has failed that would fit without that. Otherwise 0. */
+static size_t held_in_the_way(CUresult result, size_t size, size_t *free_bytes)
+{
+    size_t total_bytes;
+    const size_t held = result == CUDA_ERROR_OUT_OF_MEMORY ? serving_held() : 0;
+    if (!held || driver()->cuMemGetInfo_v2(free_bytes, &total_bytes))
+        return 0;
+    return size <= *free_bytes + held ? held : 0;
+}
+
+bool memory_make_way(CUresult result, size_t size)
+{
+    size_t free_bytes;
+    const size_t held = held_in_the_way(result, size, &free_bytes);
+    /* The driver rounds, and may have refused although enough seems to be free. */
+    return held && ferry_private_make_way((size > free_bytes ? size - free_bytes : size) +
+                                          DRIVER_ROUNDING) < held;
+}
+
 /*
- * Whether the driver would have found room had Ferry not taken its budget. No more than that is
- * made good, so a program that allocates until it fails still does.
+ * Whether Ferry has to serve the request itself, because running kernels keep the memory that it
+ * would give back. No more than that is made good, so a program that allocates until it fails
+ * still does.
  */
 static bool is_crowded_out(CUresult result, size_t size)
 {
     size_t free_bytes;
-    size_t total_bytes;
-    const size_t budget = result == CUDA_ERROR_OUT_OF_MEMORY ? serving_budget() : 0;
-    if (!budget || driver()->cuMemGetInfo_v2(&free_bytes, &total_bytes))
-        return false;
-    const size_t room = free_bytes + budget;
-    return size <= room - MIN(room, serving_bytes_of(MEMORY_DEVICE));
+    return held_in_the_way(result, size, &free_bytes) &&
+           held_in_the_way(result, size + serving_bytes_of(MEMORY_DEVICE), &free_bytes);
 }
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 {
     if (takes(address, size))
         return allocate_device(address, size);
-    const CUresult result = driver()->cuMemAlloc_v2(address, size);
+    const CUresult result = WITH_ROOM(size, driver()->cuMemAlloc_v2(address, size));
     return is_crowded_out(result, size) ? allocate_device(address, size)
                                         : count_elsewhere(result, address, size);
 }
@@ -123,8 +141,8 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, s
     const bool is_valid = pitch && !__builtin_mul_overflow(padded, height, &size) && size &&
                           (element_size == 4 || element_size == 8 || element_size == 16);
     if (!is_valid || !takes(address, size)) {
-        const CUresult result =
-            driver()->cuMemAllocPitch_v2(address, pitch, width, height, element_size);
+        const CUresult result = WITH_ROOM(
+            size, driver()->cuMemAllocPitch_v2(address, pitch, width, height, element_size));
         if (!is_valid || !is_crowded_out(result, size))
             return count_elsewhere(result, address, size);
     }
@@ -209,7 +227,7 @@ WRAP_TWO(cuMemAllocAsync, _ptsz, (CUdeviceptr * address, size_t size, CUstream s
     IN_CONTEXT_OF(named);
     if (memory_takes_all() && address && size && can_stand_in_for_stream(named))
         return allocate_pooled(address, size);
-    const CUresult result = real(address, size, stream);
+    const CUresult result = WITH_ROOM(size, real(address, size, stream));
     if (result != CUDA_ERROR_OUT_OF_MEMORY || !can_stand_in_for_stream(named))
         return count_pooled(result, address, size, named);
     return is_crowded_out(result, size) ? allocate_pooled(address, size) : result;
@@ -223,7 +241,7 @@ WRAP_TWO(cuMemAllocFromPoolAsync, _ptsz,
     IN_CONTEXT_OF(named);
     if (memory_takes_all() && address && size && can_stand_in_for_pool(pool, named))
         return allocate_pooled(address, size);
-    return count_pooled(real(address, size, pool, stream), address, size, named);
+    return count_pooled(WITH_ROOM(size, real(address, size, pool, stream)), address, size, named);
 }
 
 /* ---- How much there is ---- */

@@ -1,5 +1,6 @@
 #include "interposer/serving.h"
 
+#include "api/private.h"
 #include "base/size.h"
 #include "interposer/map.h"
 #include "interposer/memory.h"
@@ -193,14 +194,14 @@ void serving_forget_contexts(void)
     context_here = NULL;
 }
 
-size_t serving_budget(void)
+size_t serving_held(void)
 {
     CUdevice current;
     ferry_device_info info;
     if (!serving_is_running() || driver()->cuCtxGetDevice(&current) ||
         ferry_get_device_info(current, &info, sizeof info))
         return 0;
-    return strcmp(info.backend, "cuda") == 0 ? info.budget : 0;
+    return strcmp(info.backend, "cuda") == 0 ? ferry_private_make_way(0) : 0;
 }
 
 bool serving_is_emulated(void)

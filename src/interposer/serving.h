@@ -51,7 +51,7 @@ bool serving_is_emulated(void);
 bool serving_has_memory(void);
 size_t serving_bytes_of(enum memory_kind kind);
 /* How much of the current context's device Ferry has taken. It does not start Ferry. */
-size_t serving_budget(void);
+size_t serving_held(void);
 
 /*
  * Direct memory is what the program gets from libferry itself, as the Python package does. No

@@ -52,10 +52,11 @@ enum {
     MAPPING_FRAME,
 };
 
-/* A step of the map lane. If it is not done, `from` says what is left. */
+/* A step of the map lane. It makes one mapping of neighbouring blocks, or undoes one. */
 struct remapping {
     ferry_block block;
-    uint32_t from, to;
+    uint32_t count;
+    uint32_t from, to; /* for the first block; one of them is MAPPING_NONE */
     bool done;
 };
 

@@ -131,6 +131,10 @@ static void settle_on_host(struct pager *pager, ferry_block id)
         eviction_cancel(pager, id, block->upload_cause);
     else if (block->evicting)
         eviction_release(pager, id);
+    if (block->comes_back && block->frame == NO_FRAME) {
+        block->comes_back = false;
+        block->is_for_plain = upload_note_request(pager, id, FERRY_CAUSE_REQUEST);
+    }
 
     if (block->upload_cause)
         upload_start(pager, id);

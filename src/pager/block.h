@@ -41,8 +41,6 @@
 
 #include "pager/pager.h"
 
-#define NO_FRAME UINT32_MAX
-
 /* Each says what the block is waiting for. */
 enum state {
     STATE_FREE,
@@ -100,6 +98,8 @@ struct block {
     bool owes_answer : 1;  /* warps are waiting for a frame, or to hear that none is coming */
     bool miss_is_open : 1; /* the placement policy has put off its answer */
     bool wanted_ahead : 1; /* a policy asked for it while no launch ran */
+    bool is_for_plain : 1; /* its next frame must be one that can be mapped */
+    bool comes_back : 1;   /* it is evicted only to get such a frame */
 
     /* What is known of its copies. */
     bool frame_is_current : 1;  /* unless kernels wrote the host frame since */

@@ -66,8 +66,8 @@ void eviction_heed_policies(struct pager *pager)
 static ferry_block any_victim(struct pager *pager)
 {
     struct frames *frames = &pager->frames;
-    for (uint32_t tried = 0; tried < frames->first_pristine; tried++) {
-        frames->hand = (frames->hand + 1) % frames->first_pristine;
+    for (uint32_t tried = 0; tried < frames->count; tried++) {
+        frames->hand = (frames->hand + 1) % frames->count;
         if (eviction_allowed(pager, frames->owners[frames->hand]))
             return frames->owners[frames->hand];
     }
@@ -115,20 +115,16 @@ static uint32_t free_frame_target(const struct pager *pager)
     return MIN(wanted + ahead, MAX(MAX(pager->frames.reserve, ahead), 1));
 }
 
-static void empty_surplus_frames(struct pager *pager)
+void eviction_insist(struct pager *pager, ferry_block id)
 {
-    for (uint32_t frame = pager->frames.count; frame < pager->frames.end; frame++) {
-        const ferry_block owner = pager->frames.owners[frame];
-        const struct block *block = owner == FERRY_NO_BLOCK ? NULL : block_at(pager, owner);
-        if (block && block_is_at_rest(block) && !is_spared(pager, block))
-            eviction_start(pager, owner);
-    }
+    if (block_is_at_rest(block_at(pager, id)) && !is_spared(pager, block_at(pager, id)))
+        eviction_start(pager, id);
 }
 
 void eviction_make_room(struct pager *pager)
 {
     const bool starving = is_starving(pager);
-    empty_surplus_frames(pager);
+    frames_plan(pager);
     if (!pager_is_oversubscribed(pager))
         return;
 

@@ -1,41 +1,133 @@
-/* The device's frames: handing them out, and changing their number. */
+/*
+ * The device's frames: which one a block gets, and changing their number.
+ *
+ * Part of a chunk cannot be mapped. So plain work can use a large chunk only while it holds one
+ * span: 16 blocks of an allocation, counted from its start, each in its place. A block goes to that
+ * place if it can. Checked kernels can use any frame, so nothing waits or moves for their sake.
+ */
 #include "pager/policies.h"
 
 /* A batch is long enough to hide the gap after it, and short enough not to delay a fault much. */
 #define BATCH_BYTES (8 * MIB)
+/* What policies are told while there are no frames, which not all of them could divide by. */
+#define NOMINAL_FRAMES 8
 
-static void recycle(struct frames *frames, uint32_t frame)
+/* ---- Spans ---- */
+
+ferry_block frames_span_of(const struct pager *pager, ferry_block id)
 {
-    const uint32_t tail = frames->recycled_head + frames->recycled_count++;
-    frames->recycled[tail < frames->count ? tail : tail - frames->count] = frame;
+    const ferry_block start = host_at(pager, id)->allocation_first;
+    const ferry_block first = id - (id - start) % SPAN_BLOCKS;
+    const bool is_whole = first + SPAN_BLOCKS <= start + host_at(pager, start)->allocation_length;
+    return is_whole && !host_at(pager, id)->pooled ? first : FERRY_NO_BLOCK;
 }
+
+bool frames_is_in_place(const struct pager *pager, ferry_block id, uint32_t frame)
+{
+    return frame != NO_FRAME && backing_is_large(&pager->frames.backing, frame) &&
+           id - frame % SPAN_BLOCKS == frames_span_of(pager, id);
+}
+
+/* Beside the rest of its span, or else in the empty chunk that its address still leads to. */
+static uint32_t find_place(const struct pager *pager, ferry_block id, ferry_block span)
+{
+    const struct backing *backing = &pager->frames.backing;
+    for (ferry_block other = span; other < span + SPAN_BLOCKS; other++) {
+        const uint32_t frame = block_at(pager, other)->frame;
+        if (frames_is_in_place(pager, other, frame))
+            return backing_is_free(backing, frame + id - other) ? frame + id - other : NO_FRAME;
+    }
+    const uint32_t mapping = pager->plain.mappings[id];
+    const uint32_t frame = mapping < MAPPING_FRAME ? NO_FRAME : mapping - MAPPING_FRAME;
+    return frames_is_in_place(pager, id, frame) && bitset_has(&backing->empty, frame / SPAN_BLOCKS)
+               ? frame
+               : NO_FRAME;
+}
+
+static bool may_start_chunk(const struct pager *pager, ferry_block span, bool must_fill_it)
+{
+    for (ferry_block id = span; id < span + SPAN_BLOCKS; id++)
+        if (block_at(pager, id)->frame != NO_FRAME ||
+            (must_fill_it && !block_at(pager, id)->upload_cause))
+            return false;
+    return true;
+}
+
+/* ---- Choosing. Each of these gives NO_FRAME if the block has to wait. ---- */
+
+static uint32_t choose_any(struct pager *pager)
+{
+    struct backing *backing = &pager->frames.backing;
+    const bool needs_many =
+        pager->space->allocated >= backing->held + SPAN_BLOCKS * backing->granule;
+    const uint32_t frame =
+        MIN(backing_first_free(backing, CHUNK_SMALL), backing_first_free(backing, CHUNK_LARGE));
+    if (frame == NO_FRAME && !(needs_many && backing_ask(backing, CHUNK_LARGE, false)))
+        (void)backing_ask(backing, CHUNK_SMALL, false);
+    return frame;
+}
+
+static uint32_t choose_small(struct pager *pager, bool must_map)
+{
+    struct backing *backing = &pager->frames.backing;
+    const uint32_t frame = backing_first_free(backing, CHUNK_SMALL);
+    backing->favoured = CHUNK_SMALL;
+    if (frame != NO_FRAME || backing_ask(backing, CHUNK_SMALL, must_map))
+        return frame;
+    if (!must_map)
+        return choose_any(pager);
+    /* Every free frame is in a large chunk that is in use, or waits for memory to go back. */
+    if (ledger_has(pager->ledger, WORK_PLAIN))
+        pager->frames.are_held_up = true;
+    else if (!pager->frames.leaving && !backing->surplus.count && backing->free[CHUNK_LARGE].count)
+        frames_break_up(pager, backing_first_free(backing, CHUNK_LARGE));
+    return NO_FRAME;
+}
+
+static uint32_t choose(struct pager *pager, ferry_block id)
+{
+    struct backing *backing = &pager->frames.backing;
+    const bool must_map = block_at(pager, id)->is_for_plain && is_idle(pager);
+    backing->favoured = CHUNK_LARGE;
+    backing->favours_zeros = host_at(pager, id)->content == CONTENT_ZERO;
+    if (!pager->config.maps_frames || backing->is_fixed)
+        return choose_any(pager);
+    const ferry_block span = frames_span_of(pager, id);
+    if (span == FERRY_NO_BLOCK)
+        return choose_small(pager, must_map);
+    const uint32_t place = find_place(pager, id, span);
+    if (place != NO_FRAME)
+        return place;
+
+    if (may_start_chunk(pager, span, must_map)) {
+        if (backing->empty.count)
+            return backing_first_of_empty_chunk(backing) + id - span;
+        /* Scattered faults would otherwise take a chunk each. */
+        const bool is_short = must_map || backing_free_count(backing) < frames_wanted(pager);
+        if (is_short && backing_ask(backing, CHUNK_LARGE, must_map))
+            return NO_FRAME;
+        if (must_map && pager->frames.leaving && !ledger_has(pager->ledger, WORK_PLAIN))
+            return NO_FRAME;
+    }
+    return must_map ? choose_small(pager, true) : choose_any(pager);
+}
+
+/* ---- Taking and releasing ---- */
 
 bool frames_take(struct pager *pager, ferry_block id)
 {
     struct frames *frames = &pager->frames;
     struct block *block = block_at(pager, id);
-    assert(block->frame == NO_FRAME && free_frames(pager) > 0);
-
-    /* Pristine frames are saved for zeroed blocks, which then need no copy. */
-    const bool pristine = frames->first_pristine < frames->count &&
-                          (host_at(pager, id)->content == CONTENT_ZERO || !frames->recycled_count);
-    if (pristine) {
-        block->frame = frames->first_pristine++;
-    } else {
-        block->frame = frames->recycled[frames->recycled_head++];
-        frames->recycled_head = frames->recycled_head < frames->count ? frames->recycled_head : 0;
-        frames->recycled_count--;
-    }
+    assert(block->frame == NO_FRAME);
+    if (!free_frames(pager) || (block->frame = choose(pager, id)) == NO_FRAME)
+        return false;
+    block->frame_is_current =
+        backing_take(&frames->backing, block->frame) && host_at(pager, id)->content == CONTENT_ZERO;
+    block->is_for_plain = false;
     frames->owners[block->frame] = id;
-    frames->in_use++;
+    frames->below_count++;
     host_at(pager, id)->has_frame = true;
-    return pristine;
-}
-
-static void lower_end(struct frames *frames)
-{
-    while (frames->end > frames->count && frames->owners[frames->end - 1] == FERRY_NO_BLOCK)
-        frames->end--;
+    return true;
 }
 
 void frames_release(struct pager *pager, ferry_block id)
@@ -45,64 +137,91 @@ void frames_release(struct pager *pager, ferry_block id)
     assert(block_is_on_host(block) && !block->may_be_leased && "invariant 2");
 
     frames->owners[block->frame] = FERRY_NO_BLOCK;
-    frames->in_use--;
-    if (block->frame < frames->count)
-        recycle(frames, block->frame);
-    lower_end(frames);
+    frames->below_count -= block->frame < frames->count;
+    backing_release(&frames->backing, block->frame);
     block->frame = NO_FRAME;
     block->frame_is_current = false;
     host_at(pager, id)->has_frame = false;
     tier_review_twin(pager->space, id);
 }
 
+void frames_break_up(struct pager *pager, uint32_t frame)
+{
+    const uint32_t first = frame - frame % SPAN_BLOCKS;
+    backing_shut(&pager->frames.backing, frame);
+    for (const ferry_block *owner = &pager->frames.owners[first];
+         owner < &pager->frames.owners[first + SPAN_BLOCKS]; owner++) {
+        struct block *block = *owner == FERRY_NO_BLOCK ? NULL : block_at(pager, *owner);
+        if (block && !block->evicting && (block_is_resident(block) || block->upload_cause))
+            block->comes_back = true;
+    }
+}
+
+void frames_plan(struct pager *pager)
+{
+    struct frames *frames = &pager->frames;
+    const struct bitset *surplus = &frames->backing.surplus;
+    for (uint32_t frame = bitset_next(surplus, 0); frame < surplus->capacity;
+         frame = bitset_next(surplus, frame + 1))
+        eviction_insist(pager, frames->owners[frame]);
+    if (frames->are_held_up || !frames->count)
+        upload_cancel_queued(pager);
+    frames->are_held_up = false;
+}
+
+/* ---- Their number ---- */
+
 int pager_resize(struct pager *pager, uint32_t count)
 {
     struct frames *frames = &pager->frames;
-    const uint32_t end = MAX(frames->end, count);
+    const uint32_t end = MAX(frames->end, MAX(count, 1));
+    const uint32_t nominal = count ? count : NOMINAL_FRAMES;
     struct policy *policies[POLICY_KINDS] = {0};
     ferry_block *owners = realloc(frames->owners, end * sizeof *owners);
     frames->owners = owners ? owners : frames->owners;
-    uint32_t *recycled = owners ? malloc(count * sizeof *recycled) : NULL;
-    if (!recycled)
-        return error_no_memory();
-    const int error = policies_create(pager, count, policies);
-    if (error) {
-        free(recycled);
+    int error = owners ? backing_reserve(&frames->backing, count) : error_no_memory();
+    if (error || (error = policies_create(pager, nominal, policies)))
         return error;
-    }
 
-    const bool is_first = frames->end == 0;
     for (; frames->end < end; frames->end++)
         owners[frames->end] = FERRY_NO_BLOCK;
-    free(frames->recycled);
-    frames->recycled = recycled;
-    frames->recycled_head = frames->recycled_count = 0;
+    const bool shrinks = count < frames->count;
     frames->count = count;
-    frames->first_pristine = is_first ? 0 : count;
-    for (uint32_t frame = 0; frame < frames->first_pristine; frame++)
-        if (owners[frame] == FERRY_NO_BLOCK)
-            recycle(frames, frame);
-    lower_end(frames);
+    frames->below_count = 0;
+    for (uint32_t frame = 0; frame < count; frame++)
+        frames->below_count += owners[frame] != FERRY_NO_BLOCK;
+    backing_set_ceiling(&frames->backing, count);
+    frames->are_held_up |= shrinks && frames_wanted(pager) > free_frames(pager);
 
     const size_t size = pager->space->block_size;
     frames->batch_limit = (uint32_t)clamp(MIN(BATCH_BYTES / size, count / 32), 2, BATCH_STEPS);
     frames->reserve = (uint32_t)MIN(pager->config.reserve_bytes / size, count / 16);
     pager->stale_tables = ~0U;
-    policies_replace(pager, policies);
+    policies_replace(pager, nominal, policies);
     return 0;
-}
-
-uint32_t pager_frames_end(const struct pager *pager)
-{
-    return pager->frames.end;
 }
 
 uint32_t pager_frames_in_use(const struct pager *pager)
 {
-    return pager->frames.in_use;
+    return pager->frames.backing.taken.count;
 }
 
 bool pager_is_oversubscribed(const struct pager *pager)
 {
     return pager->space->allocated > pager->frames.count;
+}
+
+struct backing *pager_backing(struct pager *pager)
+{
+    return &pager->frames.backing;
+}
+
+struct demand pager_demand(const struct pager *pager)
+{
+    return (struct demand){pager->space->allocated, frames_wanted(pager)};
+}
+
+void pager_give_up_uploads(struct pager *pager)
+{
+    upload_cancel_queued(pager);
 }

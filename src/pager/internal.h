@@ -12,16 +12,15 @@
 #define PATIENT_ATTEMPTS 8
 #define RETRY_NS (100 * MICROSECOND)
 #define SWEEPS 8
+#define SPAN_BLOCKS GROUP_GRANULES
 
 struct frames {
     uint32_t count;
-    uint32_t end; /* frames in [count, end) are left from before a shrink */
-    uint32_t in_use;
-    uint32_t first_pristine; /* frames from here to `count` have never been used, and hold zeros */
+    uint32_t end;         /* the most that there have ever been */
+    uint32_t below_count; /* in use; those past it are left from before a shrink */
     ferry_block *owners;
-    /* First in, first out, so that neighbours released together are reused as neighbours. */
-    uint32_t *recycled;
-    uint32_t recycled_head, recycled_count;
+    struct backing backing;
+    bool are_held_up; /* so queued uploads are given up */
 
     uint32_t batch_limit; /* how many move at once */
     uint32_t reserve;     /* the most that are freed ahead of need */
@@ -63,6 +62,7 @@ struct requests {
 struct plain {
     uint32_t *mappings; /* they outlive allocations, which often saves remapping */
     struct bitset unready, stale;
+    struct bitset joined; /* blocks that share one mapping with the block before */
     uint32_t ready_on_host;
     uint32_t remapping; /* how many the map lane has */
     bool unmaps_host;   /* for some of those */
@@ -161,7 +161,7 @@ static inline bool is_idle(const struct pager *pager)
 
 static inline uint32_t free_frames(const struct pager *pager)
 {
-    return pager->frames.recycled_count + pager->frames.count - pager->frames.first_pristine;
+    return pager->frames.count - pager->frames.below_count;
 }
 
 static inline uint32_t frames_wanted(const struct pager *pager)
@@ -235,9 +235,17 @@ void allocations_advance(struct pager *pager);
 
 /* ---- frames.c ---- */
 
-/* A frame must be free. Returns whether the block got one that holds zeros. */
+/* Returns false if the block has to wait for one. */
 bool frames_take(struct pager *pager, ferry_block id);
 void frames_release(struct pager *pager, ferry_block id);
+/* The first block of the span around a block, or FERRY_NO_BLOCK. */
+ferry_block frames_span_of(const struct pager *pager, ferry_block id);
+/* Whether the frame is the block's place in a large chunk. */
+bool frames_is_in_place(const struct pager *pager, ferry_block id, uint32_t frame);
+/* Moves the blocks of a large chunk to other frames, by way of the host. */
+void frames_break_up(struct pager *pager, uint32_t frame);
+/* Empties the frames that have to go. */
+void frames_plan(struct pager *pager);
 
 /* ---- batch.c ---- */
 
@@ -284,6 +292,8 @@ void eviction_make_room(struct pager *pager);
 /* Starts the evictions that policies have asked for. */
 void eviction_heed_policies(struct pager *pager);
 void eviction_start(struct pager *pager, ferry_block id);
+/* Starts one whatever the policy thinks, if the block can leave now. */
+void eviction_insist(struct pager *pager, ferry_block id);
 /* Ends an eviction that is not going to free its frame. */
 void eviction_cancel(struct pager *pager, ferry_block id, ferry_cause cause);
 /* Takes the frame of a block on the host, if it has one. */
@@ -312,6 +322,8 @@ void plain_disturb(struct pager *pager, ferry_block id);
 bool mapping_is_true(const struct pager *pager, ferry_block id);
 /* For the launch that is being prepared. It may start the move that the block needs first. */
 uint32_t mapping_choose(struct pager *pager, ferry_block id);
+/* Whether plain work is using a mapping that has to go before the block can have another. */
+bool mapping_awaits_work(const struct pager *pager, ferry_block id);
 /* The space's needs_slot and lost_slot. */
 bool mapping_needs_slot(void *context, ferry_block id, bool if_unused);
 void mapping_lose_slot(void *context, ferry_block id);

@@ -50,6 +50,9 @@ int pager_create(struct space *space, const struct ledger *ledger,
     pager->plain.mappings = arrays_add(arrays, blocks, sizeof *pager->plain.mappings);
     pager->plain.unready = arrays_add_bitset(arrays, blocks);
     pager->plain.stale = arrays_add_bitset(arrays, blocks);
+    pager->plain.joined = arrays_add_bitset(arrays, blocks);
+    backing_init(&pager->frames.backing, arrays, config->granule,
+                 MAX(config->frames, FERRY_MAX_FRAMES));
     struct list_link *links = arrays_add(arrays, blocks, sizeof *links);
     for (enum block_queue queue = 0; queue < QUEUE_COUNT; queue++)
         pager->queues[queue] = list_empty(links);
@@ -69,7 +72,7 @@ void pager_destroy(struct pager *pager)
     if (!pager)
         return;
     policies_destroy(pager->policies);
-    free(pager->frames.recycled);
+    backing_destroy(&pager->frames.backing);
     free(pager->frames.owners);
     arrays_free(&pager->arrays);
     free(pager);
@@ -156,7 +159,7 @@ bool pager_has_work(const struct pager *pager)
     return (pager->occupied & ~await_launch) || pager->retiring != pager->unstarted ||
            pager->open_miss_count || pager->requests.victims.count ||
            (pager->plain.preparing && !pager->plain.remapping) ||
-           pager->frames.end > pager->frames.count || tier_has_work(pager->space);
+           pager->frames.backing.surplus.count || tier_has_work(pager->space);
 }
 
 bool pager_is_uploading(const struct pager *pager)
@@ -177,7 +180,7 @@ bool pager_may_have_data(const struct pager *pager, ferry_block id)
 
 size_t pager_bookkeeping_bytes(const struct pager *pager)
 {
-    return pager->frames.end * (2 * sizeof(uint32_t)) +
+    return pager->frames.end * (sizeof(ferry_block) + 1) +
            pager->space->end *
                (sizeof(struct block) + sizeof(struct list_link) + sizeof(struct space_block));
 }
@@ -196,7 +199,7 @@ const char *pager_check(const struct pager *pager)
             surplus += block->frame >= pager->frames.count;
         }
     }
-    const bool all_found =
-        used == pager->frames.in_use && used - surplus + free_frames(pager) == pager->frames.count;
+    const bool all_found = used == pager_frames_in_use(pager) &&
+                           used - surplus + free_frames(pager) == pager->frames.count;
     return all_found ? NULL : "invariant 2: a frame has leaked";
 }

@@ -7,6 +7,7 @@
 #ifndef PAGER_PAGER_H
 #define PAGER_PAGER_H
 
+#include "backing/backing.h"
 #include "pager/batch.h"
 #include "policy/choice.h"
 #include "space/space.h"
@@ -23,6 +24,7 @@ struct pager;
 
 struct pager_config {
     uint32_t frames;
+    uint32_t granule;       /* the frames in a small chunk, or 0 if all have memory for good */
     size_t reserve_bytes;   /* the most that is freed ahead of need, unless a policy says */
     uint32_t spare_ns;      /* how long a block that arrives, or resists eviction, is left alone */
     uint64_t starvation_ns; /* how long misses wait for a frame before they are served remotely */
@@ -74,14 +76,17 @@ const char *pager_check(const struct pager *pager);
 /* ---- frames.c ---- */
 
 /*
- * Changes the number of frames. Blocks leave those past a lower number as soon as they can, and
- * pager_frames_end then falls to it. A failure changes nothing.
+ * Changes the number of frames, which may be 0. Blocks leave those past a lower number as soon as
+ * they can. A failure changes nothing.
  */
 int pager_resize(struct pager *pager, uint32_t count);
-/* No frame from this one on is in use, or will be. */
-uint32_t pager_frames_end(const struct pager *pager);
 uint32_t pager_frames_in_use(const struct pager *pager);
 bool pager_is_oversubscribed(const struct pager *pager);
+/* The driver carries out its steps. */
+struct backing *pager_backing(struct pager *pager);
+struct demand pager_demand(const struct pager *pager);
+/* After a step has failed, so that nothing waits for it. */
+void pager_give_up_uploads(struct pager *pager);
 
 /* ---- allocations.c ---- */
 
@@ -200,12 +205,17 @@ void pager_end_preparing(struct pager *pager);
 
 /* The map lane's batches. */
 size_t pager_next_remappings(struct pager *pager, struct remapping *remappings, size_t most);
+/* Likewise, to undo every mapping of frames that are going back to the driver. */
+size_t pager_next_unmappings(struct pager *pager, const struct backing_step *frames,
+                             struct remapping *remappings, size_t most);
 void pager_finish_remappings(struct pager *pager, const struct remapping *remappings, size_t count);
 /* Has the lane undo what freed blocks have left in one range. Returns whether none is left. */
 bool pager_unmap_free(struct pager *pager, ferry_block first, ferry_block end);
 /* Meanwhile no work may start, or the driver would wait for it. */
 bool pager_is_unmapping_host(const struct pager *pager);
 uint32_t pager_mapping(const struct pager *pager, ferry_block id);
+/* The step that would undo the mapping that covers a block. */
+struct remapping pager_undoing_of(const struct pager *pager, ferry_block id);
 /* No block from this one on has ever had its own, unpooled host frame mapped. */
 ferry_block pager_host_mappings_end(const struct pager *pager);
 

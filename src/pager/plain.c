@@ -86,8 +86,10 @@ static const struct policy *begin_placing(struct pager *pager, const struct laun
     struct plain *plain = &pager->plain;
     plain->is_placing = true;
     plain->placing = launch;
-    plain->spare_frames =
-        (int64_t)free_frames(pager) + pager->frames.leaving - frames_wanted(pager);
+    /* Blocks that leave surplus frames free none. */
+    const uint32_t leaving = pager->frames.leaving;
+    plain->spare_frames = (int64_t)free_frames(pager) + leaving -
+                          MIN(leaving, pager->frames.backing.surplus.count) - frames_wanted(pager);
     for (ferry_block id = queue_head(pager, QUEUE_DEFERRED); id != FERRY_NO_BLOCK;
          id = queue_next(pager, id))
         plain->spare_frames -= block_at(pager, id)->upload_cause != FERRY_CAUSE_NONE;
@@ -222,7 +224,7 @@ int pager_prepare(struct pager *pager, const struct launch *launch)
          id = plain_next_unready(pager, launch, id + 1))
         if (!plain_reaches(pager, id) && (mapping_choose(pager, id) != pager->plain.mappings[id] ||
                                           !block_is_at_rest(block_at(pager, id))))
-            return has_plain_work && pager->plain.mappings[id] == MAPPING_STALE ? -EBUSY : -EAGAIN;
+            return mapping_awaits_work(pager, id) ? -EBUSY : -EAGAIN;
     for (ferry_block id = first; id != FERRY_NO_BLOCK;
          id = plain_next_unready(pager, launch, id + 1))
         make_ready(pager, id, may_write(launch->work, id));

@@ -76,7 +76,7 @@ static void introduce(const struct pager *pager, const struct policy *policy)
     }
 }
 
-void policies_replace(struct pager *pager, struct policy *created[POLICY_KINDS])
+void policies_replace(struct pager *pager, uint32_t count, struct policy *created[POLICY_KINDS])
 {
     const struct frames *frames = &pager->frames;
     for (uint32_t frame = frames->count; frame < frames->end; frame++)
@@ -90,7 +90,7 @@ void policies_replace(struct pager *pager, struct policy *created[POLICY_KINDS])
             created[kind] = old;
             introduce(pager, pager->policies[kind]);
         } else {
-            old->view = policy_view(pager, frames->count);
+            old->view = policy_view(pager, count);
             old->calls->resize(old->state);
         }
     }

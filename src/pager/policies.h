@@ -7,7 +7,7 @@
 /* Makes an instance of each policy that cannot go on with a new number of frames. All or none. */
 int policies_create(struct pager *pager, uint32_t frames, struct policy *created[POLICY_KINDS]);
 /* After the change: puts those in place, and tells them what is allocated and resident. */
-void policies_replace(struct pager *pager, struct policy *created[POLICY_KINDS]);
+void policies_replace(struct pager *pager, uint32_t count, struct policy *created[POLICY_KINDS]);
 void policies_destroy(struct policy *policies[POLICY_KINDS]);
 ferry_pager policy_view(const struct pager *pager, uint32_t frames);
 

@@ -128,6 +128,7 @@ static bool give_frame(const ferry_pager *view, ferry_block id)
         sweeps_start(pager, id);
     /* Policies hear of the move, and must not start another from within it. */
     pager->plain.is_placing = false;
+    block_at(pager, id)->is_for_plain = true;
     upload_request(pager, id, FERRY_CAUSE_REQUEST);
     pager->plain.is_placing = true;
     return true;

@@ -173,8 +173,6 @@ static void begin_upload(struct pager *pager, struct step *step, bool with_offer
         entry_refresh(pager, id);
     assert(has_source || block->frame_is_current);
 
-    if (block->frame == NO_FRAME)
-        block->frame_is_current = frames_take(pager, id) && host->content == CONTENT_ZERO;
     if (!block->frame_is_current && host->content != CONTENT_UNDEFINED)
         step->flags = STEP_COPY_IN;
     protection_set(pager->space, id, 0);
@@ -198,17 +196,11 @@ static void begin_upload(struct pager *pager, struct step *step, bool with_offer
     step->order = block->order;
 }
 
-/* Adds a queued block to the batch, if it has room and the block can have a frame. */
-static bool take(struct pager *pager, struct batch *batch, ferry_block id, uint32_t *frames_left)
+/* Adds a queued block to the batch, if it can have a frame. */
+static bool take(struct pager *pager, struct batch *batch, ferry_block id)
 {
-    /* With frames to spare, nothing limits a batch but the delay to other streams' faults. */
-    const uint32_t usual = pager->frames.batch_limit;
-    const uint32_t limit = pager_is_oversubscribed(pager) ? usual : MIN(2 * usual, BATCH_STEPS);
-    const bool needs_frame = block_at(pager, id)->frame == NO_FRAME;
-    if (batch->count == limit || pager->uploading + batch->count >= pager->requests.upload_limit ||
-        (needs_frame && *frames_left == 0))
+    if (block_at(pager, id)->frame == NO_FRAME && !frames_take(pager, id))
         return false;
-    *frames_left -= needs_frame;
     block_dispatch(pager, id);
     batch->steps[batch->count++] = (struct step){.block = id};
     return true;
@@ -217,22 +209,24 @@ static bool take(struct pager *pager, struct batch *batch, ferry_block id, uint3
 /* From one queue only, so that a few faults do not have to wait for predictions. */
 void upload_fill_batch(struct pager *pager, enum block_queue queue, struct batch *batch)
 {
-    uint32_t frames_left = free_frames(pager);
-    for (ferry_block id; queue_length(pager, queue);) {
-        if (!take(pager, batch, id = queue_head(pager, queue), &frames_left) ||
-            !queue_length(pager, queue))
-            break;
+    /* With frames to spare, nothing limits a batch but the delay to other streams' faults. */
+    const uint32_t usual = pager->frames.batch_limit;
+    uint32_t limit = pager_is_oversubscribed(pager) ? usual : MIN(2 * usual, BATCH_STEPS);
+    limit = MIN(limit, MAX(pager->requests.upload_limit, pager->uploading) - pager->uploading);
+    limit = queue == QUEUE_DUPLICATE ? limit : MIN(limit, free_frames(pager));
+    for (bool has_frames = true;
+         has_frames && batch->count < limit && queue_length(pager, queue);) {
         /* Misses arrive in any order, so the oldest takes its waiting neighbours along. */
-        ferry_block low = id;
-        while (low > 0 && block_at(pager, low - 1)->queue == queue &&
-               take(pager, batch, low - 1, &frames_left))
-            low--;
-        while (++id < pager->space->end && block_at(pager, id)->queue == queue &&
-               take(pager, batch, id, &frames_left))
-            continue;
+        ferry_block id = queue_head(pager, queue);
+        for (uint32_t room = limit - batch->count;
+             --room && id > 0 && block_at(pager, id - 1)->queue == queue;)
+            id--;
+        /* Upwards, so that neighbouring blocks get neighbouring frames and share a copy. */
+        while (batch->count < limit && id < pager->space->end &&
+               block_at(pager, id)->queue == queue && (has_frames = take(pager, batch, id)))
+            id++;
     }
 
-    /* Sorted first, so that neighbouring blocks get neighbouring frames and share a copy. */
     batch_sort(batch);
     /* An offer behind the data is prompt, but leaves a gap on the link: not for a long batch. */
     const bool with_offer = !is_idle(pager) && (batch->count <= pager->frames.batch_limit / 2 ||

@@ -12,76 +12,88 @@ static char *address_of(const struct runtime *runtime, ferry_block id)
     return runtime->arena.base + id * runtime->settings.block_size;
 }
 
-static int unmap(struct runtime *runtime, ferry_block id, uint32_t mapping)
+static int undo(struct runtime *runtime, const struct remapping *change)
 {
     struct backend *backend = runtime->backend;
-    if (mapping == MAPPING_NONE)
-        return 0;
-    return mapping < MAPPING_FRAME ? backend->mapper->unmap_host(backend, address_of(runtime, id))
-                                   : backend->mapper->unmap_frame(backend, address_of(runtime, id));
+    char *address = address_of(runtime, change->block);
+    return change->from < MAPPING_FRAME
+               ? backend->mapper->unmap_host(backend, address)
+               : backend->mapper->unmap_frames(backend, address, change->count);
 }
 
-static int map_host(struct runtime *runtime, ferry_block id)
+static int map_host(struct runtime *runtime, const struct remapping *change)
 {
-    const size_t size = runtime->settings.block_size;
+    const size_t start = change->block * runtime->settings.block_size;
+    const size_t size = change->count * runtime->settings.block_size;
     /* Pinned, so that a free does not punch out pages that the mapping still has. */
-    const int error = pool_pin_others(runtime, id * size, (id + 1) * size);
+    const int error = pool_pin_others(runtime, start, start + size);
     return error ? error
-                 : runtime->backend->mapper->map_host(runtime->backend, address_of(runtime, id),
-                                                      size);
+                 : runtime->backend->mapper->map_host(runtime->backend,
+                                                      address_of(runtime, change->block), size);
 }
 
-/* Carries out the first change, and any neighbouring frames with it. Sets *taken to how many. */
-static int remap_run(struct runtime *runtime, struct remapping *changes, size_t count,
-                     size_t *taken)
+/* Maps the first change's frames, and those of its neighbours. Sets *taken to how many changes. */
+static int map_frames(struct runtime *runtime, const struct remapping *changes, size_t count,
+                      size_t *taken)
 {
-    struct backend *backend = runtime->backend;
-    uint32_t frames[REMAPPINGS_AT_ONCE];
-    size_t run = 1;
-    while (run < count && changes[0].to >= MAPPING_FRAME && changes[run].to >= MAPPING_FRAME &&
-           changes[run].block == changes[0].block + run)
-        run++;
-    *taken = run;
+    uint32_t frames[REMAPPINGS_AT_ONCE + GROUP_GRANULES];
+    uint32_t length = 0;
+    for (*taken = 0; *taken < count && changes[*taken].to >= MAPPING_FRAME &&
+                     changes[*taken].block == changes->block + length;
+         ++*taken)
+        for (uint32_t index = 0; index < changes[*taken].count; index++)
+            frames[length++] = changes[*taken].to - MAPPING_FRAME + index;
+    return runtime->backend->mapper->map_frames(
+        runtime->backend, address_of(runtime, changes->block), frames, length);
+}
 
+/* Called and returns with the runtime's lock, like the two after it. */
+static int remap(struct runtime *runtime, struct remapping *changes, size_t count)
+{
     int error = 0;
-    for (size_t index = 0; index < run; index++) {
-        if ((error = unmap(runtime, changes[index].block, changes[index].from)))
-            return error;
-        changes[index].from = MAPPING_NONE;
-        frames[index] = changes[index].to - MAPPING_FRAME;
+    runtime_unlock(runtime);
+    for (size_t done = 0; !error && done < count;) {
+        size_t taken = 1;
+        if (changes[done].to >= MAPPING_FRAME)
+            error = map_frames(runtime, changes + done, count - done, &taken);
+        else
+            error = (changes[done].to == MAPPING_HOST ? map_host : undo)(runtime, changes + done);
+        while (taken--)
+            changes[done++].done = !error;
     }
-    if (changes->to == MAPPING_HOST)
-        error = map_host(runtime, changes->block);
-    else if (changes->to >= MAPPING_FRAME)
-        error =
-            backend->mapper->map_frames(backend, address_of(runtime, changes->block), frames, run);
-    for (size_t index = 0; index < run; index++)
-        changes[index].done = !error;
+    runtime_lock(runtime);
+    pager_finish_remappings(runtime->pager, changes, count);
     return error;
 }
 
-/* Called and returns with the runtime's lock. Returns whether there was anything to do. */
+/* Returns whether there was anything to do. */
 static bool run_batch(struct runtime *runtime)
 {
     struct map_lane *lane = &runtime->map_lane;
     struct remapping changes[REMAPPINGS_AT_ONCE];
     const size_t count =
         lane->failure ? 0 : pager_next_remappings(runtime->pager, changes, LENGTH(changes));
-    if (!count)
-        return false;
-
-    int error = 0;
-    runtime_unlock(runtime);
-    for (size_t done = 0, taken; !error && done < count; done += taken)
-        error = remap_run(runtime, changes + done, count - done, &taken);
-    runtime_lock(runtime);
-    pager_finish_remappings(runtime->pager, changes, count);
-    lane->failure = error;
-    if (error)
+    if (count && (lane->failure = remap(runtime, changes, count)))
         (void)snprintf(lane->message, sizeof lane->message,
                        "cannot map the %s of managed memory for a plain launch: %.400s",
                        size_format(runtime->space.allocated * runtime->settings.block_size).text,
                        ferry_last_error());
+    return count > 0;
+}
+
+/* The driver keeps a chunk for as long as it is mapped anywhere. */
+static bool run_backing_step(struct runtime *runtime)
+{
+    struct remapping changes[REMAPPINGS_AT_ONCE];
+    struct backing_step step;
+    int error = 0;
+    if (!budget_next_step(runtime, &step))
+        return false;
+    for (size_t count;
+         step.gives_back && !error &&
+         (count = pager_next_unmappings(runtime->pager, &step, changes, LENGTH(changes)));)
+        error = remap(runtime, changes, count);
+    budget_run_step(runtime, &step, error);
     return true;
 }
 
@@ -94,12 +106,14 @@ static void *run_lane(void *argument)
     for (uint32_t rings = bell->rings; !runtime->service.stopping; rings = bell->rings) {
         bool has_worked = false;
         runtime_lock(runtime);
-        while (run_batch(runtime))
+        /* Uploads wait for memory, and nothing but the launch waits for a mapping. */
+        while (run_backing_step(runtime) || run_batch(runtime))
             has_worked = true;
+        const uint64_t rest = budget_rest(runtime);
         runtime_unlock(runtime);
         if (has_worked)
             runtime_note_progress(runtime);
-        doorbell_wait(bell, rings, FOREVER);
+        doorbell_wait(bell, rings, rest);
     }
     return NULL;
 }
@@ -122,6 +136,10 @@ void map_lane_stop(struct runtime *runtime)
         return;
     map_lane_wake(runtime);
     pthread_join(runtime->map_lane.thread, NULL);
-    for (ferry_block id = 0; id < runtime->space.end; id++)
-        (void)unmap(runtime, id, pager_mapping(runtime->pager, id));
+    for (ferry_block id = 0; id < runtime->space.end;) {
+        const struct remapping change = pager_undoing_of(runtime->pager, id);
+        if (change.from != MAPPING_NONE)
+            (void)undo(runtime, &change);
+        id += change.count;
+    }
 }

@@ -1,4 +1,5 @@
-/* The lane that changes what the device finds at the arena's addresses, on a thread of its own. */
+/* The lane that changes the device's mappings, and makes and gives back chunks, on its own thread.
+ */
 #ifndef RUNTIME_MAP_LANE_H
 #define RUNTIME_MAP_LANE_H
 

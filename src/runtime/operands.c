@@ -19,7 +19,8 @@
 static size_t room_for_buffers(const struct runtime *runtime)
 {
     const struct settings *settings = &runtime->settings;
-    return runtime->pool.takes_all ? 0 : round_down(settings->budget / 4, settings->block_size);
+    return runtime->pool.takes_all ? 0
+                                   : round_down(runtime->budget.ceiling / 4, settings->block_size);
 }
 
 static void free_buffer(struct runtime *runtime, struct operand_buffer *buffer)
@@ -165,7 +166,7 @@ static struct operand_buffer *lend_buffer(struct runtime *runtime,
     if (!size)
         return NULL;
     size = round_up(size, settings->block_size);
-    const size_t share = round_down(settings->budget / RING_SHARE, settings->block_size);
+    const size_t share = round_down(runtime->budget.ceiling / RING_SHARE, settings->block_size);
     const size_t wanted = runs_ahead ? MIN(RING_DEPTH * size, MAX(2 * size, share)) : size;
     pthread_mutex_lock(&runtime->heap_lock);
     struct operand_buffer *buffer = borrow(runtime, size, wanted, stream, capture);

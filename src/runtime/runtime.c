@@ -30,8 +30,11 @@ void runtime_unlock_quietly(struct runtime *runtime)
     if (pager_is_warm(runtime->pager) && !runtime->admission.preparing &&
         !ledger_has(&runtime->ledger, WORK_HOST_FUNCTION))
         runtime->admission.gate_is_open = true;
+    const bool needs_map_lane = budget_is_due(runtime);
     backend_is_off_limits = false;
     pthread_mutex_unlock(&runtime->lock);
+    if (needs_map_lane)
+        map_lane_wake(runtime);
     os_restore_signals();
 }
 
@@ -236,6 +239,7 @@ static int start_pager(struct runtime *runtime)
     const struct settings *settings = &runtime->settings;
     struct pager_config config = {
         .frames = (uint32_t)(settings->budget / settings->block_size),
+        .granule = runtime->backend->chunks ? (uint32_t)(GRANULE / settings->block_size) : 0,
         .reserve_bytes = USUAL_RESERVE_BYTES,
         .spare_ns = USUAL_SPARE_NS,
         .starvation_ns = runtime->backend->patience_ns / 32,
@@ -251,6 +255,7 @@ static int start_pager(struct runtime *runtime)
         config.policies[kind] = settings->policies[kind];
     int error = space_init(&runtime->space, settings->block_size, runtime->table.blocks,
                            (struct protection_port){protect_blocks, map_slot, runtime});
+    budget_init(runtime);
     error = error ? error : ledger_init(&runtime->ledger, runtime->table.blocks);
     if (!error && settings->trace)
         error = open_trace(runtime, config.frames);

@@ -21,6 +21,7 @@
 #include "kernels/builtin.h"
 #include "pager/pager.h"
 #include "runtime/admission.h"
+#include "runtime/budget.h"
 #include "runtime/map_lane.h"
 #include "runtime/operands.h"
 #include "runtime/pool.h"
@@ -55,6 +56,7 @@ struct runtime {
     struct space space;
     struct ledger ledger;
     struct pager *pager;
+    struct budget budget;
     uint32_t streams_made;
     int failure; /* of asynchronous work, until a sync reports it */
     char failure_message[ERROR_MESSAGE_SIZE];

@@ -43,25 +43,56 @@ size_t table_bytes(const struct table *table, uint32_t used)
 
 /* ---- Device memory ---- */
 
+/* Addresses cost nothing, so there are enough for any later budget, if they can be had. */
+static int open_chunks(struct table *table)
+{
+    struct backend *backend = table->backend;
+    const size_t budget = round_up(table->frame_bytes, GRANULE);
+    const size_t most =
+        MIN(backend->total_bytes, (size_t)FERRY_MAX_FRAMES * table->view.block_size);
+    if (backend->free_bytes && MIN_FRAMES * (size_t)table->view.block_size >= backend->free_bytes)
+        return error_set(ENOMEM, "the device has only %s free",
+                         size_format(backend->free_bytes).text);
+    void *frames;
+    size_t size = MAX(budget, round_down(most, GRANULE));
+    int error = backend->chunks->open(backend, size, &frames);
+    if (error == -ENOMEM)
+        error = backend->chunks->open(backend, size = budget, &frames);
+    if (error)
+        return error;
+    /* A driver may offer chunks and then refuse them. */
+    if ((error = backend->chunks->make(backend, 0, GRANULE, GRANULE, false))) {
+        backend->chunks->close(backend);
+        return error;
+    }
+    backend->chunks->give_back(backend, 0, GRANULE);
+    table->view.frames = frames;
+    table->most_frame_bytes = size;
+    return error_set(0, "%s", "");
+}
+
 static int allocate_frames(struct table *table)
 {
     struct backend *backend = table->backend;
-    void **frames = (void **)&table->view.frames;
-    if (table->mapper_has_frames) {
-        const int error = backend->mapper->allocate_frames(backend, table->frame_bytes, frames);
+    if (backend->chunks) {
+        const int error = open_chunks(table);
         if (error != -ENOTSUP)
             return error;
         notice("plain launches will use only host memory: %s", ferry_last_error());
-        table->mapper_has_frames = table->maps_frames = backend->compresses = false;
+        backend->chunks = NULL;
+        table->maps_frames = backend->compresses = false;
     }
-    return backend->ops->allocate_device(backend, table->frame_bytes, frames);
+    table->most_frame_bytes = table->frame_bytes;
+    return backend->ops->allocate_device(backend, table->frame_bytes, (void **)&table->view.frames);
 }
 
 static void free_frames(struct table *table)
 {
     struct backend *backend = table->backend;
-    (table->mapper_has_frames ? backend->mapper->free_frames : backend->ops->free_device)(
-        backend, table->view.frames, table->frame_bytes);
+    if (!backend->chunks)
+        backend->ops->free_device(backend, table->view.frames, table->frame_bytes);
+    else if (table->view.frames)
+        backend->chunks->close(backend);
     table->view.frames = NULL;
 }
 
@@ -116,9 +147,8 @@ int table_init(struct table *table, const struct arena *arena, struct settings *
     };
 
     const struct backend_ops *ops = backend->ops;
-    const bool has_pool = backend->mapper && backend->mapper->allocate_frames;
-    table->maps_frames = has_pool && settings->block_size == MAPPABLE_FRAME;
-    table->mapper_has_frames = table->maps_frames || (has_pool && backend->compresses);
+    table->maps_frames =
+        backend->mapper && backend->mapper->map_frames && settings->block_size == GRANULE;
     int error = set_budget_aside(table, settings);
     if (!error)
         error = ops->allocate_mapped(backend, mapped_bytes(table), (void **)&view->mailbox);

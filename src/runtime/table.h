@@ -8,11 +8,11 @@
 struct table {
     struct backend *backend;
     uint32_t blocks;
-    size_t frame_bytes;
-    bool mapper_has_frames; /* it made them */
-    bool maps_frames;       /* and plain launches can use them */
-    ferry_view view;        /* what every launch's view starts from */
-    uint32_t *no_leases;    /* the empty lease table of streams that have none of their own */
+    size_t frame_bytes;      /* the budget at the start */
+    size_t most_frame_bytes; /* what there are addresses for */
+    bool maps_frames;        /* plain launches can use frames */
+    ferry_view view;         /* what every launch's view starts from */
+    uint32_t *no_leases;     /* the empty lease table of streams that have none of their own */
     pthread_mutex_t adding_leases;
     uint64_t next_ticket;
 };

@@ -141,21 +141,63 @@ static size_t free_device_memory(void)
     return unused;
 }
 
-static void an_allocation_that_ferry_crowds_out_is_served(void)
+static uint32_t *fill_the_budget(void)
+{
+    uint32_t *words = new_numbers(BUDGET);
+    launch_add(words, BUDGET, 1, NULL);
+    require_ok(cuCtxSynchronize());
+    return words;
+}
+
+static void ferry_gives_memory_back_for_the_programs_own_and_takes_it_again(void)
 {
     const size_t size = TEST_DRIVER_MEMORY - BUDGET / 2;
     CUdeviceptr address;
-    size_t pitch;
-    new_managed(SIZE);
+    uint32_t *words = fill_the_budget();
     require(free_device_memory() < size);
     require_ok(cuMemAlloc(&address, size));
-    use_as_device_memory(address, size);
+    require(!is_served(address));
+    launch_add(words, BUDGET, 1, NULL);
     require_ok(cuMemFree(address));
-    require_ok(cuMemAllocPitch(&address, &pitch, 1000, size / 1024, 4));
-    require_ok(cuMemFree(address));
-    require_ok(cuMemAllocAsync(&address, size, NULL));
+
+    uint32_t launches = 2;
+    for (; free_device_memory() > size; launches++, usleep(100000)) {
+        require(launches < 200);
+        launch_add(words, BUDGET, 1, NULL);
+        require_ok(cuCtxSynchronize());
+    }
+    require(is_numbered_from(words, BUDGET, launches));
+}
+
+static void an_allocation_that_a_running_kernel_crowds_out_is_served(void)
+{
+    const size_t size = TEST_DRIVER_MEMORY - BUDGET / 2;
+    CUdeviceptr address;
+    fill_the_budget();
+    require_ok(cuLaunchKernel(kernels.spin, 1, 1, 1, 1, 1, 1, 0, new_stream(), NULL, NULL));
+    require_ok(cuMemAlloc(&address, size));
+    require(is_served(address));
+    gpu_release_spinner();
     use_as_device_memory(address, SIZE);
-    require_ok(cuMemFreeAsync(address, NULL));
+    require_ok(cuMemFree(address));
+}
+
+static void it_gives_way_to_a_pitched_allocation(void)
+{
+    CUdeviceptr address;
+    size_t pitch;
+    fill_the_budget();
+    require_ok(
+        cuMemAllocPitch(&address, &pitch, 1000, (TEST_DRIVER_MEMORY - BUDGET / 2) / 1024, 4));
+    require(!is_served(address));
+}
+
+static void it_gives_way_to_a_stream_ordered_allocation(void)
+{
+    CUdeviceptr address;
+    fill_the_budget();
+    require_ok(cuMemAllocAsync(&address, TEST_DRIVER_MEMORY - BUDGET / 2, NULL));
+    require(!is_served(address));
 }
 
 static void allocating_until_failure_gets_what_it_would_without_ferry(void)
@@ -163,7 +205,7 @@ static void allocating_until_failure_gets_what_it_would_without_ferry(void)
     CUdeviceptr address;
     size_t total = 0;
     CUresult result;
-    new_managed(SIZE);
+    fill_the_budget();
     while ((result = cuMemAlloc(&address, SIZE)) == CUDA_SUCCESS && total <= TEST_DRIVER_MEMORY)
         total += SIZE;
     require_result(result, CUDA_ERROR_OUT_OF_MEMORY);
@@ -215,7 +257,10 @@ int main(int argc, char **argv)
         {SCENARIO(so_does_a_stream_ordered_free)},
         {SCENARIO(freed_memory_makes_room_on_the_device)},
         {SCENARIO(device_allocations_stay_with_the_driver)},
-        {SCENARIO(an_allocation_that_ferry_crowds_out_is_served)},
+        {SCENARIO(ferry_gives_memory_back_for_the_programs_own_and_takes_it_again)},
+        {SCENARIO(an_allocation_that_a_running_kernel_crowds_out_is_served)},
+        {SCENARIO(it_gives_way_to_a_pitched_allocation)},
+        {SCENARIO(it_gives_way_to_a_stream_ordered_allocation)},
         {SCENARIO(allocating_until_failure_gets_what_it_would_without_ferry)},
         {SCENARIO(memory_that_the_program_took_first_shrinks_the_budget),
          .setting = "FERRY_ARENA=1G", .message = "is 6 MiB and not 16 MiB"},

@@ -101,7 +101,7 @@ static void segments_larger_than_the_arena_keep_to_the_budget(void)
     fill(segments[3], size, 7);
     fill(segments[0], PIECE, 8);
     require(holds(segments[3], size, 7) && holds(segments[0], PIECE, 8));
-    require(test_driver_count().device_bytes == device_bytes);
+    require(test_driver_count().device_bytes <= device_bytes + BUDGET);
 }
 
 static void a_chunk_that_is_released_lasts_until_it_is_unmapped(void)

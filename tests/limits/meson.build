@@ -25,6 +25,8 @@ if has_stand_in
   test('features', executable('test_features', 'test_features.c', link_args: '-Wl,--wrap=uname',
       dependencies: limits_support),
     suite: 'limits', timeout: 300)
+  test('chunks', executable('test_chunks', 'test_chunks.c', dependencies: limits_support),
+    suite: 'limits', timeout: 300)
   test('stalls', executable('test_stalls', 'test_stalls.c', dependencies: limits_support),
     suite: 'limits', timeout: 300)
 else

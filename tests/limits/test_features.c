@@ -250,7 +250,10 @@ static void a_failure_to_tidy_up_does_not_hide_the_first(void)
 static void require_compressible(const char *block_size, size_t bytes, bool all)
 {
     require(!ferry_configure("budget", "17M") && !ferry_configure("block_size", block_size));
-    require(start()->backend->compresses == all);
+    const struct runtime *runtime = start();
+    void *data = ferry_malloc(18 * MIB);
+    require(!ferry_prefetch(data, 18 * MIB, 0, NULL) && !ferry_sync());
+    require(runtime->backend->compresses == all);
     require(test_driver_count().compressible_bytes == bytes);
     require(ferry_shutdown() == 0 && test_driver_count().compressible_bytes == 0);
 }

@@ -40,10 +40,24 @@ static void a_budget_that_fits_is_kept(void)
     require(start()->settings.budget == 30 * MIB);
 }
 
-static void a_budget_leaves_room_for_the_table(void)
+static void a_budget_that_is_taken_at_once_leaves_room_for_the_table(void)
 {
     stand_in_take_all_but(32 * MIB);
     require(start()->settings.budget == 24 * MIB);
+    require(ferry_set_budget(0, 16 * MIB) == -ENOTSUP);
+    require(strstr(ferry_last_error(), "virtual memory"));
+}
+
+static void memory_that_others_take_later_lowers_the_ceiling(void)
+{
+    const uint64_t objects = stand_in_objects();
+    const struct runtime *runtime = start();
+    uint8_t *bytes = ferry_malloc(40 * MIB);
+    require(bytes && !ferry_memset(bytes, 7, 40 * MIB, NULL) && !ferry_sync());
+    require(!ferry_prefetch(bytes, 40 * MIB, 0, NULL) && !ferry_sync());
+    require(stand_in_device_bytes() > 16 * MIB && runtime->settings.budget == 40 * MIB);
+    require(bytes[0] == 7 && memcmp(bytes, bytes + 1, 40 * MIB - 1) == 0);
+    require(ferry_shutdown() == 0 && stand_in_objects() == objects);
 }
 
 static void memory_taken_during_the_start_shrinks_the_budget(void)
@@ -125,18 +139,19 @@ int main(int argc, char **argv)
         {SCENARIO(a_budget_above_the_free_memory_becomes_three_quarters_of_that),
          .settings = {"FERRY_BUDGET=80G"}, .notice = "is 24 MiB and not 80 GiB"},
         {SCENARIO(a_budget_that_fits_is_kept), .settings = {"FERRY_BUDGET=30M", "FERRY_ARENA=1G"}},
-        {SCENARIO(a_budget_leaves_room_for_the_table),
-         .settings = {"FERRY_BUDGET=32M", "FERRY_BLOCK_SIZE=2M"}, .notice = short_of_memory},
-        {SCENARIO(memory_taken_during_the_start_shrinks_the_budget),
-         .settings = {TEST_DRIVER_MOST_ALLOCATED "=24"}, .notice = short_of_memory},
-        {.name = "memory_taken_during_the_start_shrinks_a_budget_of_mapped_frames",
-         .run = memory_taken_during_the_start_shrinks_the_budget,
-         .settings = {TEST_DRIVER_MOST_ALLOCATED "=24", "FERRY_BUDGET=40M", "FERRY_BLOCK_SIZE=2M"},
+        {SCENARIO(a_budget_that_is_taken_at_once_leaves_room_for_the_table),
+         .settings = {"FERRY_BUDGET=32M", "FERRY_DISABLE=virtual-memory"},
          .notice = short_of_memory},
+        {SCENARIO(memory_taken_during_the_start_shrinks_the_budget),
+         .settings = {TEST_DRIVER_MOST_ALLOCATED "=24", "FERRY_DISABLE=virtual-memory"},
+         .notice = short_of_memory},
+        {SCENARIO(memory_that_others_take_later_lowers_the_ceiling),
+         .settings = {TEST_DRIVER_MOST_ALLOCATED "=24", "FERRY_BUDGET=40M", "FERRY_BLOCK_SIZE=2M"},
+         .notice = "holds less than its budget (FERRY_BUDGET) of 40 MiB"},
         {SCENARIO(too_little_for_eight_blocks_is_an_error_that_names_the_settings),
          .settings = {"FERRY_BUDGET=1G"}},
         {SCENARIO(streams_do_without_lease_tables_when_the_device_is_full),
-         .settings = {"FERRY_BUDGET=1M"}},
+         .settings = {"FERRY_BUDGET=1M", "FERRY_DISABLE=virtual-memory"}},
         {SCENARIO(the_arena_shrinks_to_what_the_driver_reserves),
          .settings = {TEST_DRIVER_MOST_RESERVED "=3000", "FERRY_ARENA=8G"},
          .notice = "is 2 GiB and not 8 GiB"},

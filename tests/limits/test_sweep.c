@@ -56,8 +56,8 @@ static void take_tour_with_failure(void)
 
     const struct holdings before = failures_holdings();
     failures_arm(sweep->kind, get_number("SWEEP_NTH"), for_good);
-    const struct tour tour = tour_take(
-        sweep->route == TOUR_PLAIN_LAUNCH ? MAPPABLE_FRAME : MIN_BLOCK_SIZE, sweep->route);
+    const struct tour tour =
+        tour_take(sweep->route == TOUR_PLAIN_LAUNCH ? GRANULE : MIN_BLOCK_SIZE, sweep->route);
     const bool any_failed = failures_disarm();
     const struct holdings after = failures_holdings();
 

@@ -17,6 +17,20 @@ def test_configure_wins_over_the_variable() -> None:
     assert run_python(source, FERRY_BUDGET="64M") == str(32 * MIB)
 
 
+def test_the_budget_can_be_changed_while_ferry_runs() -> None:
+    budget = ferry.device_info().budget
+    ferry.set_budget("64M")
+    try:
+        assert ferry.device_info().budget == 64 << 20
+        with pytest.raises(ferry.FerryError, match="not a size"):
+            ferry.set_budget(-1)
+        with pytest.raises(ferry.FerryError, match="8 blocks"):
+            ferry.set_budget(1)
+    finally:
+        ferry.set_budget(budget)
+    assert ferry.device_info().budget == budget
+
+
 def test_a_running_budget_can_be_repeated_but_not_changed() -> None:
     ferry.configure(budget=ferry.device_info().budget)
     with pytest.raises(ferry.FerryError, match="while Ferry is running") as caught:

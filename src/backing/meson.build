@@ -1,0 +1,2 @@
+backing_sources = files('backing.c')
+sources += backing_sources
