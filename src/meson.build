@@ -12,6 +12,7 @@ sources = files(
   'api/memory.c',
   'api/products.c',
   'api/reservations.c',
+  'api/sharing.c',
   'api/stats.c',
   'api/streams.c',
   'api/timing.c',
@@ -48,6 +49,7 @@ subdir('heap')
 subdir('host')
 subdir('pager')
 subdir('policy')
+subdir('share')
 subdir('space')
 subdir('store')
 subdir('trace')

@@ -21,6 +21,7 @@ static int begin(struct runtime *runtime, struct plain_request *request)
 {
     struct work *work;
     request->is_nested = brackets.innermost != NULL;
+    sharing_admit(runtime);
     const int error = admission_begin(runtime, request, &work);
     if (error)
         return error;

@@ -9,8 +9,10 @@
 /* So few warps that, between them, they span an eighth of either budget and starve neither. */
 static size_t threads_for(const struct runtime *runtime, size_t size)
 {
-    const size_t budget =
-        MIN(runtime->budget.ceiling, runtime->pool.open ? runtime->pool.memory.size : SIZE_MAX);
+    /* A process that shares a budget may have a ceiling of 0 until it launches. */
+    const size_t ceiling = runtime->budget.ceiling;
+    const size_t budget = MIN(ceiling ? ceiling : runtime->budget.limits[LIMIT_BUDGET],
+                              runtime->pool.open ? runtime->pool.memory.size : SIZE_MAX);
     return (MIN(size, budget / 8) / BUILTIN_TILE_BYTES + 1) * 32;
 }
 

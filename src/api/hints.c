@@ -76,6 +76,8 @@ int ferry_prefetch(const void *ptr, size_t size, int location, ferry_stream *str
 
     struct runtime *runtime = range.runtime;
     const bool to_device = location != FERRY_CPU;
+    if (to_device)
+        sharing_admit(runtime);
     if ((to_device && (error = pool_pin_others(runtime, range.offset, range.offset + size))) ||
         (error = advise_pages(&range, ADVICE_LAST_PREFETCH, to_advice_location(location))) ||
         (error = launch_lock(stream)))

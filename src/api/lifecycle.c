@@ -2,6 +2,7 @@
 #include "api/api.h"
 #include "api/exit.h"
 #include "api/files.h"
+#include "api/sharing.h"
 #include "api/stats.h"
 #include "host/chain.h"
 #include "host/core.h"
@@ -102,13 +103,21 @@ static int refuse_orphan(void)
     return error_set(ENOTSUP, "Ferry cannot be used in the child of a fork until it calls exec");
 }
 
+/* The process's share goes back only after its device memory has. */
+static void destroy(struct runtime *runtime)
+{
+    sharing_stop();
+    runtime_destroy(runtime);
+    sharing_leave();
+}
+
 static int create(struct runtime **runtime)
 {
     int error = preload_attach(exit_write_files);
     if (error || (error = runtime_create(runtime)))
         return error;
-    if ((error = exit_writer_start(*runtime)))
-        runtime_destroy(*runtime);
+    if ((error = sharing_start(*runtime)) || (error = exit_writer_start(*runtime)))
+        destroy(*runtime);
     return error;
 }
 
@@ -198,7 +207,7 @@ int ferry_shutdown(void)
         current = NULL;
         exit_writer_stop();
         core_unwatch();
-        runtime_destroy(runtime);
+        destroy(runtime);
         has_runtime = false;
     }
     pthread_mutex_unlock(&starting);

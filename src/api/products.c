@@ -11,6 +11,8 @@ struct operand_buffer *ferry_private_operands_begin(struct operand operands[OPER
                                                     uint64_t stream, uint64_t capture)
 {
     struct runtime *runtime = api_running();
+    if (runtime)
+        sharing_admit(runtime);
     /* Nothing can move inside a bracket. */
     return runtime && !fault_open_launches ? operands_begin(runtime, operands, stream, capture)
                                            : NULL;

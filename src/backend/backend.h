@@ -71,6 +71,8 @@ struct backend_ops {
     void (*close)(struct backend *backend);
     /* Writes a line about the device and its driver, for people. May be NULL. */
     void (*write_details)(struct backend *backend, char *text, size_t size);
+    /* Writes a file name that is the same in every process, and is this device's alone. */
+    int (*identify)(struct backend *backend, char *name, size_t size);
     /* Called by each thread of Ferry's own that uses the device. May be NULL. */
     void (*adopt_thread)(struct backend *backend);
 
@@ -139,12 +141,6 @@ struct mapper {
     /* Brings those timelines up to date, and sets *any if one moves. Failed work has ended. */
     int (*poll)(struct backend *backend, bool *any);
 };
-
-/* A budget larger than the free memory gives way to the default, which leaves the program some. */
-static inline size_t backend_budget_within_reach(const struct backend *backend, size_t budget)
-{
-    return backend->free_bytes && budget > backend->free_bytes ? backend->default_budget : budget;
-}
 
 /* Set while the thread has the runtime's lock. Any call may wait for a kernel that needs that. */
 extern _Thread_local bool backend_is_off_limits __attribute__((tls_model("initial-exec")));

@@ -203,6 +203,21 @@ static int describe(struct cuda_device *device, const struct backend_options *op
     return error;
 }
 
+/* As nvidia-smi writes it. Ordinals differ with CUDA_VISIBLE_DEVICES. */
+static int identify(struct backend *backend, char *name, size_t size)
+{
+    const struct cuda_device *device = cuda_device_of(backend);
+    CUuuid uuid = {0};
+    const int error = CUDA_CALL(device, "identify the GPU", cuDeviceGetUuid(&uuid, device->device));
+    size_t length = (size_t)snprintf(name, size, "GPU");
+    for (size_t index = 0; index < sizeof uuid.bytes && length < size; index++) {
+        const bool starts_group = index == 0 || (index >= 4 && index <= 10 && index % 2 == 0);
+        length += (size_t)snprintf(name + length, size - length, "%s%02x", starts_group ? "-" : "",
+                                   (uint8_t)uuid.bytes[index]);
+    }
+    return error;
+}
+
 static void adopt_thread(struct backend *backend)
 {
     cuda_enter(cuda_device_of(backend));
@@ -262,6 +277,7 @@ const struct backend_ops backend_cuda = {
     .open = open_device,
     .close = close_device,
     .write_details = cuda_write_details,
+    .identify = identify,
     .adopt_thread = adopt_thread,
     .allocate_device = allocate_device,
     .free_device = free_device,

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <stdalign.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -362,6 +363,12 @@ static void close_device(struct backend *backend)
     free(backend);
 }
 
+static int identify(struct backend *backend, char *name, size_t size)
+{
+    (void)snprintf(name, size, "%s", backend->ops->name);
+    return 0;
+}
+
 static int allocate(struct backend *backend, size_t size, void **memory)
 {
     (void)backend;
@@ -399,6 +406,7 @@ const struct backend_ops backend_emulated = {
     .name = "emulated",
     .open = open_device,
     .close = close_device,
+    .identify = identify,
     .allocate_device = allocate_device,
     .free_device = free_device,
     .allocate_mapped = allocate,

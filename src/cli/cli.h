@@ -20,6 +20,7 @@ int cli_fail_with_last_error(int status);
 int run_main(int count, char **arguments);
 int info_main(int count, char **arguments);
 int policies_main(int count, char **arguments);
+int ps_main(int count, char **arguments);
 int replay_main(int count, char **arguments);
 int report_main(int count, char **arguments);
 int rewrite_main(int count, char **arguments);

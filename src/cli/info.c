@@ -218,7 +218,7 @@ static int find_sizes(struct backend *backend, struct settings *settings, struct
         backend->features &= ~FEATURE_LARGE_RESERVATIONS;
 
     const size_t least = MIN_FRAMES * settings->block_size;
-    const size_t budget = backend_budget_within_reach(backend, settings->budget);
+    const size_t budget = settings_budget_within_reach(settings, backend);
     sizes->budget = MAX(round_down(budget, settings->block_size), least);
     if (!error && backend->free_bytes && least >= backend->free_bytes)
         return error_set(ENOMEM, "%d blocks (FERRY_BLOCK_SIZE) do not fit in the free memory",

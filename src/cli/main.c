@@ -18,6 +18,7 @@ static const struct command {
     int (*main)(int count, char **arguments);
 } commands[] = {
     {"run", "run an unmodified CUDA program on Ferry", run_main},
+    {"ps", "list the processes that share a budget", ps_main},
     {"info", "show the device, its features and limits, and the settings in effect", info_main},
     {"policies", "list the paging policies and presets", policies_main},
     {"replay", "run policies over a trace, and count their misses", replay_main},

@@ -1,6 +1,7 @@
 /* `ferry run`: becomes the program, so that its exit status and signals need no passing on. */
 #include "base/size.h"
 #include "cli/cli.h"
+#include "runtime/settings.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -16,6 +17,8 @@ static const char usage[] =
     "usage: ferry run [OPTION ...] -- PROGRAM [ARGUMENT ...]\n"
     "\n"
     "  --budget SIZE      the most device memory for Ferry to use, such as 512M or 1.5G\n"
+    "  --share SIZE       the most for all of your processes that give this option, together;\n"
+    "                     auto is what the GPU can give\n"
     "  --all              serve ordinary device allocations too, not only managed ones\n"
     "  --stats            print a summary to standard error at exit\n"
     "  --trust-arguments  promise that each kernel touches only the allocations that its\n"
@@ -48,11 +51,23 @@ static int set_trust(const char *mode)
     return set_variable("FERRY_TRUST_ARGUMENTS", mode ? mode : "on");
 }
 
+/* The library has the one parser, but a mistake should show before the program starts. */
+static int set_shared_budget(const char *text)
+{
+    if (!*text)
+        return cli_fail(EXIT_USAGE, "--share needs a value");
+    if (settings_override("shared_budget", text))
+        return cli_fail(EXIT_USAGE, "--share: %s", ferry_last_error());
+    return set_variable("FERRY_SHARED_BUDGET", text);
+}
+
 static int apply_option(int option, const char *text)
 {
     switch (option) {
     case 'b':
         return set_budget(optarg);
+    case 'S':
+        return set_shared_budget(optarg);
     case 'a':
         /* Or JAX takes most of the host's memory at once, and all of that has to be pinned. */
         (void)setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false", 0);
@@ -71,9 +86,13 @@ static int apply_option(int option, const char *text)
 int run_main(int count, char **arguments)
 {
     static const struct option options[] = {
-        {"budget", required_argument, NULL, 'b'}, {"all", no_argument, NULL, 'a'},
-        {"stats", no_argument, NULL, 's'},        {"trust-arguments", optional_argument, NULL, 't'},
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"budget", required_argument, NULL, 'b'},
+        {"all", no_argument, NULL, 'a'},
+        {"stats", no_argument, NULL, 's'},
+        {"trust-arguments", optional_argument, NULL, 't'},
+        {"share", required_argument, NULL, 'S'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     int status;
     for (int option, at = 1; (option = getopt_long(count, arguments, "+:h", options, NULL)) != -1;

@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "host/arena.h"
 #include "policy/presets.h"
+#include "share/board.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -53,6 +54,21 @@ static int parse_budget(const char *text, struct settings *settings)
         return error_set(EINVAL, "the budget must hold %d blocks, so at least %s", MIN_FRAMES,
                          size_format(MIN_FRAMES * MIN_BLOCK_SIZE).text);
     return error;
+}
+
+static int parse_shared_budget(const char *text, struct settings *settings)
+{
+    settings->shared_budget = SHARE_AUTO;
+    if (strcasecmp(text, "auto") == 0 || !parse_size(text, &settings->shared_budget, GRANULE))
+        return 0;
+    return error_set(EINVAL, "expected auto, or a size from %s up, such as 512M or 1.5G",
+                     size_format(GRANULE).text);
+}
+
+static int parse_share_directory(const char *text, struct settings *settings)
+{
+    const int length = snprintf(settings->share_directory, PATH_MAX, "%s", text);
+    return length < PATH_MAX && *text == '/' ? 0 : error_set(EINVAL, "expected an absolute path");
 }
 
 static int parse_block_size(const char *text, struct settings *settings)
@@ -147,6 +163,8 @@ static struct setting {
     {"backend", "FERRY_BACKEND", "auto", .parse = parse_backend},
     {"device", "FERRY_DEVICE", "0", .parse = parse_device},
     {"budget", "FERRY_BUDGET", NULL, .parse = parse_budget},
+    {"shared_budget", "FERRY_SHARED_BUDGET", NULL, .parse = parse_shared_budget},
+    {"share_dir", "FERRY_SHARE_DIR", NULL, .parse = parse_share_directory},
     {"block_size", "FERRY_BLOCK_SIZE", NULL, .parse = parse_block_size},
     {"arena", "FERRY_ARENA", NULL, .parse = parse_arena},
     {"host_budget", "FERRY_HOST_BUDGET", NULL, .parse = parse_host_budget},
@@ -261,9 +279,25 @@ static size_t default_block_size(size_t budget)
     return size;
 }
 
+size_t settings_shared_bytes(const struct settings *settings, const struct backend *backend)
+{
+    if (settings->shared_budget == SHARE_AUTO && !backend->free_bytes)
+        return backend->default_budget;
+    return round_down(MIN(settings->shared_budget, backend->total_bytes), GRANULE);
+}
+
+size_t settings_budget_within_reach(const struct settings *settings, const struct backend *backend)
+{
+    const bool is_short = backend->free_bytes && settings->budget > backend->free_bytes;
+    return is_short && !settings->shared_budget ? backend->default_budget : settings->budget;
+}
+
 int settings_complete(struct settings *settings, const struct backend *backend)
 {
-    const size_t budget = settings->budget ? settings->budget : backend->default_budget;
+    const size_t shared = settings_shared_bytes(settings, backend);
+    const bool is_shared = shared && (!settings->budget || shared < settings->budget);
+    const size_t own_budget = settings->budget ? settings->budget : backend->default_budget;
+    const size_t budget = is_shared ? shared : own_budget;
     const size_t host_budget = settings->host_budget;
     if (!settings->block_size)
         settings->block_size = default_block_size(host_budget ? MIN(budget, host_budget) : budget);
@@ -274,7 +308,8 @@ int settings_complete(struct settings *settings, const struct backend *backend)
 
     const size_t frames = budget / settings->block_size;
     if (frames < MIN_FRAMES || frames > FERRY_MAX_FRAMES)
-        return error_set(EINVAL, "the budget (FERRY_BUDGET) of %s must hold %d to %u blocks of %s",
+        return error_set(EINVAL, "the budget (%s) of %s must hold %d to %u blocks of %s",
+                         is_shared ? "FERRY_SHARED_BUDGET" : "FERRY_BUDGET",
                          size_format(budget).text, MIN_FRAMES, FERRY_MAX_FRAMES,
                          size_format(settings->block_size).text);
     if (host_budget && host_budget / settings->block_size < MIN_SLOTS)

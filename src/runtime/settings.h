@@ -17,6 +17,8 @@ struct settings {
     const struct backend_ops *backend;
     int device;
     size_t budget;
+    size_t shared_budget; /* 0 for none, or SHARE_AUTO */
+    char share_directory[PATH_MAX];
     size_t block_size;
     size_t arena;
     size_t host_budget; /* 0 for no limit */
@@ -45,6 +47,13 @@ int settings_override(const char *name, const char *value);
 int settings_read(struct settings *settings);
 /* Fills in the sizes that were left open, and checks them against each other. */
 int settings_complete(struct settings *settings, const struct backend *backend);
+/*
+ * A budget larger than the free memory gives way to the default, which leaves the program some. A
+ * shared one does not, since other processes will give memory up.
+ */
+size_t settings_budget_within_reach(const struct settings *settings, const struct backend *backend);
+/* The most that the shared budget can come to on this device. */
+size_t settings_shared_bytes(const struct settings *settings, const struct backend *backend);
 /* Gives each setting's variable and its text, NULL if it has none. False past the last one. */
 bool settings_describe(size_t index, const char **variable, const char **value);
 /* Where to write statistics at exit, or NULL. */

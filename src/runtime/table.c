@@ -101,7 +101,7 @@ static int set_budget_aside(struct table *table, struct settings *settings)
 {
     struct backend *backend = table->backend;
     const size_t least = MIN_FRAMES * settings->block_size;
-    size_t budget = backend_budget_within_reach(backend, settings->budget);
+    size_t budget = settings_budget_within_reach(settings, backend);
     int error;
     do {
         table->frame_bytes = MAX(round_down(budget, settings->block_size), least);

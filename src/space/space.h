@@ -86,8 +86,8 @@ struct space {
     uint32_t capacity;
     struct arrays arrays; /* its own, and the tier's */
     struct space_block *blocks;
-    ferry_block end;    /* no block from here on has ever been allocated */
-    uint32_t allocated; /* how many blocks are */
+    ferry_block end;            /* no block from here on has ever been allocated */
+    _Atomic uint32_t allocated; /* how many blocks are; it may be read without the lock */
     uint32_t discard_tickets;
     struct advice_map advice;
     struct protection protection;

@@ -52,6 +52,12 @@ ENTRY(cuDeviceGetName, 2000, NEEDS_INIT, (char *name, int size, CUdevice device)
     return check_device(device);
 }
 
+ENTRY(cuDeviceGetUuid_v2, 11040, NEEDS_INIT, (CUuuid * uuid, CUdevice device), (uuid, device))
+{
+    *uuid = (CUuuid){{0x7e, 0x57, [15] = (char)device}};
+    return check_device(device);
+}
+
 ENTRY(cuDeviceTotalMem_v2, 3020, NEEDS_INIT, (size_t * size, CUdevice device), (size, device))
 {
     *size = TEST_DRIVER_MEMORY;

@@ -65,8 +65,8 @@ libinterposer_support = static_library('interposer-support',
 foreach name : ['allocation', 'bypass', 'cancellation', 'captures', 'command', 'containment',
                 'contexts', 'copies', 'frees', 'graphs', 'hints', 'host_functions', 'info',
                 'launches', 'mappings', 'newer_cuda', 'policies', 'pools', 'queries', 'races',
-                'refusals', 'residency', 'second_device', 'spill', 'spinning', 'stream_memory',
-                'timing', 'trades']
+                'refusals', 'residency', 'second_device', 'shared_budget', 'spill', 'spinning',
+                'stream_memory', 'timing', 'trades']
   test(name, executable('test_' + name, 'test_' + name + '.c', link_with: libinterposer_support,
       include_directories: [public_include, private_include],
       dependencies: [on_test_driver, cmocka]),

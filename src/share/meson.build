@@ -1,0 +1,1 @@
+sources += files('meeting.c', 'member.c', 'pace.c', 'rules.c', 'share.c')
