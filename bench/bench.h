@@ -80,6 +80,9 @@ double median(double samples[SAMPLES]);
 struct result measured(double ours, double baseline, bool correct);
 struct result skipped(const char *reason);
 
+/* Why rows that run other programs cannot run here, or NULL. */
+const char *obstacle_to_programs(const struct bench *bench);
+
 /* ---- The rows ---- */
 
 struct result row_resident_span(struct bench *bench);
@@ -119,6 +122,10 @@ struct result row_llm_decode_trusted(struct bench *bench);
 struct result row_llm_near(struct bench *bench);
 struct result row_lora(struct bench *bench);
 struct result row_matmul_over(struct bench *bench);
+
+struct result row_handover(struct bench *bench);
+struct result row_share_idle(struct bench *bench);
+struct result row_share_busy(struct bench *bench);
 
 struct result row_gpu_fault(struct bench *bench);
 struct result row_cpu_fault(struct bench *bench);

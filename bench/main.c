@@ -83,6 +83,9 @@ static struct row {
     SLOW_ROW("llm-near", row_llm_near, "ms", AT_MOST, 1.3),
     SLOW_ROW("lora", row_lora, "ms", AT_MOST, 1.5),
     SLOW_ROW("matmul-over", row_matmul_over, "ms", AT_MOST, 3),
+    ROW("handover", row_handover, NULL, "ms", AT_MOST, 1.5),
+    ROW("share-idle", row_share_idle, NULL, "GB/s", AT_LEAST, 0.97),
+    ROW("share-busy", row_share_busy, NULL, "s", AT_MOST, 1.3),
     /* Last, because they load a second Ferry, whose fault handler would stand before ours. */
     HOST_ROW("malloc", row_malloc, "ns", AT_MOST, 2),
     HOST_ROW("malloc-threads", row_malloc_threads, "ns", AT_MOST, 2),

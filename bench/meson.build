@@ -16,8 +16,8 @@ bench_support = declare_dependency(dependencies: bench_dependencies,
   ))
 
 executable('ferry-bench',
-  'allocator.c', 'fresh.c', 'main.c', 'overhead.c', 'policies.c', 'programs.c', 'stages.c',
-  'throughput.c', 'tier.c', 'update.c', commit_header,
+  'allocator.c', 'fresh.c', 'main.c', 'overhead.c', 'policies.c', 'programs.c', 'sharing.c',
+  'stages.c', 'throughput.c', 'tier.c', 'update.c', commit_header,
   link_depends: libferry,
   dependencies: bench_support,
   override_options: optimised,
@@ -37,6 +37,8 @@ if bench_cmocka.found()
 endif
 
 if have_cuda
+  executable('passes', kernels.process('passes.cu'), dependencies: kernel_runtime,
+    link_language: 'c')
   executable('launch-time', kernels.process('launch_time.cu'), dependencies: kernel_runtime,
     link_language: 'c')
 endif

@@ -25,7 +25,7 @@ static int run(const char *command, double *numbers, size_t count)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
 }
 
-static const char *obstacle(const struct bench *bench)
+const char *obstacle_to_programs(const struct bench *bench)
 {
     if (!bench->has_gpu)
         return NO_GPU;
@@ -36,8 +36,8 @@ struct result row_plain_launch(struct bench *bench)
 {
     double ours = 0;
     double baseline = 0;
-    if (obstacle(bench))
-        return skipped(obstacle(bench));
+    if (obstacle_to_programs(bench))
+        return skipped(obstacle_to_programs(bench));
     const int our_status = run(FERRY_COMMAND " run --all --budget 4G -- " LAUNCH_TIME, &ours, 1);
     const int baseline_status = run(LAUNCH_TIME, &baseline, 1);
     return measured(ours, baseline, our_status == 0 && baseline_status == 0);
@@ -46,8 +46,8 @@ struct result row_plain_launch(struct bench *bench)
 static struct result torch_row(const struct bench *bench, const char *command)
 {
     double numbers[3] = {0};
-    if (obstacle(bench))
-        return skipped(obstacle(bench));
+    if (obstacle_to_programs(bench))
+        return skipped(obstacle_to_programs(bench));
     const int status = run(command, numbers, LENGTH(numbers));
     if (status == SKIP_STATUS)
         return skipped("it needs PyTorch, and for a Llama, transformers and accelerate");
