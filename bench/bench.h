@@ -111,6 +111,7 @@ struct result row_plain_resident(struct bench *bench);
 struct result row_plain_cold(struct bench *bench);
 struct result row_plain_cyclic_read(struct bench *bench);
 struct result row_plain_stages(struct bench *bench);
+struct result row_plain_stages_named(struct bench *bench);
 
 struct result row_plain_launch(struct bench *bench);
 struct result row_torch_fits(struct bench *bench);

@@ -73,6 +73,7 @@ static struct row {
     ROW("plain-cyclic-read", row_plain_cyclic_read, NULL, "GB/s", AT_LEAST, 2.6),
     ROW("plain-cold", row_plain_cold, NULL, "GB/s", AT_LEAST, 0.85),
     ROW("plain-stages", row_plain_stages, NULL, "ms", AT_MOST, 1.5),
+    ROW("plain-stages-named", row_plain_stages_named, NULL, "ms", AT_MOST, 1.25),
     ROW("plain-launch", row_plain_launch, NULL, "us", AT_MOST, 1.5),
     ROW("torch-fits", row_torch_fits, NULL, "ms", AT_MOST, 1.1),
     ROW("torch-over", row_torch_over, NULL, "ms", AT_MOST, 0.7),

@@ -15,6 +15,8 @@ struct loop {
     uint32_t *data; /* Ferry's allocation, or the baseline's device memory */
 };
 
+typedef void pass_function(const struct loop *loop);
+
 static struct reread_args args_for(const struct loop *loop, size_t stage)
 {
     return (struct reread_args){loop->data + stage * loop->stage_size / sizeof *loop->data,
@@ -32,6 +34,18 @@ static void pass_with_ferry(const struct loop *loop)
     }
 }
 
+static void pass_with_named_ranges(const struct loop *loop)
+{
+    struct bench *bench = loop->bench;
+    for (size_t stage = 0; stage < STAGES; stage++) {
+        const struct reread_args args = args_for(loop, stage);
+        const ferry_plain_range range = {args.data, args.size, FERRY_READ, READS};
+        check(ferry_plain_begin_ranges(&range, 1, 0));
+        raw_launch(bench, 0, &sum_repeatedly_raw, &args);
+        check(ferry_plain_end(bench->backend->ops->native_queue(bench->queues[0])));
+    }
+}
+
 /* All but the last place in device memory keep their stages. The others take turns in that one. */
 static void pass_by_hand(const struct loop *loop)
 {
@@ -44,6 +58,14 @@ static void pass_by_hand(const struct loop *loop)
     }
 }
 
+/* Its copies alone, which is what it would take if they hid every kernel. */
+static void pass_of_copies(const struct loop *loop)
+{
+    for (size_t stage = STAGES_IN_BUDGET - 1; stage < STAGES; stage++)
+        raw_copy(loop->bench, 0, loop->data, (char *)loop->bench->pinned + stage * loop->stage_size,
+                 loop->stage_size);
+}
+
 static size_t free_device_memory(const struct bench *bench)
 {
     struct backend *backend;
@@ -54,8 +76,8 @@ static size_t free_device_memory(const struct bench *bench)
 }
 
 /* Returns the milliseconds of a pass. `free_before` is from before the side took any memory. */
-static double measure(const struct loop *loop, void (*pass)(const struct loop *loop),
-                      const char *side, size_t free_before)
+static double measure(const struct loop *loop, pass_function *pass, const char *side,
+                      size_t free_before)
 {
     double times[WARM_PASSES + SAMPLES];
     size_t least_free = free_before;
@@ -72,7 +94,7 @@ static double measure(const struct loop *loop, void (*pass)(const struct loop *l
     return median(times + WARM_PASSES);
 }
 
-struct result row_plain_stages(struct bench *bench)
+static struct result compare(struct bench *bench, pass_function *with_ferry, pass_function *by_hand)
 {
     if (!bench->has_gpu)
         return skipped(NO_GPU);
@@ -85,14 +107,24 @@ struct result row_plain_stages(struct bench *bench)
     size_t free_before = free_device_memory(bench);
     check(ops->allocate_device(bench->backend, bench->budget, (void **)&loop.data));
     raw_copy(bench, 0, loop.data, bench->pinned, (STAGES_IN_BUDGET - 1) * loop.stage_size);
-    const double baseline = measure(&loop, pass_by_hand, "by hand", free_before);
-    bool correct = take_sum(bench) == expected;
+    const double baseline = measure(&loop, by_hand, "by hand", free_before);
+    bool correct = take_sum(bench) == (by_hand == pass_of_copies ? 0 : expected);
     ops->free_device(bench->backend, loop.data, bench->budget);
 
     free_before = free_device_memory(bench);
     loop.data = allocate_filled(size);
-    const double ours = measure(&loop, pass_with_ferry, "Ferry", free_before);
+    const double ours = measure(&loop, with_ferry, "Ferry", free_before);
     correct &= take_sum(bench) == expected;
     check(ferry_free(loop.data));
     return measured(ours, baseline, correct);
+}
+
+struct result row_plain_stages(struct bench *bench)
+{
+    return compare(bench, pass_with_ferry, pass_by_hand);
+}
+
+struct result row_plain_stages_named(struct bench *bench)
+{
+    return compare(bench, pass_with_named_ranges, pass_of_copies);
 }

@@ -11,6 +11,7 @@ sources = files(
   'api/lifecycle.c',
   'api/memory.c',
   'api/products.c',
+  'api/promise.c',
   'api/reservations.c',
   'api/sharing.c',
   'api/stats.c',

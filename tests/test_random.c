@@ -10,6 +10,7 @@
 #include "backend/emulated.h"
 #include "support/fixture.h"
 #include "support/kernels.h"
+#include "support/shadow.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -24,7 +25,6 @@
 #define PENDING_SUMS 8
 /* Longer ranges are left to spans, because an emulated look-up is slow. */
 #define MAX_ELEMENTS 20000
-#define WORD sizeof(uint32_t)
 
 static uint64_t seed = 1;
 static uint64_t operations = 250;
@@ -72,12 +72,6 @@ static const struct scenario scenarios[] = {
     {"spilled_and_stalled", 8, 64 * KIB, 5, 3, true, {"host_budget", "2M"}},
 };
 
-struct region {
-    uint32_t *words, *shadow;
-    size_t count;
-    bool in_flight; /* the stream may be using it, so the CPU must not */
-};
-
 struct run {
     const struct scenario *scenario;
     struct region shared[SHARED_REGIONS];
@@ -96,20 +90,7 @@ struct worker {
     size_t pending_sums;
 };
 
-/* Part of a region. */
-struct piece {
-    struct region *region;
-    uint32_t *words, *shadow;
-    size_t count, size;
-};
-
 /* ---- Choosing ---- */
-
-static size_t below(uint64_t *random, size_t limit)
-{
-    *random = *random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-    return (size_t)((*random >> 32) * limit >> 32);
-}
 
 static size_t pick(struct worker *worker, size_t limit)
 {
@@ -121,23 +102,10 @@ static uint32_t pick_word(struct worker *worker)
     return (uint32_t)pick(worker, UINT32_MAX);
 }
 
-static struct piece piece_of(struct region *region, size_t first, size_t count)
-{
-    return (struct piece){region, region->words + first, region->shadow + first, count,
-                          count * WORD};
-}
-
-static struct piece whole(struct region *region)
-{
-    return piece_of(region, 0, region->count);
-}
-
 static struct piece pick_piece_up_to(struct worker *worker, size_t most)
 {
     struct region *region = &worker->regions[pick(worker, LENGTH(worker->regions))];
-    most = MIN(most, region->count);
-    const size_t count = pick(worker, 3) ? 1 + pick(worker, most) : most;
-    return piece_of(region, pick(worker, region->count - count + 1), count);
+    return random_piece(&worker->random, region, most);
 }
 
 static struct piece pick_piece(struct worker *worker)
@@ -173,14 +141,7 @@ static void name_the_failure(const struct worker *worker)
 
 static void compare(const struct worker *worker, const uint32_t *found, struct piece piece)
 {
-    for (size_t index = 0; index < piece.count; index++) {
-        const uint32_t word = found[index];
-        if (word != piece.shadow[index])
-            (void)fprintf(stderr, "%p, word %zu of %zu in region %td, is %08x and not %08x\n",
-                          (void *)&piece.words[index], index, piece.count,
-                          piece.region - worker->regions, word, piece.shadow[index]);
-        expect(worker, word == piece.shadow[index]);
-    }
+    expect(worker, matches_shadow(found, piece));
 }
 
 static void sync_stream(struct worker *worker)
@@ -555,14 +516,6 @@ static void run_scenario(void **state)
         assert_memory_equal(run.shared[index].words, run.shared[index].shadow, sizes[index]);
         free(run.shared[index].shadow);
     }
-}
-
-static bool read_number(const char *text, uint64_t *number)
-{
-    char *end = NULL;
-    if (text)
-        *number = strtoull(text, &end, 0);
-    return !text || (end != text && !*end);
 }
 
 int main(int argc, char **argv)

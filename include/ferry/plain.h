@@ -31,6 +31,25 @@ extern "C" {
  * stays on the host, where ordinary code plays the kernel.
  */
 FERRY_API int ferry_plain_begin(const void *args, size_t args_size, unsigned flags);
+
+#define FERRY_PLAIN_MAX_RANGES 64
+
+typedef struct ferry_plain_range {
+    const void *start; /* the range is ignored if this is not Ferry's, or if its size is 0 */
+    size_t size;
+    ferry_access access;
+    unsigned passes; /* about how often the work goes through it; from 2 on it is worth copying */
+} ferry_plain_range;
+
+/*
+ * As ferry_plain_begin, on a promise: the work uses none of Ferry's memory outside these ranges,
+ * and writes only those with FERRY_WRITE. Ferry then copies them in while earlier work still runs.
+ * Breaking the promise can crash the kernel or lose its writes; FERRY_TRUST_ARGUMENTS=check looks
+ * for that. The promise covers launches in nested brackets too.
+ */
+FERRY_API int ferry_plain_begin_ranges(const ferry_plain_range *ranges, size_t count,
+                                       unsigned flags);
+
 /*
  * Takes the CUstream or cudaStream_t that got the work, which must not be capturing a graph. If
  * that is not in the primary context, call ferry_sync before destroying its context.

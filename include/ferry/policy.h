@@ -64,6 +64,13 @@ typedef struct ferry_event {
     uint64_t time;   /* in nanoseconds */
 } ferry_event;
 
+/* Memory that a library call, or a launch that names its ranges, is about to use. */
+typedef struct ferry_operand {
+    size_t start, end;  /* in bytes from the start of the arena */
+    uint32_t crossings; /* about how often the work would send it over the link, from the host */
+    bool written;
+} ferry_operand;
+
 /* A launch that is about to be submitted. */
 typedef struct ferry_launch_info {
     uint64_t identity;              /* equal for launches of one kernel on the same allocations */
@@ -79,14 +86,10 @@ typedef struct ferry_launch_info {
      */
     uint64_t shape;
     bool is_timed; /* earlier work has ended, and note_time follows unless the launch fails */
+    /* For place_plain: if there are any, the launch uses nothing else, and others may still run. */
+    const ferry_operand *operands;
+    size_t operand_count;
 } ferry_launch_info;
-
-/* Memory that a library call, such as a matrix product, is about to use. */
-typedef struct ferry_operand {
-    size_t start, end;  /* in bytes from the start of the arena */
-    uint32_t crossings; /* about how often the call would send it over the link, from the host */
-    bool written;
-} ferry_operand;
 
 /* Of a plain launch that was timed, in nanoseconds. */
 typedef struct ferry_launch_time {
@@ -153,6 +156,8 @@ struct ferry_pager {
     ferry_block (*next_changed)(const ferry_pager *pager, ferry_block from);
     /* Whether the block is on the host, and give_frame would bring it if a frame were to spare. */
     bool (*can_admit)(const ferry_pager *pager, ferry_block block);
+    /* Remapping is quickest in whole *spans* of so many blocks, from an allocation's start on. */
+    uint32_t span_blocks;
 };
 
 typedef enum ferry_policy_kind {

@@ -247,6 +247,8 @@ static void place_plain(void *state, const ferry_launch_info *launch)
     const ferry_pager *pager = placer->pager;
     placer->now += placer->now == UINT32_MAX ? 2 : 1;
     stages_place_plain(placer->stages, launch);
+    if (launch->operand_count && !launch->may_need_all)
+        return;
     for (size_t index = 0; index < launch->allocation_count; index++)
         place_named(placer, launch->allocations[index], 1);
     for (size_t index = 0; index < launch->pointer_count; index++) {

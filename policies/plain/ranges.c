@@ -1,5 +1,8 @@
 #include "ranges.h"
 
+/* In a budget of fewer spans, rounding ranges up would waste too much of it. */
+#define LEAST_SPANS 8
+
 static uint64_t longer(uint64_t one, uint64_t other)
 {
     return one > other ? one : other;
@@ -8,6 +11,25 @@ static uint64_t longer(uint64_t one, uint64_t other)
 static struct range_block *block_around(const struct ranges *ranges, size_t offset)
 {
     return &ranges->blocks[offset / ranges->pager->block_size];
+}
+
+struct range ranges_span_around(const struct ranges *ranges, ferry_block block)
+{
+    const ferry_pager *pager = ranges->pager;
+    ferry_block first;
+    ferry_block end;
+    pager->allocation(pager, block, &first, &end);
+    first = block - (block - first) % pager->span_blocks;
+    if (first + pager->span_blocks > end || pager->frames < LEAST_SPANS * pager->span_blocks)
+        return (struct range){block, block + 1, 0};
+    return (struct range){first, first + pager->span_blocks, 0};
+}
+
+static struct range in_whole_spans(const struct ranges *ranges, struct range range)
+{
+    range.first = ranges_span_around(ranges, range.first).first;
+    range.end = ranges_span_around(ranges, range.end - 1).end;
+    return range;
 }
 
 static void note_pointer(struct ranges *ranges, size_t offset)
@@ -87,7 +109,8 @@ size_t ranges_note_launch(struct ranges *ranges, const ferry_launch_info *launch
     if (launch->may_need_all)
         ranges->all_used_at = ranges->now;
     for (size_t index = 0; index < pointers; index++) {
-        const struct range range = find_range(ranges, launch->pointers[index]);
+        const struct range range =
+            in_whole_spans(ranges, find_range(ranges, launch->pointers[index]));
         note_use(ranges, range, !range.used_before);
         if (range.used_before)
             count = insert_by_length(found, count, range);
@@ -101,8 +124,10 @@ size_t ranges_note_launch(struct ranges *ranges, const ferry_launch_info *launch
 struct range ranges_note_operand(struct ranges *ranges, const ferry_operand *operand)
 {
     const size_t size = ranges->pager->block_size;
-    const struct range range = {(ferry_block)(operand->start / size),
-                                (ferry_block)((operand->end + size - 1) / size), 0};
+    const struct range range =
+        in_whole_spans(ranges, (struct range){(ferry_block)(operand->start / size),
+                                              (ferry_block)((operand->end + size - 1) / size),
+                                              block_around(ranges, operand->start)->pointed_at});
     note_use(ranges, range, false);
     note_pointer(ranges, operand->start);
     return range;

@@ -38,6 +38,8 @@ struct ranges {
 size_t ranges_note_launch(struct ranges *ranges, const ferry_launch_info *launch,
                           struct range found[MOST_RANGES]);
 struct range ranges_note_operand(struct ranges *ranges, const ferry_operand *operand);
+/* Ranges are made of whole spans. A block that is in none counts as one. */
+struct range ranges_span_around(const struct ranges *ranges, ferry_block block);
 /* Whether the block has gone unused since `time`, and for much longer than it usually does. */
 bool ranges_is_idle(const struct ranges *ranges, ferry_block block, uint64_t time);
 

@@ -6,15 +6,20 @@
  *
  * A range that came by a trade is a *visitor*, and the next trade takes its frames. So a loop keeps
  * a fixed part resident, and passes the rest through one range's worth of frames.
+ *
+ * A launch that names its ranges needs no timing. Earlier ones may still be running, so it takes
+ * the frames of a range that they have finished with, and its copies run beside them.
  */
 #include "stages.h"
 
 #include "ranges.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-/* Until a trade has been timed, in nanoseconds for a byte: four crossings of a quick link. */
-#define FIRST_COST 0.08
+/* In nanoseconds for a byte: crossing a quick link, and a trade until one has been timed. */
+#define CROSSING_COST 0.02
+#define FIRST_COST (4 * CROSSING_COST)
 /* Draining the device and waking threads costs about as much as trading this many more blocks. */
 #define OVERHEAD_BLOCKS 4
 /* What was measured is checked again after so many launches, then that many times more, and on. */
@@ -316,6 +321,8 @@ bool stages_wants_time(struct stages *stages, const ferry_launch_info *launch)
 /* From the last to lose its frame to the first. */
 enum rank {
     SPARED,
+    USED_OFTEN,
+    BUSY, /* running work has it, which the launch would have to wait for */
     RESIDENT,
     VISITOR,
     CHEAP_ON_HOST,
@@ -324,7 +331,7 @@ enum rank {
 
 struct victim {
     enum rank rank;
-    uint64_t next_use;
+    uint64_t order; /* within the rank, the highest goes first: mostly, when it is next used */
 };
 
 static struct victim judge(struct stages *stages, const struct plan *plan, ferry_block block)
@@ -332,47 +339,71 @@ static struct victim judge(struct stages *stages, const struct plan *plan, ferry
     const struct stage_block *record = &stages->blocks[block];
     const struct range_block *use = &stages->ranges.blocks[block];
     const uint64_t now = stages->ranges.now;
-    if (record->spared_at == now || !stages->pager->is_resident(stages->pager, block))
+    if (record->spared_at == now)
         return (struct victim){SPARED, 0};
     if (ranges_is_idle(&stages->ranges, block, plan->since))
         return (struct victim){IDLE, now - use->used_at};
     if (plan->action == TAKE_IDLE_FRAMES)
         return (struct victim){SPARED, 0};
 
-    /* What is used far more often than the newcomer, such as activations, is never cheap. */
+    /* Far more often than the newcomer, as activations are. */
+    if (use->gap && 2 * use->gap < now - plan->since)
+        return (struct victim){USED_OFTEN, use->used_at + use->gap};
+    if (!stages->pager->can_evict(stages->pager, block))
+        return (struct victim){BUSY, now - use->used_at};
+
     const struct shape *shape = find_shape(stages, record->shape);
     const bool is_cheap = record->shape == READ_ONCE || (shape && !trades(stages, shape));
-    const enum rank rank = 2 * use->gap < now - plan->since ? RESIDENT
-                           : is_cheap                       ? CHEAP_ON_HOST
-                           : record->is_visitor             ? VISITOR
-                                                            : RESIDENT;
+    const enum rank rank = is_cheap ? CHEAP_ON_HOST : record->is_visitor ? VISITOR : RESIDENT;
     return (struct victim){rank, use->used_at + use->gap};
 }
 
-/* Takes from one run of blocks, because long runs are the quickest to remap. False if none is left.
+static bool goes_before(struct victim one, struct victim other)
+{
+    return one.rank > other.rank || (one.rank == other.rank && one.order > other.order);
+}
+
+/* By the block that should stay longest. Moves *block on to the next span. */
+static struct victim judge_span(struct stages *stages, const struct plan *plan, ferry_block *block)
+{
+    struct victim verdict = {SPARED, 0};
+    bool has_resident = false;
+    for (const ferry_block end = ranges_span_around(&stages->ranges, *block).end; *block < end;
+         ++*block) {
+        if (!stages->pager->is_resident(stages->pager, *block))
+            continue;
+        const struct victim victim = judge(stages, plan, *block);
+        verdict = !has_resident || goes_before(verdict, victim) ? victim : verdict;
+        has_resident = true;
+    }
+    return verdict;
+}
+
+/* Takes from one run of spans, because long runs are the quickest to remap. Returns what is left.
  */
-static bool take_run(struct stages *stages, const struct plan *plan, uint32_t *wanted)
+static uint32_t take_run(struct stages *stages, const struct plan *plan, uint32_t wanted)
 {
     struct victim best = {SPARED, 0};
     ferry_block block = 0;
-    for (ferry_block other = 0; other < stages->end; other++) {
-        const struct victim victim = judge(stages, plan, other);
-        if (victim.rank > best.rank ||
-            (victim.rank == best.rank && victim.next_use > best.next_use)) {
+    for (ferry_block first = 0, end = 0; first < stages->end; first = end) {
+        const struct victim victim = judge_span(stages, plan, &end);
+        if (goes_before(victim, best)) {
             best = victim;
-            block = other;
+            block = first;
         }
     }
-    for (; best.rank != SPARED && *wanted && block < stages->end; block++) {
-        const struct victim victim = judge(stages, plan, block);
-        if (victim.rank != best.rank || victim.next_use != best.next_use)
-            break;
-        const bool is_taken = stages->pager->take_frame(stages->pager, block);
-        stages->blocks[block].spared_at = stages->ranges.now;
-        stages->blocks[block].is_displaced = is_taken && best.rank != IDLE;
-        *wanted -= is_taken;
+    if (best.rank == SPARED)
+        return 0;
+    for (ferry_block end = block;
+         wanted && block < stages->end && !goes_before(best, judge_span(stages, plan, &end));) {
+        for (; block < end; block++) {
+            const bool is_taken = stages->pager->take_frame(stages->pager, block);
+            stages->blocks[block].spared_at = stages->ranges.now;
+            stages->blocks[block].is_displaced |= is_taken && best.rank != IDLE;
+            wanted -= is_taken && wanted;
+        }
     }
-    return best.rank != SPARED;
+    return wanted;
 }
 
 /* Returns how many blocks are left out. */
@@ -394,17 +425,76 @@ static uint32_t give_frames(struct stages *stages, struct plan *plan)
     return left_out;
 }
 
+static void carry_out(struct stages *stages, struct plan *plan)
+{
+    for (uint32_t wanted = give_frames(stages, plan); wanted;)
+        wanted = take_run(stages, plan, wanted);
+    give_frames(stages, plan);
+}
+
+/* ---- Launches that name their ranges ---- */
+
+static void add_to_plan(struct plan *plan, struct range range)
+{
+    plan->ranges[plan->count++] = range;
+    if (range.used_before < plan->since)
+        plan->since = range.used_before;
+}
+
+static int by_crossings(const void *one, const void *other)
+{
+    const ferry_operand *first = one;
+    const ferry_operand *second = other;
+    if (first->crossings != second->crossings)
+        return first->crossings > second->crossings ? -1 : 1;
+    return (first->start > second->start) - (first->start < second->start);
+}
+
+static void place_named_ranges(struct stages *stages, const ferry_launch_info *launch)
+{
+    const size_t count = launch->operand_count < MOST_RANGES ? launch->operand_count : MOST_RANGES;
+    ferry_operand operands[MOST_RANGES];
+    qsort(memcpy(operands, launch->operands, count * sizeof *operands), count, sizeof *operands,
+          by_crossings);
+
+    const uint64_t now = ++stages->ranges.now;
+    struct plan reread = {.action = TRADE, .since = now};
+    struct plan read_once = {.action = TAKE_IDLE_FRAMES, .since = now};
+    uint32_t room = stages->pager->frames;
+    for (const ferry_operand *operand = operands; operand < operands + count; operand++) {
+        struct range range = ranges_note_operand(&stages->ranges, operand);
+        const bool is_reread = operand->crossings > 1 && stages->payoff != 0;
+        /* What does not fit is always the same part, which then keeps its host mapping. */
+        for (ferry_block block = range.first; block < range.end; block++) {
+            struct stage_block *record = &stages->blocks[block];
+            if (record->spared_at == now)
+                continue;
+            if (!room) {
+                range.end = block;
+                break;
+            }
+            room--;
+            record->spared_at = now;
+            record->shape = is_reread ? 0 : READ_ONCE;
+        }
+        add_to_plan(is_reread ? &reread : &read_once, range);
+    }
+    carry_out(stages, &reread);
+    read_once.on_host = give_frames(stages, &read_once);
+    const double lost = CROSSING_COST * (double)stages->pager->block_size * read_once.on_host;
+    if (read_once.on_host && has_earned_idle_frames(stages, &read_once, lost))
+        carry_out(stages, &read_once);
+}
+
 void stages_place_plain(struct stages *stages, const ferry_launch_info *launch)
 {
-    if (!launch->is_timed)
-        return;
-    struct plan *plan = &stages->running;
-    *plan = stages->next;
-    if (plan->action == TIME_ON_HOST)
-        return;
-    for (uint32_t wanted = give_frames(stages, plan); wanted && take_run(stages, plan, &wanted);)
-        continue;
-    give_frames(stages, plan);
+    if (launch->operand_count) {
+        place_named_ranges(stages, launch);
+    } else if (launch->is_timed) {
+        stages->running = stages->next;
+        if (stages->running.action != TIME_ON_HOST)
+            carry_out(stages, &stages->running);
+    }
 }
 
 void stages_note_time(struct stages *stages, const ferry_launch_time *time)

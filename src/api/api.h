@@ -12,6 +12,8 @@ int api_runtime(struct runtime **runtime);
 struct runtime *api_running(void);
 /* For all streams, and for host functions too, unless it is called from one. */
 void api_wait_for_all_work(struct runtime *runtime);
+/* Undoes the device's mappings of the blocks. -EBUSY if running work keeps one for too long. */
+int api_unmap(struct runtime *runtime, struct block_range blocks);
 /* Once it is up. */
 void api_admit_early_host_functions(struct runtime *runtime);
 

@@ -1,15 +1,18 @@
 /* The calls that go before and after plain work and host functions. */
 #include "api/api.h"
 #include "api/private.h"
+#include "api/promise.h"
 #include "host/fault.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 /* ---- Plain work ---- */
 
 static _Thread_local struct {
     struct work *innermost;
-    unsigned in_checked_launch; /* how many are inside one, which makes its own arrangements */
+    unsigned in_checked_launch;  /* how many are inside one, which makes its own arrangements */
+    struct promise_check *check; /* of the outermost */
 } brackets __attribute__((tls_model("initial-exec")));
 
 static bool is_in_checked_launch(void)
@@ -45,19 +48,59 @@ int ferry_private_launch_begin(uint64_t kernel, const void *args, size_t args_si
     if (error)
         return error;
     api_copy_args(&copied, args, args_size);
-    return begin(runtime, &(struct plain_request){.args = copied.bytes,
-                                                  .args_size = copied.size,
-                                                  .kernel = kernel,
-                                                  .on_host = flags & FERRY_PLAIN_ON_HOST});
+    const struct work *outer = brackets.innermost;
+    const bool is_promised = outer && outer->is_promised;
+    return begin(runtime,
+                 &(struct plain_request){.args = copied.bytes,
+                                         .args_size = copied.size,
+                                         .ranges = is_promised ? outer->ranges : NULL,
+                                         .range_count = is_promised ? outer->range_count : 0,
+                                         .kernel = kernel,
+                                         .is_promised = is_promised,
+                                         .on_host = flags & FERRY_PLAIN_ON_HOST});
+}
+
+static int check_flags(const char *call, unsigned flags)
+{
+    return flags & ~FERRY_PLAIN_ON_HOST ? error_set(EINVAL, "%s: unknown flags 0x%x", call, flags)
+                                        : 0;
 }
 
 int ferry_plain_begin(const void *args, size_t args_size, unsigned flags)
 {
-    if (flags & ~FERRY_PLAIN_ON_HOST)
-        return error_set(EINVAL, "%s: unknown flags 0x%x", __func__, flags);
+    const int error = check_flags(__func__, flags);
     /* The place that calls it stands for the kernel. */
-    return ferry_private_launch_begin((uintptr_t)__builtin_return_address(0), args, args_size,
-                                      flags);
+    const uint64_t kernel = (uintptr_t)__builtin_return_address(0);
+    return error ? error : ferry_private_launch_begin(kernel, args, args_size, flags);
+}
+
+int ferry_plain_begin_ranges(const ferry_plain_range *ranges, size_t count, unsigned flags)
+{
+    struct runtime *runtime;
+    struct promise promise;
+    int error = check_flags(__func__, flags);
+    if (error || (error = api_runtime(&runtime)) ||
+        (error = promise_read(__func__, runtime, ranges, count, &promise)))
+        return error;
+    if (is_in_checked_launch())
+        return ferry_plain_begin(NULL, 0, 0);
+    const bool checks = runtime->settings.check_trust && !brackets.innermost;
+    if (checks && (error = promise_begin_check(runtime, &promise, &brackets.check)))
+        return error;
+    /* Work with no range would reach everything, so it gets an empty one. */
+    error = begin(runtime, &(struct plain_request){.args = promise.starts,
+                                                   .args_size = promise.count * sizeof(void *),
+                                                   .ranges = promise.reach,
+                                                   .range_count = MAX(promise.count, 1),
+                                                   .operands = promise.operands,
+                                                   .operand_count = promise.count,
+                                                   .is_promised = true,
+                                                   .on_host = flags & FERRY_PLAIN_ON_HOST});
+    if (error && checks) {
+        free(brackets.check);
+        brackets.check = NULL;
+    }
+    return error;
 }
 
 int ferry_private_copy_begin(const void *to, const void *from, size_t from_size)
@@ -105,6 +148,11 @@ int ferry_plain_end(void *cuda_stream)
         fault_close_launch();
     if (is_timed)
         admission_end_timing(runtime);
+    if (brackets.check && !brackets.innermost) {
+        error = error ? error : promise_check_writes(runtime, brackets.check);
+        free(brackets.check);
+        brackets.check = NULL;
+    }
     return error;
 }
 

@@ -96,16 +96,9 @@ int ferry_private_decommit(void *start, size_t size)
     return error;
 }
 
-/* The device's mappings outlive allocations, so empty addresses may still have some. */
-int ferry_private_lend(void *start, size_t size)
+int api_unmap(struct runtime *runtime, struct block_range blocks)
 {
-    struct runtime *runtime;
-    int error = api_runtime(&runtime);
-    if (error || (error = lock_when_empty(runtime, start, size)))
-        return error;
-    pthread_mutex_unlock(&runtime->heap_lock);
-
-    const struct block_range blocks = blocks_of(runtime, start, size);
+    int error = 0;
     const uint64_t deadline = os_now() + EARLIER_WORK_WAIT_NS;
     runtime_lock(runtime);
     runtime->map_lane.failure = 0;
@@ -120,11 +113,22 @@ int ferry_private_lend(void *start, size_t size)
         if (runtime->map_lane.failure)
             error = error_set(-runtime->map_lane.failure, "%s", runtime->map_lane.message);
         else if (os_now() > deadline)
-            error = give_up(start);
+            error = give_up(runtime->arena.base + blocks.first * runtime->settings.block_size);
     }
     (void)pager_unmap_free(runtime->pager, 0, 0);
     runtime_unlock(runtime);
     return error;
+}
+
+/* The device's mappings outlive allocations, so empty addresses may still have some. */
+int ferry_private_lend(void *start, size_t size)
+{
+    struct runtime *runtime;
+    int error = api_runtime(&runtime);
+    if (error || (error = lock_when_empty(runtime, start, size)))
+        return error;
+    pthread_mutex_unlock(&runtime->heap_lock);
+    return api_unmap(runtime, blocks_of(runtime, start, size));
 }
 
 /* The driver replaces the CPU's mapping if it gives the CPU access to a chunk. */

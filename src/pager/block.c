@@ -170,11 +170,21 @@ void block_settle(struct pager *pager, ferry_block id)
     const struct block *block = block_at(pager, id);
     if (block->state == STATE_FREE || block_is_busy(block))
         return;
-    if (plain_reaches(pager, id)) {
+    if (plain_reaches(pager, id) || promises_delay_eviction(pager, id)) {
         defer(pager, id);
         return;
     }
     if (block->queue == QUEUE_DEFERRED)
         block_move(pager, id, block_is_on_host(block) ? STATE_HOST : STATE_DEVICE);
     (block_is_on_host(block) ? settle_on_host : settle_on_device)(pager, id);
+}
+
+void block_settle_deferred(struct pager *pager)
+{
+    ferry_block id = queue_head(pager, QUEUE_DEFERRED);
+    for (uint32_t left = queue_length(pager, QUEUE_DEFERRED); left; left--) {
+        const ferry_block next = queue_next(pager, id);
+        block_settle(pager, id);
+        id = next;
+    }
 }

@@ -56,7 +56,7 @@ enum state {
 
     STATE_UPLOADING,       /* the copy */
     STATE_DEVICE,          /* nothing */
-    STATE_DEVICE_DEFERRED, /* plain work to end */
+    STATE_DEVICE_DEFERRED, /* plain work to end, or its mapping to go: see promises.c */
     STATE_DEVICE_ORDERING, /* an order to land */
     STATE_RECALLING,       /* a snapshot that shows no kernel in the frame */
     STATE_RECALL_DELAYED,  /* the time to ask for another */
@@ -137,6 +137,7 @@ void block_move(struct pager *pager, ferry_block id, enum state state);
 void block_dispatch(struct pager *pager, ferry_block id);
 /* Acts on what others have asked for, unless the block is busy. It is called again after that. */
 void block_settle(struct pager *pager, ferry_block id);
+void block_settle_deferred(struct pager *pager);
 /* NULL, or the invariant that the block breaks. */
 const char *block_check(const struct pager *pager, ferry_block id);
 

@@ -107,12 +107,6 @@ void pager_note_end(struct pager *pager, const struct work *work)
         return;
     if (!ledger_has(pager->ledger, WORK_PLAIN))
         journal_block(pager->journal, TRACE_LAUNCH_END, 0, 0, TRACE_PLAIN, 0);
-    if (pager->ledger->reaching_all && !work->range_count)
-        return;
-    ferry_block id = queue_head(pager, QUEUE_DEFERRED);
-    for (uint32_t left = queue_length(pager, QUEUE_DEFERRED); left; left--) {
-        const ferry_block next = queue_next(pager, id);
-        block_settle(pager, id);
-        id = next;
-    }
+    if (!pager->ledger->reaching_all || work->range_count)
+        block_settle_deferred(pager);
 }

@@ -29,6 +29,7 @@ void eviction_start(struct pager *pager, ferry_block id)
     journal_block(pager->journal, TRACE_EVICT, id, 0, 0, needy);
     block_at(pager, id)->evicting = true;
     pager->frames.leaving++;
+    promises_note_leaving(pager, id);
     policies_set_admitted(pager, id, false, FERRY_CAUSE_EVICTION);
     block_settle(pager, id);
 }

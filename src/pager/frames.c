@@ -136,6 +136,7 @@ void frames_release(struct pager *pager, ferry_block id)
     struct block *block = block_at(pager, id);
     assert(block_is_on_host(block) && !block->may_be_leased && "invariant 2");
 
+    promises_note_leaving(pager, id);
     frames->owners[block->frame] = FERRY_NO_BLOCK;
     frames->below_count -= block->frame < frames->count;
     backing_release(&frames->backing, block->frame);

@@ -62,7 +62,9 @@ struct requests {
 struct plain {
     uint32_t *mappings; /* they outlive allocations, which often saves remapping */
     struct bitset unready, stale;
-    struct bitset joined; /* blocks that share one mapping with the block before */
+    struct bitset joined;  /* blocks that share one mapping with the block before */
+    struct bitset leavers; /* may still be mapped to a frame that they are losing, or have lost */
+    bool admits_promise;   /* from pager_place to pager_end_preparing, for work that makes one */
     uint32_t ready_on_host;
     uint32_t remapping; /* how many the map lane has */
     bool unmaps_host;   /* for some of those */
@@ -308,6 +310,14 @@ void cpu_open(struct pager *pager, ferry_block id);
 void gpu_faults_ask_again(struct pager *pager);
 /* Starts closing the allocation around a block that kernels need, outward from that block. */
 void sweeps_start(struct pager *pager, ferry_block id);
+
+/* ---- promises.c ---- */
+
+/* The block is to lose its frame. */
+void promises_note_leaving(struct pager *pager, ferry_block id);
+bool promises_delay_eviction(const struct pager *pager, ferry_block id);
+/* The next block whose mapping must be undone, and can be, or FERRY_NO_BLOCK. */
+ferry_block promises_next_to_unmap(struct pager *pager, ferry_block from);
 
 /* ---- plain.c and mapping.c ---- */
 

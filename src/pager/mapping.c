@@ -225,6 +225,9 @@ size_t pager_next_remappings(struct pager *pager, struct remapping *remappings, 
     for (ferry_block id = plain->unwanted; id < plain->unwanted_end && count < most; id++)
         if (may_undo(pager, id))
             remappings[count++] = begin(pager, pager_undoing_of(pager, id));
+    for (ferry_block id = 0;
+         count < most && (id = promises_next_to_unmap(pager, id)) != FERRY_NO_BLOCK;)
+        remappings[count++] = begin(pager, pager_undoing_of(pager, id));
     if (count || !launch)
         return count;
     /* All of them, since the next chance may be far off. */
@@ -267,11 +270,12 @@ void pager_finish_remappings(struct pager *pager, const struct remapping *remapp
             record(pager, id, mapping + (mapping >= MAPPING_FRAME ? index : 0));
             (index && mapping != MAPPING_NONE ? bitset_add : bitset_remove)(&pager->plain.joined,
                                                                             id);
-            if (change->to != MAPPING_HOST)
-                continue;
-            (void)space_release(pager->space, id, id + 1);
-            block_move(pager, id, STATE_HOST);
-            block_settle(pager, id);
+            if (change->to == MAPPING_HOST) {
+                (void)space_release(pager->space, id, id + 1);
+                block_move(pager, id, STATE_HOST);
+            }
+            if (change->to == MAPPING_HOST || block_at(pager, id)->queue == QUEUE_DEFERRED)
+                block_settle(pager, id);
         }
     }
 }

@@ -14,6 +14,7 @@ pager_sources = files(
   'plain.c',
   'policies.c',
   'policy_view.c',
+  'promises.c',
   'prompt.c',
   'recall.c',
   'sweeps.c',

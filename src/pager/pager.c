@@ -51,6 +51,7 @@ int pager_create(struct space *space, const struct ledger *ledger,
     pager->plain.unready = arrays_add_bitset(arrays, blocks);
     pager->plain.stale = arrays_add_bitset(arrays, blocks);
     pager->plain.joined = arrays_add_bitset(arrays, blocks);
+    pager->plain.leavers = arrays_add_bitset(arrays, blocks);
     backing_init(&pager->frames.backing, arrays, config->granule,
                  MAX(config->frames, FERRY_MAX_FRAMES));
     struct list_link *links = arrays_add(arrays, blocks, sizeof *links);

@@ -139,9 +139,12 @@ void pager_place(struct pager *pager, const struct launch *launch)
 {
     const bool uses_frames = pager->config.maps_frames && !launch->on_host;
     pager->plain.launches += pager->plain.launches == UINT32_MAX ? 2 : 1;
+    pager->plain.admits_promise = launch->work->is_promised;
     if (launch->on_host)
         place_on_host(pager);
-    if (uses_frames)
+    /* On a promise, a nested launch has what it needs, and one with no range needs nothing. */
+    if (uses_frames &&
+        (!launch->work->is_promised || (launch->info.operand_count && !launch->is_nested)))
         place_by_policy(pager, launch);
     if (launch->is_nested)
         return;
@@ -205,7 +208,7 @@ int pager_prepare(struct pager *pager, const struct launch *launch)
 {
     const bool has_plain_work = ledger_has(pager->ledger, WORK_PLAIN);
     pager->plain.preparing = launch;
-    if (pager->plain.remapping)
+    if (pager->plain.remapping || promises_next_to_unmap(pager, 0) != FERRY_NO_BLOCK)
         return -EAGAIN;
     /* No frame will come for them while that work runs, so they are mapped from the host. */
     if (has_plain_work && frames_wanted(pager) > free_frames(pager))
@@ -234,4 +237,8 @@ int pager_prepare(struct pager *pager, const struct launch *launch)
 void pager_end_preparing(struct pager *pager)
 {
     pager->plain.preparing = NULL;
+    if (!pager->plain.admits_promise)
+        return;
+    pager->plain.admits_promise = false;
+    block_settle_deferred(pager);
 }

@@ -172,5 +172,6 @@ ferry_pager policy_view(const struct pager *pager, uint32_t frames)
         .take_frame = take_frame,
         .next_changed = next_changed,
         .can_admit = can_admit,
+        .span_blocks = SPAN_BLOCKS,
     };
 }

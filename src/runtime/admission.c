@@ -100,7 +100,7 @@ static bool begin_timing(struct runtime *runtime, const struct plain_request *re
 {
     const ferry_policy *policy = runtime->settings.policies[FERRY_POLICY_PLAIN].policy;
     struct stopwatch *watch = &runtime->admission.stopwatch;
-    if (!policy->wants_time || !policy->note_time || launch->on_host ||
+    if (!policy->wants_time || !policy->note_time || launch->on_host || request->is_promised ||
         !runtime->table.maps_frames || !pager_is_oversubscribed(runtime->pager))
         return false;
     launch->info.shape = stopwatch_shape(request->kernel, request->args, request->args_size,
@@ -167,6 +167,11 @@ static void let_others_go_first(struct runtime *runtime, const struct launch *la
         runtime_unlock(runtime);
         catch_up(runtime);
     }
+    /* On a promise, giving up costs host mappings, and undoing those stops the device. */
+    const bool is_promised = launch->work && launch->work->is_promised;
+    const uint64_t limit = launch->on_host ? HOST_WORK_WAIT_NS
+                           : is_promised   ? stopwatch_limit(overflow(runtime))
+                                           : EARLIER_WORK_WAIT_NS;
     const uint64_t start = runtime_now(runtime);
     /* The thread's own open work would be in their way. */
     while (!launch->is_nested && others_are_waiting(runtime)) {
@@ -175,11 +180,13 @@ static void let_others_go_first(struct runtime *runtime, const struct launch *la
         if (has_plain_work &&
             (launch->on_host ? admission->may_wait_for_cpu : now < admission->patient_after))
             return;
-        if (now - start > (launch->on_host ? HOST_WORK_WAIT_NS : EARLIER_WORK_WAIT_NS)) {
+        if (now - start > limit) {
             admission->patient_after = now + IMPATIENCE_NS;
             admission->may_wait_for_cpu |= launch->on_host && has_plain_work;
             return;
         }
+        if (is_promised)
+            map_lane_wake(runtime);
         runtime_wait(runtime);
     }
 }
@@ -220,7 +227,8 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
     DEFER_CANCELLATION;
     struct admission *admission = &runtime->admission;
     struct launch launch;
-    runtime_lock(runtime);
+    /* On a promise, the frames to take are those of work that has ended. */
+    (request->operand_count ? catch_up : runtime_lock)(runtime);
     for (;; runtime_wait(runtime)) {
         launch.on_host =
             !request->is_nested && (request->on_host || outlast_host_functions(runtime));
@@ -235,7 +243,9 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
 
     launch_describe(runtime, NULL, request->args, request->args_size, &launch);
     launch.info.plain = true;
-    launch.info.may_need_all = request->args_size == 0;
+    launch.info.may_need_all = request->args_size == 0 && !request->is_promised;
+    launch.info.operands = request->operands;
+    launch.info.operand_count = request->operand_count;
     launch.info.is_timed = begin_timing(runtime, request, &launch);
     const uint64_t start = runtime_now(runtime);
     int error = place_and_map(runtime, &launch);
@@ -296,7 +306,10 @@ int admission_begin(struct runtime *runtime, const struct plain_request *request
         (*work = begin_warm(runtime)))
         return 0;
     *work = work_create(WORK_PLAIN, request->ranges, request->range_count);
-    const int error = *work ? prepare(runtime, request, *work) : -ENOMEM;
+    if (!*work)
+        return -ENOMEM;
+    (*work)->is_promised = request->is_promised;
+    const int error = prepare(runtime, request, *work);
     if (error)
         free(*work);
     return error;

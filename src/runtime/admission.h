@@ -30,7 +30,10 @@ struct plain_request {
     size_t args_size;
     const struct reach *ranges; /* none stands for everything */
     size_t range_count;
+    const ferry_operand *operands; /* the same ranges, if the program has named them */
+    size_t operand_count;
     uint64_t kernel; /* tells kernels apart; 0 for work that is not to be timed */
+    bool is_promised;
     bool on_host;
     bool is_nested; /* the thread has other plain work open */
 };

@@ -30,7 +30,24 @@ if cublas[0].found() and cublas[1].found()
     build_rpath: ':'.join(cuda_libraries))
   test('cublas', ferry_command, args: ['run', '--budget', '128M', '--', products],
     depends: libferry_interposer, suite: 'cuda', timeout: 120, kwargs: alone)
+
+  random_plain = executable('random_plain', kernels.process('random_plain.cu'),
+    '../support/random_plain.c', include_directories: '..',
+    dependencies: [ferry, kernel_runtime, cmocka, cublas], link_language: 'c',
+    build_rpath: ':'.join(cuda_libraries))
+  foreach name, options : {
+    'in small chunks': ['--budget', '24M', '--', random_plain, '3'],
+    'in large chunks': ['--budget', '256M', '--', random_plain, '1'],
+    'with trusted arguments': ['--budget', '64M', '--trust-arguments', '--', random_plain, '2'],
+  }
+    # The payoff is so low that nearly every trade seems to pay.
+    test('random_plain ' + name, ferry_command, args: ['run', options],
+      env: {'FERRY_PLAIN': 'default:payoff=0.01'},
+      depends: libferry_interposer, suite: 'cuda', timeout: 300, kwargs: alone)
+  endforeach
 else
-  test('cublas', find_program('sh'), suite: 'cuda',
-    args: ['-c', 'echo "skipped: it needs cuBLAS"; exit 77'])
+  foreach name : ['cublas', 'random_plain']
+    test(name, find_program('sh'), suite: 'cuda',
+      args: ['-c', 'echo "skipped: it needs cuBLAS"; exit 77'])
+  endforeach
 endif

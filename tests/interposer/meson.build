@@ -98,6 +98,13 @@ test('virtual_memory', executable('test_virtual_memory', 'test_virtual_memory.c'
     dependencies: [on_test_driver, cmocka]),
   suite: 'interposer', depends: needed, timeout: 600)
 
+linked_tests = {'ranges': [], 'random_plain': ['../support/random_plain.c']}
+foreach name, more : linked_tests
+  test(name, executable('test_' + name, 'test_' + name + '.c', more,
+      link_with: [libinterposer_support, libblas], dependencies: [on_test_driver, cmocka, ferry]),
+    suite: 'interposer', depends: needed, timeout: 600)
+endforeach
+
 blas_tests = {'products': [libblas], 'trust': [libblas], 'blas_loading': []}
 foreach name, linked : blas_tests
   test(name, executable('test_' + name, 'test_' + name + '.c',

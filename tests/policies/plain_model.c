@@ -2,6 +2,8 @@
 
 #include "plain/all.h"
 
+#include <string.h>
+
 #define DEVICE_SPEED_UP 60
 #define MOST_ACCESSES 8
 
@@ -26,6 +28,11 @@ static bool is_resident(const ferry_pager *pager, ferry_block block)
 static bool can_admit(const ferry_pager *pager, ferry_block block)
 {
     return block < allocated && !is_resident(pager, block) && !model.stays_put[block];
+}
+
+static bool can_evict(const ferry_pager *pager, ferry_block block)
+{
+    return is_resident(pager, block) && !model.is_busy[block];
 }
 
 static void allocation(const ferry_pager *pager, ferry_block block, ferry_block *first,
@@ -59,6 +66,7 @@ static bool take_frame(const ferry_pager *pager, ferry_block block)
     if (!is_resident(pager, block) || model.stays_put[block])
         return false;
     spare++;
+    model.counts.awaited += model.is_busy[block];
     model.is_resident[block] = false;
     model.has_moved[block] = true;
     tell(FERRY_EVENT_REMOVE, FERRY_CAUSE_EVICTION, block);
@@ -85,9 +93,16 @@ void model_open(uint32_t frames, double payoff)
                          .give_frame = give_frame,
                          .take_frame = take_frame,
                          .next_changed = next_changed,
-                         .can_admit = can_admit};
+                         .can_evict = can_evict,
+                         .can_admit = can_admit,
+                         .span_blocks = 1};
     policy_state = policy->create(&view, (double[FERRY_MAX_PARAMETERS]){payoff});
     assert_non_null(policy_state);
+}
+
+void model_use_spans(void)
+{
+    view.span_blocks = MODEL_SPAN;
 }
 
 int model_close(void **state)
@@ -144,4 +159,15 @@ void model_launch(uint64_t shape, const struct access *accesses, size_t count)
         policy->note_time(
             policy_state,
             &(ferry_launch_time){(model.counts.brought - brought) * model.trade_time, time, time});
+}
+
+void model_launch_named(struct access access)
+{
+    const ferry_operand operand = {access.start, access.start + access.size, access.reads, false};
+    policy->place_plain(policy_state, &(ferry_launch_info){
+                                          .plain = true, .operands = &operand, .operand_count = 1});
+    play(&access);
+    memset(model.is_busy, 0, sizeof model.is_busy);
+    for (size_t block = operand.start / MODEL_BLOCK; block * MODEL_BLOCK < operand.end; block++)
+        model.is_busy[block] = true;
 }

@@ -223,6 +223,80 @@ CASE(a_pointer_that_the_kernel_never_follows_costs_only_time)
     assert_in_range(model.counts.brought, 1, 10 * 6 * STAGE_BLOCKS);
 }
 
+static void assert_spans_are_whole(void)
+{
+    for (size_t block = 0; block < STAGES * STAGE_BLOCKS; block++)
+        assert_int_equal(model.is_resident[block], model.is_resident[block - block % MODEL_SPAN]);
+}
+
+/* Its ends are inside spans. */
+static struct access ragged_stage(size_t index)
+{
+    const size_t size = STAGE - 3 * MIB;
+    return (struct access){weights + index * size, size, MANY};
+}
+
+CASE(frames_are_traded_in_whole_spans)
+{
+    open_with(FRAMES, PAYOFF);
+    model_use_spans();
+    for (size_t turn = 0; turn < 6 * STAGES; turn++) {
+        if (turn == 2 * STAGES)
+            start_counting();
+        LAUNCH(PRODUCT, ragged_stage(turn % STAGES));
+        assert_spans_are_whole();
+    }
+    assert_int_equal(model.counts.crossings, 0);
+    assert_in_range(model.counts.brought, 1, 4 * 6 * STAGE_BLOCKS);
+}
+
+/* ---- Named ranges ---- */
+
+static void named_loop(int passes, size_t first, size_t end, uint32_t reads)
+{
+    start_counting();
+    while (passes--)
+        for (size_t index = first; index < end; index++)
+            model_launch_named(stage(index, reads));
+}
+
+CASE(named_ranges_come_at_once_and_never_wait_for_the_running_launch)
+{
+    open_with(FRAMES, PAYOFF);
+    named_loop(20, 0, STAGES, MANY);
+    assert_int_equal(model.counts.crossings + model.counts.awaited + model.counts.timed, 0);
+    assert_in_range(model.counts.brought, 1, FRAMES + 20 * 5 * STAGE_BLOCKS);
+}
+
+CASE(a_span_that_the_running_launch_partly_uses_is_left_alone)
+{
+    open_with(FRAMES, PAYOFF);
+    model_use_spans();
+    for (size_t turn = 0; turn < 6 * STAGES; turn++) {
+        model_launch_named(ragged_stage(turn % STAGES));
+        assert_spans_are_whole();
+    }
+    assert_int_equal(model.counts.crossings + model.counts.awaited, 0);
+}
+
+CASE(with_room_for_one_named_range_each_waits_for_the_last)
+{
+    open_with(STAGE_BLOCKS, PAYOFF);
+    named_loop(2, 0, STAGES, MANY);
+    assert_int_equal(model.counts.crossings, 0);
+    assert_int_equal(model.counts.awaited, (2 * STAGES - 1) * STAGE_BLOCKS);
+}
+
+CASE(named_ranges_that_are_read_once_take_only_idle_frames)
+{
+    open_with(FRAMES, PAYOFF);
+    named_loop(50, 0, STAGES, 1);
+    assert_int_equal(model.counts.brought, FRAMES);
+    named_loop(30, 6, STAGES, 1);
+    named_loop(30, 6, STAGES, 1);
+    assert_int_equal(model.counts.crossings + model.counts.brought, 0);
+}
+
 /* ---- Phases ---- */
 
 CASE(trades_stop_and_start_with_the_phase)
@@ -283,6 +357,11 @@ int main(void)
         MODEL_CASE(ranges_may_be_uneven_and_share_blocks),
         MODEL_CASE(pointers_that_only_filled_the_memory_end_no_range),
         MODEL_CASE(a_pointer_that_the_kernel_never_follows_costs_only_time),
+        MODEL_CASE(frames_are_traded_in_whole_spans),
+        MODEL_CASE(named_ranges_come_at_once_and_never_wait_for_the_running_launch),
+        MODEL_CASE(a_span_that_the_running_launch_partly_uses_is_left_alone),
+        MODEL_CASE(with_room_for_one_named_range_each_waits_for_the_last),
+        MODEL_CASE(named_ranges_that_are_read_once_take_only_idle_frames),
         MODEL_CASE(trades_stop_and_start_with_the_phase),
         MODEL_CASE(a_change_that_no_argument_shows_is_noticed_too),
         MODEL_CASE(nothing_moves_once_the_ranges_in_use_fit),
