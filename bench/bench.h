@@ -128,6 +128,11 @@ struct result row_handover(struct bench *bench);
 struct result row_share_idle(struct bench *bench);
 struct result row_share_busy(struct bench *bench);
 
+struct result row_rewritten_resident(struct bench *bench);
+struct result row_rewritten_over(struct bench *bench);
+struct result row_rewritten_skewed(struct bench *bench);
+struct result row_rewritten_start(struct bench *bench);
+
 struct result row_gpu_fault(struct bench *bench);
 struct result row_cpu_fault(struct bench *bench);
 struct result row_fault_scaling(struct bench *bench);

@@ -14,6 +14,7 @@ sources = files(
   'api/promise.c',
   'api/reservations.c',
   'api/sharing.c',
+  'api/rewritten.c',
   'api/stats.c',
   'api/streams.c',
   'api/timing.c',

@@ -1,12 +1,12 @@
 #include "problem.h"
 
-#include "base/os.h"
 #include "port.h"
 
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define MOST_PARTS 12
 #define LEAST_PART (4 * MIB)
@@ -87,7 +87,7 @@ uint32_t *allocate_words(size_t words)
         exit(1);
     }
     /* Huge pages spare page faults and TLB misses, in gigabytes of random accesses. */
-    const size_t into_page = (uintptr_t)memory % os_page_size();
+    const size_t into_page = (uintptr_t)memory % (size_t)getpagesize();
     madvise((char *)memory - into_page, into_page + words * sizeof *memory, MADV_HUGEPAGE);
     return memory;
 }

@@ -4,6 +4,7 @@
 
 #include "runtime/operands.h"
 
+#include <ferry/detail/table.h>
 #include <ferry/plain.h>
 
 /* As ferry_plain_begin. `kernel` tells kernels apart, and is 0 for work that is not to be timed. */
@@ -70,6 +71,24 @@ FERRY_API int ferry_private_take_back(void *start, size_t size);
 FERRY_API size_t ferry_private_make_way(size_t bytes);
 /* For the Python package: reads a size as FERRY_BUDGET would. */
 FERRY_API int ferry_private_parse_size(const char *text, size_t *size);
+
+struct rewritten_launch {
+    void *cuda_stream; /* in the primary context, and not capturing */
+    uint64_t stream_id;
+    const char *name;
+    const void *args; /* not in managed memory */
+    size_t args_size;
+
+    /* Filled in at the beginning. */
+    ferry_view view;
+    ferry_stream *stream;
+};
+
+/* Whether this thread is in a bracket, or between ferry_launch_begin and ferry_launch_end. */
+FERRY_API int ferry_private_is_in_launch(void);
+/* Around the launch of a rewritten kernel. A silent -EAGAIN says to make it a plain one. */
+FERRY_API int ferry_private_rewritten_begin(struct rewritten_launch *launch);
+FERRY_API int ferry_private_rewritten_end(struct rewritten_launch *launch);
 
 /* Before a host function is queued, before it runs, and after that. None starts Ferry. */
 FERRY_API int ferry_private_host_function_begin(void **ticket);

@@ -127,7 +127,7 @@ int ferry_launch_begin_abi(uint32_t abi, ferry_view *view, void **cuda_stream, c
     sharing_admit(runtime);
     if ((error = launch_lock(stream)))
         return error;
-    error = launch_begin(runtime, stream, copied.bytes, copied.size, &filled);
+    error = launch_begin(runtime, stream, NULL, copied.bytes, copied.size, &filled);
     if (error) {
         launch_unlock(stream);
         return error;

@@ -90,6 +90,9 @@ struct backend_ops {
                         struct queue **queue);
     void (*destroy_queue)(struct queue *queue);
     void *(*native_queue)(struct queue *queue);
+    /* Points a wrapped queue at a stream that may be gone after the next mark. NULL without a GPU.
+     */
+    void (*borrow)(struct queue *queue, void *native);
 
     /* The copies follow earlier work, in any order among themselves. */
     int (*copy)(struct queue *queue, enum copy_kind kind, const struct copy *copies, size_t count);

@@ -289,6 +289,7 @@ const struct backend_ops backend_cuda = {
     .create_queue = cuda_create_queue,
     .destroy_queue = cuda_destroy_queue,
     .native_queue = cuda_native_queue,
+    .borrow = cuda_borrow,
     .copy = cuda_copy,
     .launch = cuda_launch,
     .mark = cuda_mark,

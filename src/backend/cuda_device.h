@@ -91,6 +91,7 @@ int cuda_create_queue(struct backend *backend, enum queue_kind kind, void *nativ
                       struct queue **created);
 void cuda_destroy_queue(struct queue *queue);
 void *cuda_native_queue(struct queue *queue);
+void cuda_borrow(struct queue *queue, void *native);
 int cuda_copy(struct queue *queue, enum copy_kind kind, const struct copy *copies, size_t count);
 int cuda_launch(struct queue *queue, const ferry_kernel *kernel, size_t max_threads,
                 const ferry_view *view, const void *args);

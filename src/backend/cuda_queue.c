@@ -20,6 +20,7 @@ struct queue {
     struct cuda_device *device;
     CUstream stream;
     bool owns_stream;
+    _Atomic bool borrows_stream;
     uint64_t marked;
 
     pthread_mutex_t polling; /* lets one thread at a time take marks off the list */
@@ -76,6 +77,12 @@ void *cuda_native_queue(struct queue *queue)
 {
     /* Named, because NULL means another stream to code built with per-thread default streams. */
     return queue->stream ? queue->stream : CU_STREAM_LEGACY;
+}
+
+void cuda_borrow(struct queue *queue, void *native)
+{
+    queue->borrows_stream = true;
+    queue->stream = native;
 }
 
 /* ---- Copies ---- */
@@ -274,6 +281,9 @@ int cuda_wait(struct queue *queue)
 
 int cuda_is_drained(struct queue *queue, bool *drained)
 {
+    /* The caller goes on to wait for the marks, which is all that a borrowed stream allows. */
+    if ((*drained = queue->borrows_stream))
+        return 0;
     const struct cuda_caller previous = cuda_enter(queue->device);
     const CUresult result = cuda.cuStreamQuery(queue->stream);
     cuda_leave(queue->device, previous);

@@ -66,8 +66,9 @@ static int write_output(const struct request *request, struct module *module)
         return error_set(EINVAL, "the output would overwrite the input %.300s", request->input);
     const int error = files_create(request->output, &file);
     return error ? error
-                 : files_finish(request->output, file,
-                                rewrite_module(module, file) ? 0 : error_no_memory());
+                 : files_finish(
+                       request->output, file,
+                       rewrite_module(module, REWRITE_ALL_KERNELS, file) ? 0 : error_no_memory());
 }
 
 static void print_kernels(const struct module *module)

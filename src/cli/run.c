@@ -20,6 +20,7 @@ static const char usage[] =
     "  --share SIZE       the most for all of your processes that give this option, together;\n"
     "                     auto is what the GPU can give\n"
     "  --all              serve ordinary device allocations too, not only managed ones\n"
+    "  --checked          rewrite kernels that have PTX, so that they page on demand\n"
     "  --stats            print a summary to standard error at exit\n"
     "  --trust-arguments  promise that each kernel touches only the allocations that its\n"
     "                     arguments point into, so that copies can overlap kernels;\n"
@@ -72,6 +73,10 @@ static int apply_option(int option, const char *text)
         /* Or JAX takes most of the host's memory at once, and all of that has to be pinned. */
         (void)setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false", 0);
         return set_variable("FERRY_RUN_ALL", "1");
+    case 'c':
+        /* Or CuPy gives the driver only cubins. */
+        (void)setenv("CUPY_COMPILE_WITH_PTX", "1", 0);
+        return set_variable("FERRY_RUN_CHECKED", "1");
     case 's':
         return set_variable("FERRY_RUN_STATS", "1");
     case 't':
@@ -91,6 +96,7 @@ int run_main(int count, char **arguments)
         {"stats", no_argument, NULL, 's'},
         {"trust-arguments", optional_argument, NULL, 't'},
         {"share", required_argument, NULL, 'S'},
+        {"checked", no_argument, NULL, 'c'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };

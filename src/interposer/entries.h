@@ -212,12 +212,15 @@
     ONE(cuDeviceGetDefaultMemPool) \
     ONE(cuDeviceGetMemPool) \
     ONE(cuDevicePrimaryCtxRetain) \
+    ONE(cuDriverGetVersion) \
     ONE(cuEventCreate) \
     ONE(cuEventDestroy_v2) \
     ONE(cuEventElapsedTime) \
     ONE(cuEventRecord) \
+    ONE(cuFuncGetAttribute) \
     ONE(cuFuncGetName) \
     ONE(cuFuncGetParamInfo) \
+    ONE(cuFuncSetAttribute) \
     ONE(cuGraphChildGraphNodeGetGraph) \
     ONE(cuGraphGetNodes) \
     ONE(cuGraphKernelNodeGetParams) \
@@ -226,7 +229,13 @@
     ONE(cuGraphRetainUserObject) \
     ONE(cuKernelGetName) \
     ONE(cuKernelGetParamInfo) \
+    ONE(cuLibraryGetGlobal) \
+    ONE(cuLinkComplete) \
+    ONE(cuLinkCreate_v2) \
+    ONE(cuLinkDestroy) \
     ONE(cuMemHostAlloc) \
+    ONE(cuModuleGetGlobal_v2) \
+    ONE(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
     ONE(cuStreamCreate) \
     ONE(cuStreamGetCaptureInfo_v2) \
     ONE(cuStreamGetCtx) \

@@ -1,9 +1,11 @@
 /* Executable graphs. A launch of one is one piece of plain work. */
 #include "interposer/bracket.h"
+#include "interposer/checked.h"
 #include "interposer/devices.h"
 #include "interposer/executables.h"
 #include "interposer/host_functions.h"
 #include "interposer/serving.h"
+#include "interposer/summary.h"
 
 /* ---- Instantiation and launch ---- */
 
@@ -67,6 +69,8 @@ WRAP_TWO(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (execu
         return launch.flags & FERRY_PLAIN_ON_HOST
                    ? host_functions_launch_graph(real, executable, actual)
                    : real(executable, stream);
+    if (checked_is_on)
+        summary_count_check("was part of a graph");
     struct bracket bracket;
     result = bracket_open(&bracket, actual, launch.named, launch.named_count * sizeof *launch.named,
                           launch.flags);

@@ -1,6 +1,7 @@
 /* Kernel launches. */
 #include "interposer/arguments.h"
 #include "interposer/bracket.h"
+#include "interposer/checked.h"
 #include "interposer/devices.h"
 #include "interposer/serving.h"
 
@@ -10,6 +11,7 @@
 
 struct launch {
     enum route route;
+    CUresult result;
     struct bracket bracket;
     struct arguments arguments;
 };
@@ -26,23 +28,38 @@ static inline enum route find_route(CUstream stream, CUfunction function, void *
     return devices_route(stream);
 }
 
-static inline CUresult begin(struct launch *launch, enum route route, CUstream stream,
-                             CUfunction function, void **parameters, void **extra)
+/* Returns false if a twin has been launched, or nothing can be. */
+static inline bool open_bracket(struct launch *launch, const CUlaunchConfig *config,
+                                CUfunction function)
+{
+    const struct arguments *arguments = &launch->arguments;
+    const struct kernel_launch kernel = {function, config, arguments->bytes, arguments->size};
+    if (checked_is_on && checked_launch(&kernel, &launch->result))
+        return false;
+    const CUresult refusal = bracket_open_for_kernel(&launch->bracket, config->hStream, function,
+                                                     arguments->bytes, arguments->size);
+    if (refusal)
+        launch->result = checked_launch_instead(&kernel, refusal);
+    else if (timing_is_on)
+        launch->bracket.timing =
+            timing_begin_kernel(function, arguments->bytes, arguments->size, config->hStream);
+    return !refusal;
+}
+
+/* Returns true if the caller is to launch the original and call end. Otherwise it sets the result.
+ */
+static inline bool begin(struct launch *launch, enum route route, const CUlaunchConfig *config,
+                         CUfunction function, void **parameters, void **extra)
 {
     struct arguments *arguments = &launch->arguments;
     launch->route = route;
-    CUresult result = arguments_gather(arguments, function, parameters, extra);
-    if (!result)
-        result = route == ROUTE_BRACKETED
-                     ? bracket_open_for_kernel(&launch->bracket, stream, function, arguments->bytes,
-                                               arguments->size)
-                     : devices_admit_elsewhere(arguments->bytes, arguments->size);
-    if (result)
-        arguments_release(arguments);
-    else if (timing_is_on && route == ROUTE_BRACKETED)
-        launch->bracket.timing =
-            timing_begin_kernel(function, arguments->bytes, arguments->size, stream);
-    return result;
+    launch->result = arguments_gather(arguments, function, parameters, extra);
+    if (!launch->result && route != ROUTE_BRACKETED)
+        launch->result = devices_admit_elsewhere(arguments->bytes, arguments->size);
+    if (!launch->result && (route != ROUTE_BRACKETED || open_bracket(launch, config, function)))
+        return true;
+    arguments_release(arguments);
+    return false;
 }
 
 static CUresult end(struct launch *launch, CUresult submitted)
@@ -67,9 +84,9 @@ WRAP_TWO(cuLaunchKernel, _ptsz,
     if (route == ROUTE_UNSEEN)
         return real(function, SHAPE, stream, parameters, extra);
     struct launch launch;
-    const CUresult result = begin(&launch, route, actual, function, parameters, extra);
-    if (result)
-        return result;
+    if (!begin(&launch, route, &(CUlaunchConfig){SHAPE, actual, NULL, 0}, function, parameters,
+               extra))
+        return launch.result;
     return end(&launch,
                real(function, SHAPE, stream, launch.arguments.parameters, launch.arguments.extra));
 }
@@ -83,9 +100,10 @@ WRAP_TWO(cuLaunchCooperativeKernel, _ptsz,
     if (route == ROUTE_UNSEEN)
         return real(function, SHAPE, stream, parameters);
     struct launch launch;
-    const CUresult result = begin(&launch, route, actual, function, parameters, NULL);
-    if (result)
-        return result;
+    CUlaunchAttribute together = {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};
+    if (!begin(&launch, route, &(CUlaunchConfig){SHAPE, actual, &together, 1}, function, parameters,
+               NULL))
+        return launch.result;
     return end(&launch, real(function, SHAPE, stream, launch.arguments.parameters));
 }
 
@@ -107,9 +125,9 @@ WRAP_TWO(cuLaunchKernelEx, _ptsz,
         copy.attrs = memcpy(attributes, copy.attrs, copy.numAttrs * sizeof *attributes);
     }
     struct launch launch;
-    const CUresult result = begin(&launch, route, actual, function, parameters, extra);
-    if (result)
-        return result;
+    copy.hStream = actual;
+    if (!begin(&launch, route, &copy, function, parameters, extra))
+        return launch.result;
     return end(&launch, real(&copy, function, launch.arguments.parameters, launch.arguments.extra));
 }
 

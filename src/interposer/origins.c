@@ -11,6 +11,7 @@
 /* A module or a library. */
 struct module {
     const void *handle;
+    bool is_library;
     struct bytes image;
     char *copy;
     struct handle *handles; /* its own, and all that the driver has derived from it */
@@ -28,11 +29,6 @@ struct handle {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* A context takes its modules with it unseen. Their records go when the driver reuses a handle. */
 static struct map handles;
-
-bool origins_are_kept(void)
-{
-    return !DRIVER_HAS(cuFuncGetParamInfo);
-}
 
 /* ---- The table. These need the lock. ---- */
 
@@ -99,18 +95,27 @@ static struct bytes measure(struct bytes image)
                       bytes_start_with(image, ELFMAG) ? elf_size(image) : strlen(image.start) + 1);
 }
 
-void origins_note_image(const void *module, struct bytes image)
+/* The rewriter needs PTX. Before 12.4, only an image can describe its kernels' parameters. */
+static bool is_of_use(struct bytes image)
 {
-    if (!origins_are_kept())
-        return;
+    bool has_ptx = !bytes_start_with(image, ELFMAG) && !bytes_start_with(image, FATBIN_MAGIC);
+    struct bytes members = fatbin_members(fatbin_find(image));
+    for (struct member member; !has_ptx && fatbin_next(&members, &member);)
+        has_ptx = member.kind == MEMBER_PTX;
+    return has_ptx || !DRIVER_HAS(cuFuncGetParamInfo);
+}
+
+void origins_note_image(const void *module, bool is_library, struct bytes image)
+{
     image = measure(image);
     const bool lasts = objects_have_constant(image.start);
-    char *copy = lasts || !image.start ? NULL : malloc(image.size);
+    char *copy = lasts || !image.start || !is_of_use(image) ? NULL : malloc(image.size);
     if (!lasts)
         image.start = copy ? memcpy(copy, image.start, image.size) : NULL;
     pthread_mutex_lock(&lock);
     struct module *added = add_module(module);
     if (added) {
+        added->is_library = is_library;
         added->image = image;
         added->copy = copy;
     } else {
@@ -135,8 +140,9 @@ bool origins_find(CUfunction function, struct origin *origin)
     const bool is_found = handle && *handle->name;
     const bool is_borrowed = is_found && handle->module->image.start && !handle->module->copy;
     if (is_found)
-        *origin = (struct origin){handle->name, handle->module->image, handle->module->handle,
-                                  handle->is_kernel, handle->asker};
+        *origin = (struct origin){handle->name,           handle->module->image,
+                                  handle->module->handle, handle->module->is_library,
+                                  handle->is_kernel,      handle->asker};
     pthread_mutex_unlock(&lock);
     /* The shared library that held it may have been closed. */
     if (is_borrowed && !objects_have_constant(origin->image.start))
@@ -148,8 +154,6 @@ bool origins_find(CUfunction function, struct origin *origin)
 static void note(const void *key, const void *parent, const char *name, const void *asker,
                  bool is_kernel)
 {
-    if (!origins_are_kept())
-        return;
     pthread_mutex_lock(&lock);
     const struct handle *known = find(parent);
     struct module *module = known && !*known->name ? known->module : add_module(parent);
@@ -185,7 +189,7 @@ CUresult cuLibraryGetModule(CUmodule *module, CUlibrary library)
 CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel)
 {
     const CUresult result = driver()->cuKernelGetFunction(function, kernel);
-    if (result || !origins_are_kept())
+    if (result)
         return result;
     pthread_mutex_lock(&lock);
     const struct handle *known = find(kernel);

@@ -10,6 +10,7 @@
 #include "interposer/timing.h"
 #include "interposer/transfer.h"
 #include "interposer/transfer_module.h"
+#include "interposer/twins.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -461,6 +462,7 @@ void serving_stop(void)
     if (is_started) {
         products_stop();
         transfer_release();
+        twins_unload_all();
         (void)driver()->cuDevicePrimaryCtxRelease_v2(device);
     }
     is_started = false;

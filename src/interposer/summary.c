@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <search.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,12 @@ static size_t peak_bytes;
 static pthread_mutex_t kernels_lock = PTHREAD_MUTEX_INITIALIZER;
 static void *kernels_by_name;
 static struct kernel_total *_Atomic kernels;
+
+static _Atomic uint64_t checked_launches;
+static struct unchecked {
+    const char *_Atomic obstacle;
+    _Atomic uint64_t launches;
+} unchecked[64];
 
 bool summary_is_wanted(void)
 {
@@ -69,6 +76,20 @@ void summary_count_launch(struct kernel_total *kernel, uint64_t time, size_t lin
     kernel->link_bytes += link_bytes;
 }
 
+void summary_count_check(const char *obstacle)
+{
+    checked_launches += !obstacle;
+    for (struct unchecked *row = unchecked; obstacle && row < unchecked + LENGTH(unchecked);
+         row++) {
+        const char *found = NULL;
+        if (atomic_compare_exchange_strong(&row->obstacle, &found, obstacle) ||
+            strcmp(found, obstacle) == 0) {
+            row->launches++;
+            return;
+        }
+    }
+}
+
 void summary_count_allocation(size_t live_bytes)
 {
     allocation_count++;
@@ -108,6 +129,16 @@ static void print_slowest_kernels(void)
     }
 }
 
+static void print_checks(void)
+{
+    if (checked_launches || unchecked[0].obstacle)
+        (void)fprintf(stderr, "  checked launches %" PRIu64 "\n", checked_launches);
+    for (const struct unchecked *row = unchecked;
+         row < unchecked + LENGTH(unchecked) && row->obstacle; row++)
+        (void)fprintf(stderr, "  left plain       %" PRIu64 ": the kernel %s\n", row->launches,
+                      row->obstacle);
+}
+
 static void print_totals(void)
 {
     (void)fprintf(stderr,
@@ -124,6 +155,7 @@ static void print_totals(void)
                   allocation_count, size_format(peak_bytes).text, totals.launches,
                   size_format(totals.bytes_to_device).text, size_format(totals.bytes_to_host).text,
                   totals.cpu_faults, totals.evictions);
+    print_checks();
 }
 
 void summary_print(void)

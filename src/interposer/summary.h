@@ -16,6 +16,8 @@ bool summary_is_wanted(void);
 /* NULL if there is no memory. A total lasts as long as the process. */
 struct kernel_total *summary_find_kernel(const char *name);
 void summary_count_launch(struct kernel_total *kernel, uint64_t time, size_t link_bytes);
+/* A launch that was to be checked. `obstacle` is NULL, or a constant that completes "it ...". */
+void summary_count_check(const char *obstacle);
 /* The caller serialises these. */
 void summary_count_allocation(size_t live_bytes);
 /* Adds the totals of a runtime that is about to end. */

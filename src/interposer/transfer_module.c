@@ -1,12 +1,16 @@
 #include "interposer/transfer_module.h"
 
 #include "interposer/map.h"
+#include "interposer/origins.h"
+#include "interposer/twins.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
 extern const unsigned long long transfer_image[];
+extern const unsigned char transfer_ptx[];
 
+static const struct bytes ptx = {(const char *)transfer_ptx, SIZE_UNKNOWN};
 static const char *const names[] = {[COPY] = "ferry_strided_copy", [FILL] = "ferry_strided_fill"};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -20,10 +24,13 @@ static CUresult find_in_library(enum operation operation, CUkernel *kernel)
     if (*kernel)
         return CUDA_SUCCESS;
     pthread_mutex_lock(&lock);
+    const bool is_new = !library;
     CUresult result = library ? CUDA_SUCCESS
                               : driver()->cuLibraryLoadData(&library, transfer_image, NULL, NULL, 0,
                                                             NULL, NULL, 0);
-    if (!result && !(result = driver()->cuLibraryGetKernel(kernel, library, names[operation])))
+    if (!result && is_new)
+        origins_note_image(library, true, ptx);
+    if (!result && !(result = cuLibraryGetKernel(kernel, library, names[operation])))
         kernels[operation] = *kernel;
     pthread_mutex_unlock(&lock);
     return result;
@@ -38,13 +45,16 @@ static CUresult find_in_module(enum operation operation, CUfunction *kernel)
         return result;
     pthread_mutex_lock(&lock);
     CUmodule module = (CUmodule)map_get(&modules, context);
-    if (!module && !(result = driver()->cuModuleLoadData(&module, transfer_image)) &&
-        !map_put(&modules, context, (uintptr_t)module)) {
-        (void)driver()->cuModuleUnload(module);
-        result = CUDA_ERROR_OUT_OF_MEMORY;
+    if (!module && !(result = driver()->cuModuleLoadData(&module, transfer_image))) {
+        twins_forget(module);
+        origins_note_image(module, false, ptx);
+        if (!map_put(&modules, context, (uintptr_t)module)) {
+            (void)cuModuleUnload(module);
+            result = CUDA_ERROR_OUT_OF_MEMORY;
+        }
     }
     pthread_mutex_unlock(&lock);
-    return result ? result : driver()->cuModuleGetFunction(kernel, module, names[operation]);
+    return result ? result : cuModuleGetFunction(kernel, module, names[operation]);
 }
 
 /* A library serves every context, but drivers before CUDA 12 have only modules. */

@@ -67,11 +67,19 @@ static void analyse_call(struct module *module, struct symbol *function,
         add_use(module, function, callee);
 }
 
+/* A stored pointer to a constant may be an offset, which means something only in this module. */
+static bool is_reached_by_address(const struct symbol *symbol)
+{
+    return symbol->kind == SYMBOL_VARIABLE &&
+           (text_is(symbol->space, ".global") ||
+            (text_is(symbol->space, ".const") && !symbol->is_pointed_to));
+}
+
 static void note_names(struct module *module, struct symbol *function, struct text operand)
 {
     for (struct tokens tokens = tokens_of(operand, 0); tokens.next.size; tokens_take(&tokens)) {
         struct symbol *named = token_is_name(tokens.next) ? module_find(module, tokens.next) : NULL;
-        if (named && named->kind == SYMBOL_REPEATABLE) {
+        if (named && (named->kind == SYMBOL_REPEATABLE || is_reached_by_address(named))) {
             add_use(module, function, named);
         } else if (named) {
             named->is_pointed_to = true;
@@ -91,6 +99,7 @@ static void analyse_function(struct module *module, struct symbol *function)
         instruction_classify(&instruction, &reader);
         if (instruction.role == ROLE_OBSTACLE)
             obstruct(function, instruction.obstacle, statement->name, statement->line);
+        function->needs_module |= text_is(statement->name, "isspacep.const");
         if (instruction.role == ROLE_CALL)
             analyse_call(module, function, statement);
         for (unsigned index = 0; index < statement->operand_count; index++)

@@ -18,8 +18,6 @@
 
 #define VOLTA 70
 
-_Static_assert(sizeof(ferry_view) <= REWRITE_VIEW_BYTES, "the view must fit its parameter");
-
 void write_line(struct writer *writer, const char *format, ...)
 {
     va_list arguments;
@@ -39,24 +37,31 @@ bool checks_open(struct writer *writer)
                        text_of((const char *)(is_old ? protocol_before_volta : protocol_ptx)));
 }
 
+/* It leaves out nvcc's pragmas, which older versions of PTX do not have. */
+static void copy_body(struct writer *writer, const struct symbol *function, bool is_piece)
+{
+    struct body_reader reader = symbol_open_body(function);
+    for (struct statement statement; body_next(&reader, &statement);)
+        if (!text_is_one_of(statement.name, is_piece ? " .pragma ret " : " .pragma "))
+            (void)fprintf(writer->to, is_piece ? " %.*s" : "\t%.*s\n", TEXT(statement.whole));
+    writer->is_out_of_memory |= reader.tokens.error != NULL;
+    body_close(&reader);
+}
+
 void checks_write_support(struct writer *writer)
 {
     const struct symbol *function = module_find(&writer->protocol, text_of("ferry_ptx_next_turn"));
-    const struct text definition = {function->whole.start + function->linkage.size,
-                                    function->whole.size - function->linkage.size};
-    (void)fprintf(writer->to, "\n%.*s\n\n", TEXT(definition));
+    (void)fprintf(writer->to, "\n.func (%.*s) %.*s(%.*s)\n{\n", TEXT(function->results),
+                  TEXT(function->name), TEXT(function->parameters));
+    copy_body(writer, function, false);
+    (void)fputs("}\n\n", writer->to);
 }
 
 static void paste_piece(struct writer *writer, const char *name)
 {
-    struct body_reader reader = symbol_open_body(module_find(&writer->protocol, text_of(name)));
     (void)fprintf(writer->to, "\t{ /* %s */", name);
-    for (struct statement statement; body_next(&reader, &statement);)
-        if (!text_is(statement.name, "ret"))
-            (void)fprintf(writer->to, " %.*s", TEXT(statement.whole));
+    copy_body(writer, module_find(&writer->protocol, text_of(name)), true);
     (void)fputs(" }\n", writer->to);
-    writer->is_out_of_memory |= reader.tokens.error != NULL;
-    body_close(&reader);
 }
 
 /* Before Volta, only a copy of a kernel's parameter has a generic address. */
@@ -66,8 +71,8 @@ static void write_kernels_view(struct writer *writer)
         write_line(writer, "cvta.param.u64 %%ferry_view, " VIEW_PARAMETER ";");
         return;
     }
-    write_line(writer, ".local .align 8 .b8 ferry_ptx_copy[%zu];", sizeof(ferry_view));
-    for (size_t at = 0; at < sizeof(ferry_view); at += sizeof(uint64_t))
+    write_line(writer, ".local .align 8 .b8 ferry_ptx_copy[%zu];", writer->view_end);
+    for (size_t at = 0; at < writer->view_end; at += sizeof(uint64_t))
         write_line(writer,
                    "ld.param.b64 %%ferry_view, [" VIEW_PARAMETER "+%zu]; "
                    "st.local.b64 [ferry_ptx_copy+%zu], %%ferry_view;",
@@ -75,7 +80,7 @@ static void write_kernels_view(struct writer *writer)
     write_line(writer, "cvta.local.u64 %%ferry_view, ferry_ptx_copy;");
 }
 
-void checks_write_prologue(struct writer *writer, bool is_kernel)
+void checks_write_prologue(struct writer *writer, const struct symbol *function)
 {
 #define FIELD(name) #name, offsetof(ferry_view, name), 8 * sizeof((ferry_view){0}.name)
     static const struct field {
@@ -84,6 +89,9 @@ void checks_write_prologue(struct writer *writer, bool is_kernel)
     } fields[] = {{FIELD(frames)},     {FIELD(leases)},      {FIELD(first_block)},
                   {FIELD(blocks)},     {FIELD(block_shift)}, {FIELD(block_size)},
                   {FIELD(block_mask)}, {FIELD(arena_blocks)}};
+    const bool is_kernel = function->kind == SYMBOL_KERNEL;
+    const char *space = is_kernel ? ".param" : "";
+    const char *view = is_kernel ? VIEW_PARAMETER : "%ferry_view";
     write_line(writer, ".reg .pred %%ferry_hit, %%ferry_done, %%ferry_now;");
     write_line(writer, ".reg .b32 %%ferry_size, %%ferry_used, %%ferry_access, %%ferry_lanes, "
                        "%%ferry_from, %%ferry_count, %%ferry_grant, %%ferry_polls, %%ferry_spare;");
@@ -95,8 +103,13 @@ void checks_write_prologue(struct writer *writer, bool is_kernel)
         write_line(writer, "ld.param.b64 %%ferry_view, [" VIEW_PARAMETER "];");
     for (const struct field *field = fields; field < fields + LENGTH(fields); field++)
         write_line(writer, ".reg .b%zu %%ferry_%s; ld%s.b%zu %%ferry_%s, [%s+%zu];", field->bits,
-                   field->name, is_kernel ? ".param" : "", field->bits, field->name,
-                   is_kernel ? VIEW_PARAMETER : "%ferry_view", field->offset);
+                   field->name, space, field->bits, field->name, view, field->offset);
+
+    /* A register with a variable's name can stand wherever that does. */
+    for (const struct use *use = function->uses; writer->is_apart && use; use = use->next_of_user)
+        if (use->used->kind == SYMBOL_VARIABLE)
+            write_line(writer, ".reg .b64 %.*s; ld%s.b64 %.*s, [%s+%zu];", TEXT(use->used->name),
+                       space, TEXT(use->used->name), view, use->used->slot);
 }
 
 /* ---- Accesses ---- */

@@ -140,21 +140,21 @@ static void read_variables(struct reading *reading, struct text first)
 {
     struct tokens *tokens = &reading->tokens;
     struct symbol *variable = NULL;
-    bool is_shared = false;
+    const struct text space = tokens->next;
     bool is_initial_value = false;
     bool is_one_plain_variable = true;
     while (tokens->next.size && !text_is(tokens->next, ";")) {
         struct text token = tokens_take(tokens);
         if (text_is_one_of(token, " ( [ { "))
             token = text_span(token, tokens_take_bracketed(tokens));
-        is_shared |= text_is(token, ".shared");
         if (text_is_one_of(token, " = , ")) {
             is_initial_value = text_is(token, "=");
         } else if (is_initial_value) {
             is_one_plain_variable &= !read_initial_value(reading->module, token);
         } else if (token_is_name(token)) {
             is_one_plain_variable &= !variable;
-            variable = add_symbol(reading, token, SYMBOL_VARIABLE);
+            if ((variable = add_symbol(reading, token, SYMBOL_VARIABLE)))
+                variable->space = space;
         }
     }
     if (!variable || !tokens_take_if(tokens, ";")) {
@@ -162,7 +162,8 @@ static void read_variables(struct reading *reading, struct text first)
         return;
     }
     variable->whole = text_span(first, tokens->last);
-    if (is_one_plain_variable && (is_shared || is_compilers_constant(variable->name)))
+    if (is_one_plain_variable &&
+        (text_is(space, ".shared") || is_compilers_constant(variable->name)))
         variable->kind = SYMBOL_REPEATABLE;
 }
 

@@ -33,14 +33,18 @@ struct symbol {
     struct text whole;
     struct symbol *next;
 
+    /* For variables. */
+    struct text space; /* such as .global */
+    size_t slot;       /* where a twin that is apart from the module finds its address */
+
     /* For kernels and functions. */
     struct text linkage, results, parameters, directives;
     struct tokens body; /* at its opening brace; zero if it is only declared */
-    bool is_pointed_to;
+    bool is_pointed_to; /* a variable only counts if another's initial value points to it */
 
     /* What module_analyse finds. */
     struct obstacle obstacle;
-    bool needs_module; /* it uses a variable or a function's address, itself or through a call */
+    bool needs_module; /* its twin must be in this module, as it uses a function's address */
     struct use *uses, *users;
 
     /* For whoever walks the uses. */

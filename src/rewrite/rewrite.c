@@ -4,6 +4,8 @@
 #include "rewrite/protocol.h"
 #include "rewrite/writer.h"
 
+#include <ferry/detail/table.h>
+
 #include <stdlib.h>
 
 bool rewrite_open(struct module *module, struct text ptx, bool is_relocatable)
@@ -32,7 +34,8 @@ static void forget_visits(struct module *module)
         symbol->is_visited = false;
 }
 
-static bool write_twins(const struct module *module, struct rewrite_options options, FILE *to)
+static bool write_twins(const struct module *module, struct rewrite_options options, bool is_apart,
+                        size_t view_end, FILE *to)
 {
     struct writer *writer = calloc(1, sizeof *writer);
     if (!writer)
@@ -40,6 +43,8 @@ static bool write_twins(const struct module *module, struct rewrite_options opti
     writer->to = to;
     writer->module = module;
     writer->options = options;
+    writer->is_apart = is_apart;
+    writer->view_end = view_end;
     bool is_written = checks_open(writer);
     if (is_written)
         twins_write(writer);
@@ -49,13 +54,14 @@ static bool write_twins(const struct module *module, struct rewrite_options opti
     return is_written;
 }
 
-bool rewrite_module(struct module *module, FILE *to)
+bool rewrite_module(struct module *module, enum rewrite_choice choice, FILE *to)
 {
     bool has_twins = false;
     forget_visits(module);
     for (struct symbol *symbol = module->symbols; symbol; symbol = symbol->next) {
         const bool is_linked_to = module->is_relocatable && symbol->linkage.size;
         if (symbol_has_body(symbol) && !symbol->obstacle.reason &&
+            (choice == REWRITE_ALL_KERNELS || symbol->needs_module) &&
             (symbol->kind == SYMBOL_KERNEL || is_linked_to)) {
             symbol_visit_used(symbol);
             has_twins = true;
@@ -66,19 +72,40 @@ bool rewrite_module(struct module *module, FILE *to)
     write_version(module, to);
     (void)fwrite(after_version, 1, (size_t)(module->text.start + module->text.size - after_version),
                  to);
-    return !has_twins || write_twins(module, (struct rewrite_options){0}, to);
+    return !has_twins ||
+           write_twins(module, (struct rewrite_options){0}, false, sizeof(ferry_view), to);
+}
+
+size_t rewrite_assign_slots(struct module *module, struct symbol *kernel)
+{
+    size_t end = sizeof(ferry_view);
+    forget_visits(module);
+    symbol_visit_used(kernel);
+    for (struct symbol *symbol = module->symbols; symbol; symbol = symbol->next) {
+        symbol->slot = symbol->is_visited && symbol->kind == SYMBOL_VARIABLE ? end : 0;
+        end += symbol->slot ? sizeof(uint64_t) : 0;
+    }
+    return end;
+}
+
+/* The twin has no constant memory; see write_statement. */
+static void write_declaration(const struct symbol *symbol, FILE *to)
+{
+    const bool is_constant = text_is(symbol->space, ".const");
+    const char *rest = is_constant ? symbol->space.start + symbol->space.size : symbol->whole.start;
+    (void)fprintf(to, "%s%.*s\n", is_constant ? ".global" : "",
+                  (int)(symbol->whole.start + symbol->whole.size - rest), rest);
 }
 
 bool rewrite_kernel(struct module *module, struct symbol *kernel, struct rewrite_options options,
                     FILE *to)
 {
-    forget_visits(module);
-    symbol_visit_used(kernel);
+    const size_t view_end = rewrite_assign_slots(module, kernel);
     (void)fputs(".version ", to);
     write_version(module, to);
     (void)fprintf(to, "\n.target %.*s\n.address_size 64\n", TEXT(module->target));
     for (const struct symbol *symbol = module->symbols; symbol; symbol = symbol->next)
         if (symbol->is_visited && (symbol->kind == SYMBOL_REPEATABLE || symbol_is_harmless(symbol)))
-            (void)fprintf(to, "%.*s\n", TEXT(symbol->whole));
-    return write_twins(module, options, to);
+            write_declaration(symbol, to);
+    return write_twins(module, options, true, view_end, to);
 }

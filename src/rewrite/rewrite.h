@@ -6,8 +6,9 @@
 
 #include <stdio.h>
 
-/* A twin's first parameter has this size and starts with the view. The others keep their layout. */
-#define REWRITE_VIEW_BYTES 256
+/* A twin's first parameter starts with the view. Its size is a multiple of this, so the others keep
+ * their layout. */
+#define REWRITE_VIEW_UNIT 256
 #define REWRITE_REGISTERS_FOR_ANY_BLOCK 64
 
 struct rewrite_options {
@@ -23,10 +24,21 @@ struct rewrite_options {
  */
 bool rewrite_open(struct module *module, struct text ptx, bool is_relocatable);
 
+enum rewrite_choice {
+    REWRITE_ALL_KERNELS,
+    REWRITE_BOUND_KERNELS, /* those with needs_module set */
+};
+
 /* Writes the whole module, and then the twins. These two fail only for lack of memory. */
-bool rewrite_module(struct module *module, FILE *to);
-/* Writes a module with just one kernel's twin. The kernel must not have needs_module set. */
+bool rewrite_module(struct module *module, enum rewrite_choice choice, FILE *to);
+/*
+ * Writes a module with just the twin of a kernel that does not need its own. That twin uses the
+ * original's variables: their addresses follow the view, each at its symbol's slot.
+ */
 bool rewrite_kernel(struct module *module, struct symbol *kernel, struct rewrite_options options,
                     FILE *to);
+/* Gives a slot to each variable that the kernel uses, and 0 to the others. Returns where they end.
+ */
+size_t rewrite_assign_slots(struct module *module, struct symbol *kernel);
 
 #endif

@@ -168,7 +168,7 @@ static void skip_location(struct tokens *tokens)
 
 static void read_operands(struct tokens *tokens, struct statement *statement)
 {
-    if (text_is(tokens->next, ";"))
+    if (text_is_one_of(tokens->next, " ; } "))
         return;
     do {
         const struct text operand = take_until(tokens, ",;");

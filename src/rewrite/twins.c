@@ -69,6 +69,23 @@ static void write_twin_finder(struct writer *writer)
 
 /* ---- Bodies ---- */
 
+/* A twin that is apart from its module reads that module's constants as global memory. */
+static void write_statement(struct writer *writer, const struct statement *statement)
+{
+    const char *end = statement->whole.start + statement->whole.size;
+    for (struct text name = statement->name; writer->is_apart && name.size;) {
+        const struct text part = name_take_part(&name);
+        if (text_is(part, ".const")) {
+            write_line(writer, "%.*s.global%s%.*s", (int)(part.start - statement->whole.start),
+                       statement->whole.start,
+                       text_starts_with(statement->name, "ld.") ? ".nc" : "",
+                       (int)(end - name.start), name.start);
+            return;
+        }
+    }
+    write_line(writer, "%.*s", TEXT(statement->whole));
+}
+
 static void write_window(struct writer *writer)
 {
     struct window *window = &writer->window;
@@ -76,7 +93,7 @@ static void write_window(struct writer *writer)
     for (unsigned batch = 0; batch <= window->batch_count; batch++) {
         for (const struct step *step = window->steps; step < window->steps + window->count; step++)
             if (step->phase == 2 * batch)
-                write_line(writer, "%.*s", TEXT(step->instruction.statement.whole));
+                write_statement(writer, &step->instruction.statement);
         if (batch < window->batch_count)
             checks_write_batch(writer, &window->batches[batch]);
     }
@@ -87,7 +104,7 @@ static void write_body(struct writer *writer, const struct symbol *function)
 {
     struct body_reader reader = symbol_open_body(function);
     (void)fputs("\n{\n", writer->to);
-    checks_write_prologue(writer, function->kind == SYMBOL_KERNEL);
+    checks_write_prologue(writer, function);
     for (struct instruction instruction; body_next(&reader, &instruction.statement);) {
         const struct statement *statement = &instruction.statement;
         instruction_classify(&instruction, &reader);
@@ -105,7 +122,7 @@ static void write_body(struct writer *writer, const struct symbol *function)
         else if (statement->kind == STATEMENT_LABEL)
             (void)fprintf(writer->to, "%.*s\n", TEXT(statement->whole));
         else
-            write_line(writer, "%.*s", TEXT(statement->whole));
+            write_statement(writer, statement);
     }
     write_window(writer);
     (void)fputs("}\n\n", writer->to);
@@ -136,8 +153,8 @@ static void write_heading(struct writer *writer, const struct symbol *function)
     char view[64] = FUNCTIONS_VIEW VIEW_PARAMETER;
     const bool is_kernel = function->kind == SYMBOL_KERNEL;
     if (is_kernel)
-        (void)snprintf(view, sizeof view, ".param .align 8 .b8 " VIEW_PARAMETER "[%d]",
-                       REWRITE_VIEW_BYTES);
+        (void)snprintf(view, sizeof view, ".param .align 8 .b8 " VIEW_PARAMETER "[%zu]",
+                       round_up(writer->view_end, REWRITE_VIEW_UNIT));
     if (is_kernel || writer->module->is_relocatable)
         (void)fprintf(writer->to, "%.*s ", TEXT(function->linkage));
     (void)fputs(is_kernel ? ".entry " : ".func ", writer->to);
@@ -146,7 +163,8 @@ static void write_heading(struct writer *writer, const struct symbol *function)
     (void)fprintf(writer->to, "%.*s" TWIN_SUFFIX, TEXT(function->name));
     write_list(writer, view, function->parameters);
     (void)fprintf(writer->to, " %.*s", TEXT(function->directives));
-    if (is_kernel)
+    /* A function in another file is compiled without knowing its callers' limits. */
+    if (is_kernel && !writer->module->is_relocatable)
         write_register_limit(writer, function);
 }
 

@@ -12,6 +12,8 @@ struct writer {
     FILE *to;
     const struct module *module;
     struct rewrite_options options;
+    bool is_apart;          /* from the module, so it is given its variables' addresses */
+    size_t view_end;        /* in a kernel's first parameter, of the view and those addresses */
     struct module protocol; /* protocol.cu, compiled */
     unsigned labels;        /* made so far */
     struct window window;
@@ -27,7 +29,7 @@ bool checks_open(struct writer *writer);
 /* The function that the checks call. It comes before the first twin. */
 void checks_write_support(struct writer *writer);
 /* Comes first in a twin's body. */
-void checks_write_prologue(struct writer *writer, bool is_kernel);
+void checks_write_prologue(struct writer *writer, const struct symbol *function);
 void checks_write_batch(struct writer *writer, const struct batch *batch);
 
 /* ---- twins.c ---- */

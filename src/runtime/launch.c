@@ -148,7 +148,7 @@ static int enter_launch(struct runtime *runtime, ferry_stream *stream, const str
 
 /* ---- Launching ---- */
 
-static int begin(struct runtime *runtime, ferry_stream *stream, const char *name, const void *args,
+int launch_begin(struct runtime *runtime, ferry_stream *stream, const char *name, const void *args,
                  size_t args_size, ferry_view *view)
 {
     /* A kernel must be able to reach every host frame without a CUDA call (invariant 3). */
@@ -180,17 +180,11 @@ static int begin(struct runtime *runtime, ferry_stream *stream, const char *name
     return error;
 }
 
-int launch_begin(struct runtime *runtime, ferry_stream *stream, const void *args, size_t args_size,
-                 ferry_view *view)
-{
-    return begin(runtime, stream, NULL, args, args_size, view);
-}
-
 int launch_kernel(struct runtime *runtime, ferry_stream *stream, const ferry_kernel *kernel,
                   size_t max_threads, const void *args)
 {
     ferry_view view;
-    int error = begin(runtime, stream, kernel->name, args, kernel->args_size, &view);
+    int error = launch_begin(runtime, stream, kernel->name, args, kernel->args_size, &view);
     if (error)
         return error;
     error = runtime->backend->ops->launch(stream->queue, kernel, max_threads, &view, args);

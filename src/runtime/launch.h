@@ -22,8 +22,8 @@ void launch_unlock(ferry_stream *stream);
  * With submit_lock: readies the table and the view. If it succeeds, stream_mark must follow. Here
  * and below, `args` must not be in managed memory.
  */
-int launch_begin(struct runtime *runtime, ferry_stream *stream, const void *args, size_t args_size,
-                 ferry_view *view);
+int launch_begin(struct runtime *runtime, ferry_stream *stream, const char *name, const void *args,
+                 size_t args_size, ferry_view *view);
 
 /* With submit_lock. */
 int launch_kernel(struct runtime *runtime, ferry_stream *stream, const ferry_kernel *kernel,

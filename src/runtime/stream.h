@@ -37,7 +37,9 @@ struct ferry_stream {
     /* Guarded by the runtime's lock. */
     struct hint_list hints;
     struct hint_list prefetches; /* reached, and under way; later work does not wait for them */
-    unsigned users;              /* threads inside ferry_sync, which destruction waits for */
+    bool borrows; /* it stands for a CUDA stream of the program's: the one with this id */
+    uint64_t borrowed_id;
+    unsigned users; /* threads inside ferry_sync, which destruction waits for */
 };
 
 int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,

@@ -51,3 +51,26 @@ else
       args: ['-c', 'echo "skipped: it needs cuBLAS"; exit 77'])
   endforeach
 endif
+
+# These two need `ferry run` as well.
+rewritten = executable('rewritten', kernels.process('rewritten.cu', 'rewritten_calls.cu'),
+  dependencies: [ferry, kernel_runtime, cmocka], link_language: 'c')
+on_demand_ptx = custom_target(input: 'on_demand_kernels.cu', output: 'on_demand.ptx',
+  command: [nvcc, '--ptx', '-arch=compute_75', '@INPUT@', '-o', '@OUTPUT@'])
+on_demand = executable('on_demand', kernels.process('on_demand.cu'),
+  custom_target(input: on_demand_ptx, output: 'on_demand_ptx.c', capture: true,
+    command: [bin2c, '--const', '--padd', '0', '--name', 'on_demand_ptx', '@INPUT@']),
+  dependencies: [ferry, kernel_runtime, cmocka, dl], link_language: 'c')
+
+small = {'FERRY_BUDGET': '16M', 'XDG_CACHE_HOME': meson.current_build_dir() / 'cache'}
+bare = small + {'FERRY_DISABLE': 'all'}
+foreach name, run : {
+  'rewritten': [['--checked', rewritten], small + {'FERRY_BLOCK_SIZE': '2M'}],
+  'rewritten in small blocks': [['--checked', rewritten], small + {'FERRY_BLOCK_SIZE': '64K'}],
+  'rewritten for lack of plain launches': [[rewritten], bare],
+  'on_demand': [['--checked', on_demand], small],
+  'on_demand from compute_50 with no features': [[on_demand, 'sm_50'], bare],
+}
+  test(name, ferry_command, args: ['run', run[0]], env: run[1], depends: libferry_interposer,
+    suite: 'cuda', timeout: 120, kwargs: alone)
+endforeach

@@ -83,6 +83,14 @@ test('layouts', executable('test_layouts', 'test_layouts.c', link_with: libinter
     dependencies: [program_basics, rewriter, cmocka]),
   suite: 'interposer', depends: needed)
 
+test_checked = executable('test_checked', 'test_checked.c', 'support/twins.c',
+  '../../src/kernels/builtin.c', link_with: libinterposer_support,
+  include_directories: [public_include, private_include], dependencies: [on_test_driver, cmocka])
+test('checked', test_checked, suite: 'interposer', depends: needed, timeout: 600)
+test('kernel_cache', executable('test_kernel_cache', 'test_kernel_cache.c',
+    link_with: libinterposer_support, dependencies: [on_test_driver, cmocka]),
+  suite: 'interposer', depends: [needed, test_checked], timeout: 600)
+
 entry_points = find_program('entry_points.py')
 test('entry_points', entry_points, args: [libferry_interposer, cuda_directories['include']],
   suite: 'interposer')

@@ -1,7 +1,7 @@
 # Builds tests/driver. Programs find it as they find the real one, so it has a directory to itself.
 driver_sources = []
 foreach name : ['allocations', 'capture', 'copies', 'device', 'entry', 'events', 'graphs',
-                'handles', 'launches', 'managed', 'misbehaviour', 'modules', 'page_table',
+                'handles', 'launches', 'linker', 'managed', 'misbehaviour', 'modules', 'page_table',
                 'pointers', 'pools', 'stream_memory', 'streams', 'versions', 'virtual_memory']
   driver_sources += files('../../driver' / name + '.c')
 endforeach

@@ -1,0 +1,237 @@
+/* When a kernel's checked twin runs in its place, and what that gives a program. */
+#include "interposer/support/scenario.h"
+#include "interposer/support/twins.h"
+
+#include <ferry/ferry.h>
+
+#define SIZE (BUDGET + 8 * MIB)
+#define CHECKED .option = "--checked"
+#define CHECKED_WITH_STATS CHECKED, .setting = "FERRY_RUN_STATS=1"
+
+static struct rewritable prepare(void)
+{
+    twins_prepare();
+    return twins_load();
+}
+
+static void add_one(CUfunction kernel, uint32_t *words, size_t size)
+{
+    launch(kernel, (struct array_job){words, size, 1}, NULL);
+    require_ok(cuCtxSynchronize());
+}
+
+static CUresult try_to_add_one(CUfunction kernel, struct array_job job)
+{
+    return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, JOB_PARAMETERS(job), NULL);
+}
+
+static ferry_stats read_stats(void)
+{
+    ferry_stats stats;
+    require(PRELOADED(ferry_get_stats)(0, &stats, sizeof stats) == 0);
+    return stats;
+}
+
+/* ---- With the flag ---- */
+
+/* test_kernel_cache.c runs this one too. */
+static void every_kind_of_launch_is_checked(void)
+{
+    const struct rewritable with = prepare();
+    struct array_job job = {new_numbers(SIZE), SIZE, 1};
+    size_t size = sizeof job;
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &job, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                     CU_LAUNCH_PARAM_END};
+    const CUlaunchConfig config = {1, 1, 1, 1, 1, 1, 0, NULL, NULL, 0};
+    launch(with.add, job, NULL);
+    require_ok(cuLaunchKernel(with.add, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, extra));
+    require_ok(cuLaunchKernelEx(&config, with.add, JOB_PARAMETERS(job), NULL));
+    require_ok(cuLaunchCooperativeKernel(with.add, 1, 1, 1, 1, 1, 1, 0, NULL, JOB_PARAMETERS(job)));
+    require_ok(cuCtxSynchronize());
+    require(twins_count() == 4 && is_numbered_from(job.words, SIZE, 4));
+    printf("compiled %d\n", (int)test_driver_calls("cuLinkComplete"));
+}
+
+static void streams_come_and_go(void)
+{
+    const struct rewritable with = prepare();
+    uint32_t *words = new_numbers(SIZE);
+    for (size_t done = 0; done < SIZE; done += MIB) {
+        CUstream stream = new_stream();
+        launch(with.add, (struct array_job){words + done / sizeof *words, MIB, 1}, stream);
+        require_ok(cuStreamDestroy(stream));
+    }
+    require_ok(cuCtxSynchronize());
+    require(twins_count() == SIZE / MIB && is_numbered_from(words, SIZE, 1));
+}
+
+static void a_twin_uses_the_originals_variable(void)
+{
+    const struct rewritable with = prepare();
+    uint32_t *words = new_numbers(MIB);
+    CUdeviceptr amount;
+    require_ok(cuModuleGetGlobal(&amount, NULL, with.module, "amount"));
+    *(uint32_t *)amount = 7;
+    add_one(with.add_amount, words, MIB);
+    require(twins_count() == 1 && is_numbered_from(words, MIB, 7));
+}
+
+static void a_twin_that_needs_its_module_is_loaded_with_it(void)
+{
+    const struct rewritable with = prepare();
+    uint32_t *words = new_numbers(MIB);
+    add_one(with.add_by_pointer, words, MIB);
+    require(twins_count() == 1 && test_driver_calls("cuLinkComplete") == 0);
+    require(is_numbered_from(words, MIB, 1));
+}
+
+static void plain_kernels_share_the_data(void)
+{
+    const struct rewritable with = prepare();
+    uint32_t *words = new_numbers(SIZE);
+    for (int round = 0; round < 2; round++) {
+        launch(with.add, (struct array_job){words, SIZE, 1}, NULL);
+        launch(with.add_printing, (struct array_job){words, SIZE, 1}, NULL);
+        launch(with.add, (struct array_job){words, SIZE, 1}, NULL);
+        launch(with.add_missing, (struct array_job){words, SIZE, 1}, NULL);
+    }
+    require_ok(cuCtxSynchronize());
+    require(twins_count() == 4 && is_numbered_from(words, SIZE, 8));
+}
+
+static void a_graph_stays_plain(void)
+{
+    const struct rewritable with = prepare();
+    const struct array_job job = {new_numbers(SIZE), SIZE, 1};
+    CUstream stream = new_stream();
+    CUgraph graph;
+    CUgraphExec executable;
+    require_ok(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    launch(with.add, job, stream);
+    require_ok(cuStreamEndCapture(stream, &graph));
+    require_ok(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    launch(with.add, job, stream);
+    require_ok(cuGraphLaunch(executable, stream));
+    launch(with.add, job, stream);
+    require_ok(cuStreamSynchronize(stream));
+    require(twins_count() == 2 && is_numbered_from(job.words, SIZE, 3));
+}
+
+static void twins_end_with_their_module_or_context(void)
+{
+    struct rewritable with = prepare();
+    uint32_t *words = new_numbers(MIB);
+    add_one(with.add, words, MIB);
+    require_ok(cuModuleUnload(with.module));
+    require(test_driver_calls("cuModuleUnload") == 2);
+    with = twins_load();
+    add_one(with.add, words, MIB);
+    require(is_numbered_from(words, MIB, 2));
+
+    require_ok(cuDevicePrimaryCtxReset(0));
+    gpu_open();
+    with = twins_load();
+    words = new_numbers(MIB);
+    add_one(with.add, words, MIB);
+    require(test_driver_calls("cuLinkComplete") == 3 && is_numbered_from(words, MIB, 1));
+}
+
+/* ---- Without it ---- */
+
+static void a_program_that_fits_compiles_nothing(void)
+{
+    const struct rewritable with = prepare();
+    uint32_t *words = new_numbers(SIZE);
+    add_one(with.add, words, SIZE);
+    require(!twins_count() && !test_driver_calls("cuLinkCreate_v2"));
+    require(is_numbered_from(words, SIZE, 1));
+}
+
+static void twins_stand_in_without_virtual_memory(void)
+{
+    const struct rewritable with = prepare();
+    uint32_t *words = new_managed(SIZE);
+    require_ok(cuMemsetD32((CUdeviceptr)words, 5, MIB / sizeof *words));
+    add_one(with.add, words, SIZE);
+    require(try_to_add_one(with.add_printing, (struct array_job){words, SIZE, 1}) ==
+            CUDA_ERROR_NOT_SUPPORTED);
+    require(twins_count() == 2 && is_filled_with(words, MIB, 6));
+}
+
+static void one_kernel_walks_ten_times_both_budgets(void)
+{
+    const size_t size = 10 * (MIB + 2 * MIB);
+    setenv("FERRY_BUDGET", "1M", true);
+    setenv("FERRY_HOST_BUDGET", "2M", true);
+    const struct rewritable with = prepare();
+    uint32_t *words = new_numbers(size);
+    add_one(with.add, words, size);
+    require(read_stats().bytes_from_file > size / 2 && is_numbered_from(words, size, 1));
+}
+
+/* ---- What it gives ---- */
+
+static void a_kernel_moves_only_what_it_touches(void)
+{
+    const size_t size = 100 * MIB;
+    setenv("FERRY_BLOCK_SIZE", "64K", true);
+    const struct rewritable with = prepare();
+    uint32_t *words = new_managed(size);
+    uint32_t *middle = words + size / 2 / sizeof *words;
+    number_from(words, size, 0);
+    add_one(with.add, middle, MIB);
+    require(is_numbered_from(middle, MIB, (uint32_t)(middle - words) + 1));
+    require(read_stats().bytes_to_device >= MIB && read_stats().bytes_to_device <= 3 * MIB);
+}
+
+static void the_cpu_works_beside_a_long_kernel(void)
+{
+    const struct rewritable with = prepare();
+    uint32_t *words = new_numbers(4 * MIB);
+    uint32_t *flag = new_managed(sizeof *flag);
+    *flag = 0;
+    add_one(with.add, words, 4 * MIB);
+    launch(with.await, (struct array_job){flag, sizeof *flag, 1}, NULL);
+    while (twins_count() < 2)
+        usleep(1000);
+    require(is_numbered_from(words, 4 * MIB, 1) && read_stats().bytes_to_host >= 4 * MIB);
+    __atomic_store_n(flag, 1, __ATOMIC_SEQ_CST);
+    require_ok(cuCtxSynchronize());
+    require(*flag == 2);
+}
+
+static void policies_apply(void)
+{
+    const struct rewritable with = prepare();
+    uint32_t *words = new_numbers(4 * MIB);
+    add_one(with.add, words, 4 * MIB);
+    require(read_stats().remote_blocks >= 2 && read_stats().bytes_to_device == 0);
+    require(is_numbered_from(words, 4 * MIB, 1));
+}
+
+int main(int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {SCENARIO(every_kind_of_launch_is_checked), CHECKED_WITH_STATS,
+         .message = "checked launches 4\n"},
+        {SCENARIO(streams_come_and_go), CHECKED},
+        {SCENARIO(a_twin_uses_the_originals_variable), CHECKED},
+        {SCENARIO(a_twin_that_needs_its_module_is_loaded_with_it), CHECKED},
+        {SCENARIO(plain_kernels_share_the_data), CHECKED_WITH_STATS,
+         .message = "left plain       2: the kernel calls printf"},
+        {SCENARIO(a_graph_stays_plain), CHECKED_WITH_STATS,
+         .message = "left plain       1: the kernel was part of a graph"},
+        {SCENARIO(twins_end_with_their_module_or_context), CHECKED},
+        {SCENARIO(a_program_that_fits_compiles_nothing)},
+        {SCENARIO(twins_stand_in_without_virtual_memory), .setting = "FERRY_DISABLE=all",
+         .message = "cannot page on demand either: it calls printf"},
+        {SCENARIO(one_kernel_walks_ten_times_both_budgets), .message = "as with --checked"},
+        {SCENARIO(one_kernel_walks_ten_times_both_budgets), .setting = "FERRY_DISABLE=all"},
+        {SCENARIO(a_kernel_moves_only_what_it_touches), CHECKED,
+         .setting = "FERRY_EARLY_UPLOAD=off"},
+        {SCENARIO(the_cpu_works_beside_a_long_kernel), CHECKED},
+        {SCENARIO(the_cpu_works_beside_a_long_kernel), .setting = "FERRY_DISABLE=all"},
+        {SCENARIO(policies_apply), CHECKED, .setting = "FERRY_PLACE=never"},
+    };
+    return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));
+}

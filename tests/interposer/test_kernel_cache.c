@@ -1,0 +1,106 @@
+/* What a checked run leaves on disk: compiled twins, and a trace. */
+#include "interposer/support/process.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define RIVALS 4
+
+static char folder[64];
+static char setting[128];
+
+static int make_folder(void **state __attribute__((unused)))
+{
+    strcpy(folder, "/tmp/ferry-cache-XXXXXX");
+    return !mkdtemp(folder) || snprintf(setting, sizeof setting, "TEST_CACHE=%s", folder) < 0;
+}
+
+static int remove_folder(void **state __attribute__((unused)))
+{
+    return run(NULL, WORDS("rm", "-r", folder)).exit_code;
+}
+
+static struct process start(const char *other_setting)
+{
+    return process_start(WORDS(setting, other_setting),
+                         WORDS(FERRY_COMMAND, "run", "--checked", "--budget", "16M", "--",
+                               built("test_checked").text, "every_kind_of_launch_is_checked"));
+}
+
+static void assert_run_says(const char *other_setting, const char *text)
+{
+    const struct outcome outcome = process_finish(start(other_setting));
+    assert_success(&outcome);
+    assert_output_has(&outcome, text);
+}
+
+static int open_only_entry(void)
+{
+    char pattern[128];
+    glob_t found;
+    (void)snprintf(pattern, sizeof pattern, "%s/ferry/*/*", folder);
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    assert_int_equal(found.gl_pathc, 1);
+    const int file = open(found.gl_pathv[0], O_WRONLY | O_CLOEXEC);
+    globfree(&found);
+    return file;
+}
+
+CASE(a_twin_is_compiled_once_for_each_driver)
+{
+    assert_run_says(NULL, "compiled 1");
+    assert_run_says(NULL, "compiled 0");
+    assert_run_says("TEST_DRIVER_VERSION=13.0", "compiled 1");
+}
+
+CASE(a_damaged_entry_is_rebuilt)
+{
+    assert_run_says(NULL, "compiled 1");
+    for (int damage = 0; damage < 3; damage++) {
+        const int file = open_only_entry();
+        assert_true(damage ? ftruncate(file, damage == 1 ? 100 : 0) == 0
+                           : pwrite(file, "~", 1, 200) == 1);
+        close(file);
+        assert_run_says(NULL, "compiled 1");
+    }
+    assert_run_says(NULL, "compiled 0");
+}
+
+CASE(processes_may_fill_the_cache_together)
+{
+    struct process rivals[RIVALS];
+    for (size_t index = 0; index < RIVALS; index++)
+        rivals[index] = start(NULL);
+    for (size_t index = 0; index < RIVALS; index++) {
+        const struct outcome outcome = process_finish(rivals[index]);
+        assert_success(&outcome);
+    }
+    close(open_only_entry());
+    assert_run_says(NULL, "compiled 0");
+}
+
+CASE(a_trace_has_the_kernels_name_and_its_misses)
+{
+    char trace[128];
+    (void)snprintf(trace, sizeof trace, "FERRY_TRACE=%s/trace", folder);
+    assert_run_says(trace, "compiled 1");
+    const struct outcome report = run(NULL, WORDS(FERRY_COMMAND, "report", strchr(trace, '/')));
+    assert_success(&report);
+    assert_output_has(&report, "  add\n");
+    assert_null(strstr(report.output, " 0 on the GPU"));
+}
+
+int main(void)
+{
+#define IN_FOLDER(name) cmocka_unit_test_setup_teardown(name, make_folder, remove_folder)
+    const struct CMUnitTest tests[] = {
+        IN_FOLDER(a_twin_is_compiled_once_for_each_driver),
+        IN_FOLDER(a_damaged_entry_is_rebuilt),
+        IN_FOLDER(processes_may_fill_the_cache_together),
+        IN_FOLDER(a_trace_has_the_kernels_name_and_its_misses),
+    };
+    return RUN_TESTS(tests);
+}

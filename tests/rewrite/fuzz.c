@@ -1,0 +1,47 @@
+/* What test_rewrite.c does with each mutant. tests/rewrite/fuzz gives it to libFuzzer. */
+#include "rewrite/fuzz.h"
+
+#include "rewrite/rewrite.h"
+
+#include <stdlib.h>
+
+static void check(bool holds, const char *promise)
+{
+    if (holds)
+        return;
+    (void)fprintf(stderr, "it is not true that %s\n", promise);
+    abort();
+}
+
+/* All the module's kernels if `kernel` is NULL. */
+static void write_twins(struct module *module, struct symbol *kernel)
+{
+    char *output;
+    size_t size;
+    FILE *to = open_memstream(&output, &size);
+    check(to && (kernel ? rewrite_kernel(module, kernel, (struct rewrite_options){0}, to)
+                        : rewrite_module(module, REWRITE_ALL_KERNELS, to)),
+          "the twins are written");
+    (void)fclose(to);
+    check(size < 64 * KIB + 1000 * module->text.size, "the output grows in step with the input");
+    free(output);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    struct module module;
+    if (rewrite_open(&module, (struct text){(const char *)bytes, size}, size % 8 == 0)) {
+        struct symbol *last = NULL;
+        write_twins(&module, NULL);
+        for (struct symbol *symbol = module.symbols; symbol; symbol = symbol->next)
+            if (symbol->kind == SYMBOL_KERNEL && symbol_has_body(symbol) &&
+                !symbol->obstacle.reason && !symbol->needs_module)
+                last = symbol;
+        if (last && !module.is_relocatable)
+            write_twins(&module, last);
+    } else {
+        check(module.error && module.error_line <= size + 1, "a refusal has a reason and a line");
+    }
+    module_close(&module);
+    return 0;
+}
