@@ -48,6 +48,7 @@ static void look(void *context, struct sighting *sighting)
         .work_finished = ledger->finished,
         .has_work = ledger_has(ledger, WORK_PLAIN) || stream_any_has_work(runtime) ||
                     runtime->admission.preparing,
+        .is_uploading = pager_is_uploading(runtime->pager),
         .allocated = use.allocated,
         .resident = use.in_use,
         .bytes_to_device = runtime->space.journal.stats.bytes_to_device,

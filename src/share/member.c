@@ -111,6 +111,23 @@ static void measure_rate(struct member *member, uint64_t finished, uint64_t now)
         *meter = (struct meter){now, finished, finished};
 }
 
+/* Clean data leaves at once, so the uploads that fill a stake may be most of a handover. */
+static void measure_filling(struct member *member, const struct sighting *sighting, uint64_t now)
+{
+    const bool is_in_turn = member->turn_since && member->contenders;
+    const bool has_grown = sighting->resident > member->most_resident;
+    const bool was_full = member->most_resident >= member->allotment.due / 8 * 7;
+    if (is_in_turn && sighting->is_uploading && has_grown && !was_full) {
+        member->handover += now - member->grew_at;
+        member->turn_since += now - member->grew_at;
+        member->meter.since = 0;
+    }
+    if (!is_in_turn || has_grown)
+        member->most_resident = sighting->resident;
+    if (!is_in_turn || has_grown || !sighting->is_uploading)
+        member->grew_at = now;
+}
+
 /* ---- One step ---- */
 
 /* To itself a member is never stuck, or it would stop trying to pay what it owes. */
@@ -151,13 +168,14 @@ size_t member_decide(struct member *member, struct board *board, unsigned self,
     /* The process was stopped, and that time is no part of any wait. */
     if (now - card->posted_at >= STALE_NS) {
         member->asked_at = member->meter.since = 0;
-        member->moved_at = member->ran_at = now;
+        member->moved_at = member->ran_at = member->grew_at = now;
     }
     note_activity(member, sighting, now);
     take_place(member, board, self, now);
     learn_from_pause(member, board, self, now);
     if (member->contenders)
         follow_plan(member, board, now);
+    measure_filling(member, sighting, now);
 
     if (is_idle(member, now)) {
         card->ticket = 0;

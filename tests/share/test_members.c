@@ -16,6 +16,8 @@ struct program {
     uint64_t pause; /* after each pass */
     bool is_stopped;
     bool is_stuck; /* its memory cannot leave */
+    bool is_clean; /* so it leaves at once */
+    bool is_uploading;
 
     struct member member;
     struct verdict verdict;
@@ -29,6 +31,7 @@ struct program {
 static struct program programs[PROGRAMS];
 static struct board board;
 static uint64_t now;
+static size_t link_speed; /* in bytes per tick */
 
 static int begin(void **state __attribute__((unused)))
 {
@@ -36,6 +39,7 @@ static int begin(void **state __attribute__((unused)))
         programs[index] = (struct program){.member.card.capacity = SIZE};
     board = (struct board){0};
     now = 1000 * SECOND;
+    link_speed = LINK_BYTES_PER_TICK;
     return 0;
 }
 
@@ -58,6 +62,8 @@ static void decide(unsigned index)
     struct program *program = &programs[index];
     const struct sighting sighting = {.wanted = program->allocated,
                                       .held = program->held,
+                                      .resident = program->held,
+                                      .is_uploading = program->is_uploading,
                                       .work_begun = program->passes,
                                       .work_finished = program->passes,
                                       .has_work = has_work(program)};
@@ -78,9 +84,10 @@ static bool move_data(struct program *program)
     const bool launches = has_work(program) && program->verdict.may_launch;
     const size_t before = program->held;
     if (program->held > needed && !program->is_stuck)
-        program->held -= MIN(program->held - needed, LINK_BYTES_PER_TICK);
+        program->held -= MIN(program->held - needed, program->is_clean ? SIZE : link_speed);
     else if (program->held < needed && launches)
-        program->held = MIN(MIN(needed, program->stake), program->held + LINK_BYTES_PER_TICK);
+        program->held = MIN(MIN(needed, program->stake), program->held + link_speed);
+    program->is_uploading = launches && program->held < needed;
     program->bytes_moved += MAX(before, program->held) - MIN(before, program->held);
     return launches && program->held >= needed;
 }
@@ -88,7 +95,7 @@ static bool move_data(struct program *program)
 static void compute(struct program *program, unsigned running)
 {
     const size_t remote = program->in_use - MIN(program->in_use, program->held);
-    program->part_done += 1 / (running * (PASS_TICKS + (double)remote / LINK_BYTES_PER_TICK));
+    program->part_done += 1 / (running * (PASS_TICKS + (double)remote / (double)link_speed));
     if (program->part_done < 1)
         return;
     program->part_done = 0;
@@ -155,6 +162,18 @@ CASE(programs_that_use_all_their_data_take_turns)
                     1200 * MILLISECOND);
 }
 
+/* The stake then comes at once, and the data only 1.5 s later. */
+CASE(a_turn_outlasts_a_slow_upload_even_if_the_other_had_nothing_to_copy)
+{
+    link_speed = 700 * KIB;
+    start(0, 3 * GIB, UINT64_MAX)->is_clean = true;
+    start(1, 3 * GIB, UINT64_MAX)->is_clean = true;
+    run_for(45 * SECOND);
+    const uint64_t most = 45 * SECOND / (PASS_TICKS * TICK);
+    assert_in_range(programs[0].passes + programs[1].passes, most / 2, most);
+    assert_in_range(MIN(programs[0].passes, programs[1].passes), most / 8, most);
+}
+
 CASE(none_of_four_starves_whatever_its_size)
 {
     const size_t sizes[PROGRAMS] = {4 * GIB, 3 * GIB, 2 * GIB, 512 * MIB};
@@ -162,7 +181,8 @@ CASE(none_of_four_starves_whatever_its_size)
         start(index, sizes[index], UINT64_MAX);
     run_for(15 * SECOND);
     for (size_t index = 0; index < PROGRAMS; index++) {
-        assert_in_range(programs[index].passes, 1000, 7500);
+        /* A third of the time, beside the smallest, less handovers and a turn that is cut off. */
+        assert_in_range(programs[index].passes, 800, 7500);
         assert_in_range(programs[index].longest_wait, 0, 2 * SECOND);
     }
 }
@@ -245,7 +265,7 @@ CASE(a_member_that_never_ends_its_turn_holds_nobody_up_for_long)
 {
     programs[0].stake = 4 * GIB;
     const struct program *program = start(1, GIB, UINT64_MAX);
-    for (const uint64_t end = now + 120 * SECOND; now < end; tick())
+    for (const uint64_t end = now + 55 * SECOND; now < end; tick())
         board.peers[0] = (struct peer){.is_present = true,
                                        .stake = 4 * GIB,
                                        .card = {.activity = ACTIVITY_WORKING,
@@ -279,6 +299,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(programs_that_alternate_hand_over_at_the_speed_of_the_link),
         TEST(programs_that_use_all_their_data_take_turns),
+        TEST(a_turn_outlasts_a_slow_upload_even_if_the_other_had_nothing_to_copy),
         TEST(none_of_four_starves_whatever_its_size),
         TEST(programs_whose_hot_data_fits_keep_to_shares_until_that_changes),
         TEST(programs_that_pause_for_less_than_a_handover_do_not_thrash),

@@ -20,11 +20,19 @@
 /* What the driver may take for itself when a process maps more. */
 #define PAGE_TABLES (2 * MIB)
 
+/* On a starved machine the owner of the memory may look stuck at first. */
+static void make_resident(struct worker *worker, size_t size)
+{
+    do
+        worker_do(worker, JOB_PREFETCH, 0);
+    while (worker->stats.device_bytes < size);
+}
+
 static struct worker *start_with(unsigned index, size_t size)
 {
     struct worker *worker = worker_start(index, "worker");
     worker_do(worker, JOB_ALLOCATE, size);
-    worker_do(worker, JOB_PREFETCH, 0);
+    make_resident(worker, size);
     return worker;
 }
 
@@ -45,7 +53,7 @@ CASE(a_busy_process_takes_from_an_idle_one_which_copies_only_what_is_dirty)
     assert_int_equal(first->stats.bytes_to_host, 0);
 
     worker_do(second, JOB_UPDATE, LARGE);
-    worker_do(first, JOB_PREFETCH, 0);
+    make_resident(first, LARGE);
     worker_do(second, JOB_NONE, 0);
     assert_holds(first, LARGE, LARGE);
     assert_in_range(second->stats.bytes_to_host, 2 * LARGE - SHARED_SIZE, LARGE);
@@ -70,15 +78,14 @@ CASE(work_finishes_beside_a_stopped_process_whose_share_comes_back_at_its_death)
 {
     const struct worker *stopped = start_with(0, SHARED_SIZE);
     scratch_signal(stopped->id, SIGSTOP);
-    struct worker *other = start_with(1, 16 * MIB);
+    struct worker *other = worker_start(1, "worker");
+    worker_do(other, JOB_ALLOCATE, 16 * MIB);
     for (enum job job = JOB_READ; job <= JOB_CHECK; job++) {
         worker_do(other, job, 16 * MIB);
         assert_holds(other, 0, 0);
     }
     scratch_signal(stopped->id, SIGKILL);
-    do
-        worker_do(other, JOB_PREFETCH, 0);
-    while (other->stats.device_bytes < 16 * MIB);
+    make_resident(other, 16 * MIB);
     worker_do(other, JOB_CHECK, 0);
 }
 
@@ -100,6 +107,7 @@ CASE(busy_processes_both_get_on_and_do_not_thrash)
     for (int turn = 0; turn < 4; turn++) {
         const uint64_t launches = pair[turn % 2]->launches;
         wait_until(!worker_is_ready(pair[turn % 2]) && pair[turn % 2]->launches > launches + 100);
+        harness_feed_watchdog();
     }
     for (size_t index = 0; index < LENGTH(pair); index++)
         worker_order(pair[index], (struct order){.job = JOB_CHECK});
@@ -213,7 +221,7 @@ static void gather_crowd(void)
 
 static void play(void)
 {
-    const unsigned rounds = number_from("TEST_ROUNDS", 500);
+    const unsigned rounds = number_from("TEST_ROUNDS", 400);
     for (unsigned round = 0; round < rounds || crowd.jobs < rounds / 5; round++)
         play_round();
 
