@@ -5,6 +5,7 @@
 #include <ferry/plain.h>
 
 #include <errno.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -206,6 +207,26 @@ static void so_does_reading_one_that_the_cpu_took_back(void)
     require_fault_on_reading(0);
 }
 
+static atomic_ullong copied_before_unmapping = ULLONG_MAX;
+
+static void stall_the_first_unmapping(const char *symbol)
+{
+    if (strcmp(symbol, "cuMemUnmap") != 0 || copied_before_unmapping != ULLONG_MAX)
+        return;
+    usleep(100000);
+    copied_before_unmapping = test_driver_count().bytes_copied;
+}
+
+/* A kernel that is still running would otherwise find the newcomer's bytes at the old address. */
+static void a_victim_is_unmapped_before_its_frame_is_filled(void)
+{
+    read_and_wait(0, 4, MANY);
+    const uint64_t copied = test_driver_count().bytes_copied;
+    test_driver_before_calls(stall_the_first_unmapping);
+    read_and_wait(4, 5, MANY);
+    require(copied_before_unmapping - copied < MIB);
+}
+
 static void the_check_makes_any_other_range_fault(void)
 {
     read_and_wait(0, 2, MANY);
@@ -268,6 +289,7 @@ int main(int argc, char **argv)
         {SCENARIO(a_later_launch_without_a_promise_reaches_everything)},
         {SCENARIO(reading_a_range_that_lost_its_frames_faults)},
         {SCENARIO(so_does_reading_one_that_the_cpu_took_back)},
+        {SCENARIO(a_victim_is_unmapped_before_its_frame_is_filled)},
         {SCENARIO(the_check_makes_any_other_range_fault), CHECKED},
         {SCENARIO(the_check_finds_a_write_to_what_was_only_to_be_read), CHECKED},
         {SCENARIO(bad_ranges_are_refused_and_foreign_ones_ignored)},
