@@ -161,12 +161,12 @@ CASE(a_policy_chooses_the_frames_and_only_while_it_is_asked)
     start_with(&odd);
     launch_plain(&streams[0], NULL);
     end_work_on(&streams[0]);
-    const ferry_pager *view = pager_policy_view(the_pager, FERRY_POLICY_PLAIN);
+    const ferry_pager *view = &the_pager->policies[FERRY_POLICY_PLAIN]->view;
     view->give_frame(view, 0);
     assert_false(view->take_frame(view, 1));
     stepped_run_lanes();
     for (ferry_block id = 0; id < 3 * SIZE; id++)
-        assert_int_equal(pager_mapping(the_pager, id) >= MAPPING_FRAME, id % 2);
+        assert_int_equal(the_pager->plain.mappings[id] >= MAPPING_FRAME, id % 2);
     assert_int_equal(pager_frames_in_use(the_pager), 3 * SIZE / 2);
     stepped_close();
 }

@@ -23,13 +23,8 @@ static void trace_hint(const struct range *range, unsigned hint, int value)
         return;
     const struct block_range blocks = runtime_blocks_around(runtime, range->offset, range->size);
     runtime_lock(runtime);
-    journal_write(&runtime->space.journal,
-                  (struct trace_record){.kind = TRACE_HINT,
-                                        .cause = (uint8_t)hint,
-                                        .block = blocks.first,
-                                        .count = blocks.end - blocks.first,
-                                        .value = (uint64_t)(int64_t)value},
-                  NULL);
+    JOURNAL(&runtime->space.journal, TRACE_HINT, .cause = (uint8_t)hint, .block = blocks.first,
+            .count = blocks.end - blocks.first, .value = (uint64_t)(int64_t)value);
     runtime_unlock(runtime);
 }
 

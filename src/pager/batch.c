@@ -27,7 +27,7 @@ static void drain(struct pager *pager, enum block_queue queue, struct batch *bat
             .lessees = block->lessees,
         };
         if (queue != QUEUE_CONTROL)
-            journal_block(pager->journal, TRACE_DOWNLOAD, id, leaving_cause(block), 0, 0);
+            JOURNAL(pager->journal, TRACE_DOWNLOAD, .block = id, .cause = leaving_cause(block));
         block_dispatch(pager, id);
     }
     batch_sort(batch);
@@ -89,6 +89,7 @@ static void recover(struct pager *pager, ferry_block id)
         entry_set_order(block, FERRY_PLACE_HOST);
     }
     entry_rewrite(pager, id);
+    block_settle(pager, id);
 }
 
 void batch_recover(struct pager *pager)
@@ -97,12 +98,8 @@ void batch_recover(struct pager *pager)
         return;
     pager->stale_tables = ~0U;
     /* Evictions that fail every time would otherwise be tried for ever. */
-    upload_cancel_queued(pager);
-    while (queue_length(pager, QUEUE_FAILED)) {
-        const ferry_block id = queue_head(pager, QUEUE_FAILED);
-        recover(pager, id);
-        block_settle(pager, id);
-    }
+    pager_give_up_uploads(pager);
+    queue_visit(pager, QUEUE_FAILED, recover);
 }
 
 /* ---- Success ---- */
@@ -117,8 +114,10 @@ static void finish_step(struct pager *pager, const struct batch *batch, const st
     if (host_at(pager, id)->pooled)
         tier_end_claim(pager->space, id, true);
 
-    if (state == STATE_UPLOADING || state == STATE_REFRESHING) {
-        upload_finish_step(pager, step);
+    if (state == STATE_UPLOADING) {
+        upload_finish(pager, step);
+    } else if (state == STATE_REFRESHING) {
+        upload_finish_refresh(pager, step);
     } else if (state == STATE_RECALLING || state == STATE_DOWNLOADING) {
         recall_finish_step(pager, batch, step);
     } else {

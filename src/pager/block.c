@@ -81,6 +81,16 @@ void block_dispatch(struct pager *pager, ferry_block id)
     join_queue(pager, id, QUEUE_UNDER_WAY);
 }
 
+void queue_visit(struct pager *pager, enum block_queue queue,
+                 void (*visit)(struct pager *pager, ferry_block id))
+{
+    ferry_block id = queue_head(pager, queue);
+    for (ferry_block left = queue_length(pager, queue), next; left; left--, id = next) {
+        next = queue_next(pager, id);
+        visit(pager, id);
+    }
+}
+
 const char *block_check(const struct pager *pager, ferry_block id)
 {
     const struct block *block = block_at(pager, id);
@@ -125,8 +135,6 @@ static void settle_on_host(struct pager *pager, ferry_block id)
         allocations_finish_free(pager, id);
         return;
     }
-    if (host_at(pager, id)->cpu_request)
-        cpu_open(pager, id);
     if (block->evicting && block->upload_cause)
         eviction_cancel(pager, id, block->upload_cause);
     else if (block->evicting)
@@ -146,10 +154,7 @@ static void settle_on_host(struct pager *pager, ferry_block id)
 static void defer(struct pager *pager, ferry_block id)
 {
     struct block *block = block_at(pager, id);
-    const struct space_block *host = host_at(pager, id);
     const bool on_host = block_is_on_host(block);
-    if (on_host && host->cpu_request)
-        cpu_open(pager, id);
     /* A checked kernel cannot wait that long, and can use the host frame. */
     if (!on_host || block->upload_cause != FERRY_CAUSE_REQUEST)
         block->upload_cause = FERRY_CAUSE_NONE;
@@ -159,7 +164,7 @@ static void defer(struct pager *pager, ferry_block id)
     if (block_is_busy(block))
         return;
 
-    if (host->cpu_request || block->upload_cause || block->evicting)
+    if (host_at(pager, id)->cpu_request || block->upload_cause || block->evicting)
         block_move(pager, id, on_host ? STATE_HOST_DEFERRED : STATE_DEVICE_DEFERRED);
     else if (!block_is_at_rest(block))
         block_move(pager, id, on_host ? STATE_HOST : STATE_DEVICE);
@@ -168,6 +173,10 @@ static void defer(struct pager *pager, ferry_block id)
 void block_settle(struct pager *pager, ferry_block id)
 {
     const struct block *block = block_at(pager, id);
+    /* Kernels and the CPU can share the host frame, whatever the table is being told. */
+    if (host_at(pager, id)->cpu_request && block_is_on_host(block) &&
+        space_is_usable(pager->space, id))
+        cpu_open(pager, id);
     if (block->state == STATE_FREE || block_is_busy(block))
         return;
     if (plain_reaches(pager, id) || promises_delay_eviction(pager, id)) {
@@ -177,14 +186,4 @@ void block_settle(struct pager *pager, ferry_block id)
     if (block->queue == QUEUE_DEFERRED)
         block_move(pager, id, block_is_on_host(block) ? STATE_HOST : STATE_DEVICE);
     (block_is_on_host(block) ? settle_on_host : settle_on_device)(pager, id);
-}
-
-void block_settle_deferred(struct pager *pager)
-{
-    ferry_block id = queue_head(pager, QUEUE_DEFERRED);
-    for (uint32_t left = queue_length(pager, QUEUE_DEFERRED); left; left--) {
-        const ferry_block next = queue_next(pager, id);
-        block_settle(pager, id);
-        id = next;
-    }
 }

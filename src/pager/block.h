@@ -137,7 +137,9 @@ void block_move(struct pager *pager, ferry_block id, enum state state);
 void block_dispatch(struct pager *pager, ferry_block id);
 /* Acts on what others have asked for, unless the block is busy. It is called again after that. */
 void block_settle(struct pager *pager, ferry_block id);
-void block_settle_deferred(struct pager *pager);
+/* Makes a call for each block that is in the queue now. The call may move that block. */
+void queue_visit(struct pager *pager, enum block_queue queue,
+                 void (*visit)(struct pager *pager, ferry_block id));
 /* NULL, or the invariant that the block breaks. */
 const char *block_check(const struct pager *pager, ferry_block id);
 

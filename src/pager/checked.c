@@ -56,7 +56,8 @@ void launch_trace(const struct pager *pager, const struct launch *launch, uint64
                                         .value = launch->info.identity},
                   launch->name);
     for (size_t index = 0; index < launch->info.allocation_count; index++)
-        journal_block(pager->journal, TRACE_ARGUMENT, launch->info.allocations[index], 0, flags, 0);
+        JOURNAL(pager->journal, TRACE_ARGUMENT, .block = launch->info.allocations[index],
+                .flags = flags);
 }
 
 bool pager_announce(struct pager *pager, const struct launch *launch)
@@ -99,14 +100,11 @@ void pager_launch(struct pager *pager, const struct launch *launch)
 void pager_note_end(struct pager *pager, const struct work *work)
 {
     if (work->kind == WORK_CHECKED)
-        journal_write(
-            pager->journal,
-            (struct trace_record){.kind = TRACE_LAUNCH_END, .launch = (uint32_t)work->launch},
-            NULL);
+        JOURNAL(pager->journal, TRACE_LAUNCH_END, .launch = (uint32_t)work->launch);
     if (work->kind != WORK_PLAIN)
         return;
     if (!ledger_has(pager->ledger, WORK_PLAIN))
-        journal_block(pager->journal, TRACE_LAUNCH_END, 0, 0, TRACE_PLAIN, 0);
+        JOURNAL(pager->journal, TRACE_LAUNCH_END, .flags = TRACE_PLAIN);
     if (!pager->ledger->reaching_all || work->range_count)
-        block_settle_deferred(pager);
+        queue_visit(pager, QUEUE_DEFERRED, block_settle);
 }

@@ -38,9 +38,6 @@ void cpu_request(struct pager *pager, ferry_block id, ferry_access access, bool 
         pager->space->tier.refused_at = 0;
     if (block->queue == QUEUE_DOWNLOAD)
         block_move(pager, id, STATE_DOWNLOADING);
-    /* Kernels and the CPU can share the host frame, whatever the table is being told. */
-    if (block_is_on_host(block))
-        cpu_open(pager, id);
     block_settle(pager, id);
 }
 
@@ -53,10 +50,8 @@ enum cpu_answer pager_cpu_request(struct pager *pager, ferry_block id, ferry_acc
         return CPU_READ_ONLY;
     block_at(pager, id)->cpu_launch = (uint32_t)pager->ledger->launches;
     /* A block that is open already may be queued for an upload, which would close it. */
-    if (host->holds && block_at(pager, id)->upload_cause) {
-        upload_cancel(pager, id);
-        block_settle(pager, id);
-    }
+    if (host->holds && block_at(pager, id)->upload_cause)
+        upload_drop(pager, id);
     if (!host->unreachable)
         cpu_request(pager, id, access, true);
     if (host->cpu_access >= access)
@@ -117,7 +112,8 @@ ferry_access pager_cpu_fault(struct pager *pager, size_t offset, unsigned access
 
     const bool writes = access == FERRY_WRITE;
     pager->journal->stats.cpu_faults++;
-    journal_block(pager->journal, TRACE_CPU_FAULT, id, 0, writes ? TRACE_WRITE : 0, offset);
+    JOURNAL(pager->journal, TRACE_CPU_FAULT, .block = id, .flags = writes ? TRACE_WRITE : 0,
+            .value = offset);
     policies_notify(pager, &(ferry_event){.kind = FERRY_EVENT_CPU_FAULT,
                                           .block = id,
                                           .flags = writes ? FERRY_EVENT_WRITE : 0});

@@ -26,7 +26,7 @@ void eviction_start(struct pager *pager, ferry_block id)
 {
     const ferry_block needy =
         queue_head(pager, queue_length(pager, QUEUE_DEMAND) ? QUEUE_DEMAND : QUEUE_BACKGROUND);
-    journal_block(pager->journal, TRACE_EVICT, id, 0, 0, needy);
+    JOURNAL(pager->journal, TRACE_EVICT, .block = id, .value = needy);
     block_at(pager, id)->evicting = true;
     pager->frames.leaving++;
     promises_note_leaving(pager, id);
@@ -47,7 +47,7 @@ void eviction_release(struct pager *pager, ferry_block id)
     struct block *block = block_at(pager, id);
     if (block->frame == NO_FRAME)
         return;
-    journal_block(pager->journal, TRACE_RELEASE, id, leaving_cause(block), 0, 0);
+    JOURNAL(pager->journal, TRACE_RELEASE, .block = id, .cause = leaving_cause(block));
     pager->frames.leaving -= block->evicting;
     pager->journal->stats.evictions += block->evicting;
     block->evicting = false;
@@ -142,5 +142,5 @@ void eviction_make_room(struct pager *pager)
     const bool hopeless = pager->frames.eviction_failed || !frames_may_come(pager) ||
                           queue_length(pager, QUEUE_LEASED) || queue_length(pager, QUEUE_DEFERRED);
     if (starving && pager->frames.starved_since && hopeless && !is_idle(pager))
-        upload_cancel_queued(pager);
+        pager_give_up_uploads(pager);
 }

@@ -166,7 +166,7 @@ void frames_plan(struct pager *pager)
          frame = bitset_next(surplus, frame + 1))
         eviction_insist(pager, frames->owners[frame]);
     if (frames->are_held_up || !frames->count)
-        upload_cancel_queued(pager);
+        pager_give_up_uploads(pager);
     frames->are_held_up = false;
 }
 
@@ -220,9 +220,4 @@ struct backing *pager_backing(struct pager *pager)
 struct demand pager_demand(const struct pager *pager)
 {
     return (struct demand){pager->space->allocated, frames_wanted(pager)};
-}
-
-void pager_give_up_uploads(struct pager *pager)
-{
-    upload_cancel_queued(pager);
 }

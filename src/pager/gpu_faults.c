@@ -99,8 +99,7 @@ void gpu_faults_ask_again(struct pager *pager)
             waiting.miss.launch > pager->ledger->launches_finished)
             decide(pager, &waiting.miss, waiting.since, &migrating);
     }
-    if (migrating.count)
-        policies_predict(pager, migrating.blocks, migrating.count);
+    policies_predict(pager, migrating.blocks, migrating.count);
 }
 
 /* ---- Messages ---- */
@@ -139,15 +138,9 @@ static ferry_event event_of(const struct pager *pager, const struct message *mes
     const ferry_block id = block_of(message);
     const bool write = message->subject & FERRY_MESSAGE_WRITE;
     const bool first_use = !message->miss && block_at(pager, id)->awaits_use;
-    if (pager->journal->trace)
-        journal_write(pager->journal,
-                      (struct trace_record){.kind = message->miss ? TRACE_MISS : TRACE_HIT,
-                                            .flags = (write ? TRACE_WRITE : 0) |
-                                                     (first_use ? TRACE_FIRST_USE : 0),
-                                            .block = id,
-                                            .launch = (uint32_t)message->launch,
-                                            .value = entry_usage_for_trace(pager, id)},
-                      NULL);
+    JOURNAL(pager->journal, message->miss ? TRACE_MISS : TRACE_HIT, .block = id,
+            .flags = (write ? TRACE_WRITE : 0) | (first_use ? TRACE_FIRST_USE : 0),
+            .launch = (uint32_t)message->launch, .value = entry_usage_for_trace(pager, id));
     return (ferry_event){
         .kind = message->miss ? FERRY_EVENT_MISS : FERRY_EVENT_HIT,
         .block = id,
@@ -194,8 +187,7 @@ ferry_block pager_hear(struct pager *pager, struct message *messages, size_t cou
         misses += messages[index].miss;
     pager->journal->stats.gpu_faults += misses;
     if (misses)
-        journal_write(pager->journal, (struct trace_record){.kind = TRACE_BATCH, .count = misses},
-                      NULL);
+        JOURNAL(pager->journal, TRACE_BATCH, .count = misses);
 
     for (const struct message *message = messages; message < messages + count; message++) {
         pager->launch_heard = MAX(pager->launch_heard, message->launch);
@@ -204,7 +196,6 @@ ferry_block pager_hear(struct pager *pager, struct message *messages, size_t cou
         if (space_is_usable(pager->space, block_of(message)))
             hear(pager, message, &migrating);
     }
-    if (migrating.count)
-        policies_predict(pager, migrating.blocks, migrating.count);
+    policies_predict(pager, migrating.blocks, migrating.count);
     return misused;
 }

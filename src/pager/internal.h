@@ -38,20 +38,24 @@ struct policy {
     void *state;
 };
 
-/* What a policy is being told: one of three things. A trace gives it as the cause of a fetch. */
+/* A call in which a policy may ask for blocks. A trace gives what it was told as the cause. */
 struct prompt {
-    const ferry_event *event;
+    ferry_policy_kind kind;
+    const ferry_event *event; /* it is told one of these three */
     const ferry_launch_info *launch;
     const ferry_block *misses;
     uint32_t miss_count;
     bool is_traced;
+
+    /* The plain policy gives and takes frames instead, for a launch or for operands. */
+    bool is_placing;
+    const struct launch *placing;
+    int64_t spare_frames; /* those free or leaving, less those spoken for */
 };
 
 /* What policies have asked for. */
 struct requests {
-    int fetcher;             /* the kind of the policy that may ask for blocks now, or -1 */
-    ferry_cause fetch_cause; /* what it asks with */
-    struct prompt *prompt;   /* what it is answering */
+    struct prompt *prompt; /* NULL outside such a call, and in any call that is nested in it */
     uint32_t fetches;
     struct bitset victims;
     uint32_t free_frames; /* UINT32_MAX leaves that to the pager */
@@ -71,9 +75,6 @@ struct plain {
     ferry_block host_mappings_end;
     ferry_block unwanted, unwanted_end; /* see pager_unmap_free */
     uint32_t launches;                  /* that were not warm */
-    bool is_placing;                    /* the plain policy may give and take frames */
-    int64_t spare_frames;               /* then: those free or leaving, less those spoken for */
-    const struct launch *placing;       /* then: the launch, if it is for one */
     const struct launch *preparing;     /* from pager_prepare to pager_end_preparing */
 };
 
@@ -228,7 +229,7 @@ void launch_trace(const struct pager *pager, const struct launch *launch, uint64
 /* ---- prompt.c ---- */
 
 /* Records that the policy which is being called has asked for a block, and in answer to what. */
-void prompt_trace_fetch(const struct pager *pager, ferry_block id);
+void prompt_trace_fetch(const struct journal *journal, struct prompt *prompt, ferry_block id);
 
 /* ---- allocations.c ---- */
 
@@ -266,14 +267,14 @@ void upload_request(struct pager *pager, ferry_block id, ferry_cause cause);
 /* For a block on the host that is wanted on the device: queues it, after a refresh if need be. */
 void upload_start(struct pager *pager, ferry_block id);
 void upload_cancel(struct pager *pager, ferry_block id);
-/* Drops every queued upload that has no frame. Kernels that wait for one go remote. */
-void upload_cancel_queued(struct pager *pager);
+/* The same, and then block_settle. */
+void upload_drop(struct pager *pager, ferry_block id);
 /* Tells kernels to use the host frame. */
 void upload_refuse(struct pager *pager, ferry_block id);
 void upload_refresh(struct pager *pager, ferry_block id);
 void upload_fill_batch(struct pager *pager, enum block_queue queue, struct batch *batch);
-/* For a step of an upload or a refresh. */
-void upload_finish_step(struct pager *pager, const struct step *step);
+void upload_finish_refresh(struct pager *pager, const struct step *step);
+void upload_finish(struct pager *pager, const struct step *step);
 /* At a hit: lets kernels lease a block that eviction has come to keep since it was offered. */
 void upload_review_offer(struct pager *pager, ferry_block id);
 
@@ -283,7 +284,7 @@ void recall_start(struct pager *pager, ferry_block id);
 void recall_continue(struct pager *pager, ferry_block id);
 void recall_download(struct pager *pager, ferry_block id);
 void recall_finish_step(struct pager *pager, const struct batch *batch, const struct step *step);
-void recall_check_leases(struct pager *pager);
+void recall_check_leases(struct pager *pager, ferry_block id);
 
 /* ---- eviction.c ---- */
 

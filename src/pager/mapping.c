@@ -20,11 +20,6 @@ static void record(struct pager *pager, ferry_block id, uint32_t mapping)
     plain->mappings[id] = mapping;
 }
 
-uint32_t pager_mapping(const struct pager *pager, ferry_block id)
-{
-    return pager->plain.mappings[id];
-}
-
 bool pager_is_unmapping_host(const struct pager *pager)
 {
     return pager->plain.unmaps_host;

@@ -4,26 +4,14 @@
 
 /* ---- What the host tier says ---- */
 
-static void hear_change(void *context, ferry_block id)
-{
-    struct pager *pager = context;
-    const struct block *block = block_at(pager, id);
-    /* Kernels and the CPU can share the host frame, whatever the table is being told. */
-    if (host_at(pager, id)->cpu_request && block_is_on_host(block) &&
-        space_is_usable(pager->space, id))
-        cpu_open(pager, id);
-    if (block->state == STATE_AWAITS_SLOT)
-        recall_download(pager, id);
-    block_settle(pager, id);
-}
-
-static void hear_failed_claim(void *context, ferry_block id)
+static void hear_change(void *context, ferry_block id, bool claim_failed)
 {
     struct pager *pager = context;
     if (block_at(pager, id)->state == STATE_AWAITS_SLOT)
-        batch_fail_block(pager, id);
-    else
+        (claim_failed ? batch_fail_block : recall_download)(pager, id);
+    else if (claim_failed)
         upload_cancel(pager, id);
+    block_settle(pager, id);
 }
 
 /* ---- Creating and destroying ---- */
@@ -40,7 +28,7 @@ int pager_create(struct space *space, const struct ledger *ledger,
         .space = space,
         .journal = &space->journal,
         .ledger = ledger,
-        .requests = {.fetcher = -1, .free_frames = UINT32_MAX, .upload_limit = UINT32_MAX},
+        .requests = {.free_frames = UINT32_MAX, .upload_limit = UINT32_MAX},
     };
     struct arrays *arrays = &pager->arrays;
     pager->blocks = arrays_add(arrays, blocks, sizeof *pager->blocks);
@@ -57,8 +45,8 @@ int pager_create(struct space *space, const struct ledger *ledger,
     struct list_link *links = arrays_add(arrays, blocks, sizeof *links);
     for (enum block_queue queue = 0; queue < QUEUE_COUNT; queue++)
         pager->queues[queue] = list_empty(links);
-    space->listener = (struct space_listener){hear_change, hear_failed_claim, mapping_needs_slot,
-                                              mapping_lose_slot, pager};
+    space->listener =
+        (struct space_listener){hear_change, mapping_needs_slot, mapping_lose_slot, pager};
 
     const int error = arrays->error ? arrays->error : pager_resize(pager, config->frames);
     if (error)
@@ -99,24 +87,19 @@ void rounds_retry(struct pager *pager, ferry_block id)
     block_move(pager, id, block_is_on_host(block) ? STATE_REFRESH_DELAYED : STATE_RECALL_DELAYED);
 }
 
-static void drop_predictions(struct pager *pager, enum block_queue queue)
+static void drop_prediction(struct pager *pager, ferry_block id)
 {
-    for (ferry_block id = queue_head(pager, queue), next; id != FERRY_NO_BLOCK; id = next) {
-        const struct block *block = block_at(pager, id);
-        next = queue_next(pager, id);
-        if (block->upload_cause != FERRY_CAUSE_PREDICTION || block->wanted_ahead)
-            continue;
-        upload_cancel(pager, id);
-        block_settle(pager, id);
-    }
+    const struct block *block = block_at(pager, id);
+    if (block->upload_cause == FERRY_CAUSE_PREDICTION && !block->wanted_ahead)
+        upload_drop(pager, id);
 }
 
 static void plan_while_idle(struct pager *pager)
 {
     batch_recover(pager);
-    drop_predictions(pager, QUEUE_UNSTAGED);
-    drop_predictions(pager, QUEUE_STAGING);
-    drop_predictions(pager, QUEUE_BACKGROUND);
+    queue_visit(pager, QUEUE_UNSTAGED, drop_prediction);
+    queue_visit(pager, QUEUE_STAGING, drop_prediction);
+    queue_visit(pager, QUEUE_BACKGROUND, drop_prediction);
     if (pager->launch_idled == pager->ledger->launches)
         return;
     pager->launch_idled = pager->ledger->launches;
@@ -132,7 +115,7 @@ void pager_plan(struct pager *pager)
     gpu_faults_ask_again(pager);
     while (queue_length(pager, QUEUE_DELAYED) && pager->journal->now >= pager->retry_at)
         start_next_round(pager, queue_head(pager, QUEUE_DELAYED));
-    recall_check_leases(pager);
+    queue_visit(pager, QUEUE_LEASED, recall_check_leases);
     allocations_advance(pager);
     eviction_make_room(pager);
     eviction_heed_policies(pager);

@@ -85,7 +85,10 @@ bool pager_is_oversubscribed(const struct pager *pager);
 /* The driver carries out its steps. */
 struct backing *pager_backing(struct pager *pager);
 struct demand pager_demand(const struct pager *pager);
-/* After a step has failed, so that nothing waits for it. */
+
+/* ---- upload.c ---- */
+
+/* Drops every queued upload that has no frame. Kernels that wait for one go remote. */
 void pager_give_up_uploads(struct pager *pager);
 
 /* ---- allocations.c ---- */
@@ -213,7 +216,6 @@ void pager_finish_remappings(struct pager *pager, const struct remapping *remapp
 bool pager_unmap_free(struct pager *pager, ferry_block first, ferry_block end);
 /* Meanwhile no work may start, or the driver would wait for it. */
 bool pager_is_unmapping_host(const struct pager *pager);
-uint32_t pager_mapping(const struct pager *pager, ferry_block id);
 /* The step that would undo the mapping that covers a block. */
 struct remapping pager_undoing_of(const struct pager *pager, ferry_block id);
 /* No block from this one on has ever had its own, unpooled host frame mapped. */
@@ -228,8 +230,6 @@ void pager_finish_batch(struct pager *pager, const struct batch *batch);
 
 /* ---- policies.c ---- */
 
-/* What a policy sees, and its state. */
-const ferry_pager *pager_policy_view(const struct pager *pager, ferry_policy_kind kind);
 void *pager_policy_state(const struct pager *pager, ferry_policy_kind kind);
 
 #endif

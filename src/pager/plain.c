@@ -81,29 +81,29 @@ static void place_on_host(struct pager *pager)
     }
 }
 
-static const struct policy *begin_placing(struct pager *pager, const struct launch *launch)
+/* For a launch, or else for operands. */
+static void ask_policy(struct pager *pager, const struct launch *launch,
+                       const ferry_operand *operands, size_t count)
 {
-    struct plain *plain = &pager->plain;
-    plain->is_placing = true;
-    plain->placing = launch;
+    struct prompt prompt = {FERRY_POLICY_PLAIN, .is_placing = true, .placing = launch};
     /* Blocks that leave surplus frames free none. */
     const uint32_t leaving = pager->frames.leaving;
-    plain->spare_frames = (int64_t)free_frames(pager) + leaving -
+    prompt.spare_frames = (int64_t)free_frames(pager) + leaving -
                           MIN(leaving, pager->frames.backing.surplus.count) - frames_wanted(pager);
     for (ferry_block id = queue_head(pager, QUEUE_DEFERRED); id != FERRY_NO_BLOCK;
          id = queue_next(pager, id))
-        plain->spare_frames -= block_at(pager, id)->upload_cause != FERRY_CAUSE_NONE;
-    return pager->policies[FERRY_POLICY_PLAIN];
-}
+        prompt.spare_frames -= block_at(pager, id)->upload_cause != FERRY_CAUSE_NONE;
 
-static void place_by_policy(struct pager *pager, const struct launch *launch)
-{
-    const struct policy *policy = begin_placing(pager, launch);
-    ferry_launch_info info = launch->info;
-    info.may_need_all |= pager->space->tier.pooled_blocks > tier_hold_limit(pager->space);
-    if (policy->calls->place_plain)
+    const struct policy *policy = pager->policies[FERRY_POLICY_PLAIN];
+    pager->requests.prompt = &prompt;
+    if (launch && policy->calls->place_plain) {
+        ferry_launch_info info = launch->info;
+        info.may_need_all |= pager->space->tier.pooled_blocks > tier_hold_limit(pager->space);
         policy->calls->place_plain(policy->state, &info);
-    pager->plain.is_placing = false;
+    } else if (!launch && policy->calls->place_operands) {
+        policy->calls->place_operands(policy->state, operands, count);
+    }
+    pager->requests.prompt = NULL;
 }
 
 void pager_place_operands(struct pager *pager, const ferry_operand *operands, size_t count)
@@ -112,10 +112,7 @@ void pager_place_operands(struct pager *pager, const ferry_operand *operands, si
     for (const ferry_operand *operand = operands; operand < operands + count; operand++)
         for (size_t id = (operand->start + size - 1) / size; id < operand->end / size; id++)
             block_at(pager, (ferry_block)id)->was_input = !operand->written;
-    const struct policy *policy = begin_placing(pager, NULL);
-    if (policy->calls->place_operands)
-        policy->calls->place_operands(policy->state, operands, count);
-    pager->plain.is_placing = false;
+    ask_policy(pager, NULL, operands, count);
 }
 
 size_t pager_bytes_left_on_host(const struct pager *pager, size_t start, size_t end,
@@ -145,7 +142,7 @@ void pager_place(struct pager *pager, const struct launch *launch)
     /* On a promise, a nested launch has what it needs, and one with no range needs nothing. */
     if (uses_frames &&
         (!launch->work->is_promised || (launch->info.operand_count && !launch->is_nested)))
-        place_by_policy(pager, launch);
+        ask_policy(pager, launch, NULL, 0);
     if (launch->is_nested)
         return;
     launch_trace(pager, launch, pager->plain.launches);
@@ -212,7 +209,7 @@ int pager_prepare(struct pager *pager, const struct launch *launch)
         return -EAGAIN;
     /* No frame will come for them while that work runs, so they are mapped from the host. */
     if (has_plain_work && frames_wanted(pager) > free_frames(pager))
-        upload_cancel_queued(pager);
+        pager_give_up_uploads(pager);
     const int error = check_room(pager);
     if (error)
         return error;
@@ -240,5 +237,5 @@ void pager_end_preparing(struct pager *pager)
     if (!pager->plain.admits_promise)
         return;
     pager->plain.admits_promise = false;
-    block_settle_deferred(pager);
+    queue_visit(pager, QUEUE_DEFERRED, block_settle);
 }

@@ -4,11 +4,6 @@
 
 #include <errno.h>
 
-const ferry_pager *pager_policy_view(const struct pager *pager, ferry_policy_kind kind)
-{
-    return &pager->policies[kind]->view;
-}
-
 void *pager_policy_state(const struct pager *pager, ferry_policy_kind kind)
 {
     return pager->policies[kind]->state;
@@ -106,13 +101,6 @@ void policies_replace(struct pager *pager, uint32_t count, struct policy *create
 
 /* ---- Events ---- */
 
-static void allow_fetching(struct pager *pager, int kind, struct prompt *prompt, bool allowed)
-{
-    pager->requests.prompt = prompt;
-    pager->requests.fetcher = allowed ? kind : -1;
-    pager->requests.fetch_cause = FERRY_CAUSE_PREDICTION;
-}
-
 void policies_notify(struct pager *pager, ferry_event *event)
 {
     /* The other events come in the middle of a move, when the queues must not change. */
@@ -121,28 +109,25 @@ void policies_notify(struct pager *pager, ferry_event *event)
         ((event->kind == FERRY_EVENT_HIT || event->kind == FERRY_EVENT_LAUNCH) && !is_idle(pager));
     date(pager, event);
     struct prompt prompt = {.event = event};
+    struct prompt *outer = pager->requests.prompt;
+    pager->requests.prompt = may_fetch ? &prompt : NULL;
     for (unsigned kinds = pager->policies_observe; kinds; kinds &= kinds - 1) {
-        const int kind = __builtin_ctz(kinds);
-        const struct policy *policy = pager->policies[kind];
-        allow_fetching(pager, kind, &prompt, may_fetch);
-        policy->calls->observe(policy->state, event);
+        prompt.kind = (ferry_policy_kind)__builtin_ctz(kinds);
+        pager->policies[prompt.kind]->calls->observe(pager->policies[prompt.kind]->state, event);
     }
-    pager->requests.fetcher = -1;
+    pager->requests.prompt = outer;
 }
 
 void policies_prepare(struct pager *pager, const ferry_launch_info *launch)
 {
     struct prompt prompt = {.launch = launch};
-    for (int kind = 0; kind < POLICY_KINDS; kind++) {
-        const struct policy *policy = pager->policies[kind];
-        allow_fetching(pager, kind, &prompt, true);
-        /* Nothing less moves a block that plain work has been using. */
-        if (launch->plain)
-            pager->requests.fetch_cause = FERRY_CAUSE_REQUEST;
+    pager->requests.prompt = &prompt;
+    for (; prompt.kind < POLICY_KINDS; prompt.kind++) {
+        const struct policy *policy = pager->policies[prompt.kind];
         if (policy->calls->prepare)
             policy->calls->prepare(policy->state, launch);
     }
-    pager->requests.fetcher = -1;
+    pager->requests.prompt = NULL;
 }
 
 void policies_set_admitted(struct pager *pager, ferry_block id, bool admitted, ferry_cause cause)
@@ -176,12 +161,12 @@ bool policies_will_keep(struct pager *pager, ferry_block id)
 void policies_predict(struct pager *pager, const ferry_block *misses, size_t count)
 {
     const struct policy *policy = pager->policies[FERRY_POLICY_PREFETCH];
-    if (!policy->calls->predict)
+    if (!count || !policy->calls->predict)
         return;
-    struct prompt prompt = {.misses = misses, .miss_count = (uint32_t)count};
-    allow_fetching(pager, FERRY_POLICY_PREFETCH, &prompt, !is_idle(pager));
+    struct prompt prompt = {FERRY_POLICY_PREFETCH, .misses = misses, .miss_count = (uint32_t)count};
+    pager->requests.prompt = is_idle(pager) ? NULL : &prompt;
     policy->calls->predict(policy->state, misses, count);
-    pager->requests.fetcher = -1;
+    pager->requests.prompt = NULL;
 }
 
 static ferry_placement resolve(struct pager *pager, ferry_block id, ferry_placement placement)
@@ -207,11 +192,11 @@ bool policies_welcome(struct pager *pager, ferry_block id)
 {
     const struct policy *policy = pager->policies[FERRY_POLICY_PLACE];
     /* It is called from within another policy's fetch, and must not start one of its own. */
-    const int fetcher = pager->requests.fetcher;
-    pager->requests.fetcher = -1;
+    struct prompt *outer = pager->requests.prompt;
+    pager->requests.prompt = NULL;
     const bool welcome =
         !policy->calls->place_ahead ||
         resolve(pager, id, policy->calls->place_ahead(policy->state, id)) != FERRY_ACCESS_REMOTELY;
-    pager->requests.fetcher = fetcher;
+    pager->requests.prompt = outer;
     return welcome;
 }

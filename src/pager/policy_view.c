@@ -63,7 +63,7 @@ static void fetch(const ferry_pager *view, ferry_block id)
 {
     struct pager *pager = pager_of(view);
     struct requests *requests = &pager->requests;
-    if (requests->fetcher < 0 || !is_allocated(view, id))
+    if (!requests->prompt || requests->prompt->is_placing || !is_allocated(view, id))
         return;
     struct block *block = block_at(pager, id);
     if (block->state != STATE_HOST ||
@@ -74,17 +74,19 @@ static void fetch(const ferry_pager *view, ferry_block id)
     if (!is_idle(pager) && ((block->order & FERRY_ORDER_REMOTE) || !policies_welcome(pager, id)))
         return;
     requests->fetches++;
-    prompt_trace_fetch(pager, id);
+    prompt_trace_fetch(pager->journal, requests->prompt, id);
     block->wanted_ahead = is_idle(pager);
-    upload_request(pager, id, requests->fetch_cause);
+    /* Nothing less than a request moves a block that plain work has been using. */
+    const ferry_launch_info *launch = requests->prompt->launch;
+    upload_request(pager, id,
+                   launch && launch->plain ? FERRY_CAUSE_REQUEST : FERRY_CAUSE_PREDICTION);
 }
 
 static void evict(const ferry_pager *view, ferry_block id)
 {
     struct pager *pager = pager_of(view);
-    if (!eviction_allowed(pager, id))
-        return;
-    bitset_add(&pager->requests.victims, id);
+    if (eviction_allowed(pager, id))
+        bitset_add(&pager->requests.victims, id);
 }
 
 static void keep_free(const ferry_pager *view, uint32_t frames)
@@ -102,7 +104,7 @@ static void limit_faults(const ferry_pager *view, uint32_t blocks)
 static ferry_block next_changed(const ferry_pager *view, ferry_block from)
 {
     const struct pager *pager = pager_of(view);
-    const struct launch *launch = pager->plain.is_placing ? pager->plain.placing : NULL;
+    const struct launch *launch = pager->requests.prompt ? pager->requests.prompt->placing : NULL;
     return launch && from < view->blocks ? plain_next_unready(pager, launch, from) : FERRY_NO_BLOCK;
 }
 
@@ -118,33 +120,30 @@ static bool can_admit(const ferry_pager *view, ferry_block id)
 static bool give_frame(const ferry_pager *view, ferry_block id)
 {
     struct pager *pager = pager_of(view);
-    if (!pager->plain.is_placing || !can_admit(view, id))
+    struct prompt *prompt = pager->requests.prompt;
+    if (!prompt || !prompt->is_placing || !can_admit(view, id))
         return true;
     const struct block *block = block_at(pager, id);
-    if (block->frame == NO_FRAME && pager->plain.spare_frames <= 0)
+    if (block->frame == NO_FRAME && prompt->spare_frames <= 0)
         return false;
-    pager->plain.spare_frames -= block->frame == NO_FRAME;
+    prompt->spare_frames -= block->frame == NO_FRAME;
     if (host_at(pager, id)->cpu_access)
         sweeps_start(pager, id);
-    /* Policies hear of the move, and must not start another from within it. */
-    pager->plain.is_placing = false;
     block_at(pager, id)->is_for_plain = true;
     upload_request(pager, id, FERRY_CAUSE_REQUEST);
-    pager->plain.is_placing = true;
     return true;
 }
 
 static bool take_frame(const ferry_pager *view, ferry_block id)
 {
     struct pager *pager = pager_of(view);
-    if (!pager->plain.is_placing || id >= pager->space->end || !block_at(pager, id)->admitted ||
-        !block_is_at_rest(block_at(pager, id)) ||
+    struct prompt *prompt = pager->requests.prompt;
+    if (!prompt || !prompt->is_placing || id >= pager->space->end ||
+        !block_at(pager, id)->admitted || !block_is_at_rest(block_at(pager, id)) ||
         space_advice(pager->space, id).field[ADVICE_PREFERRED] == ADVICE_DEVICE)
         return false;
-    pager->plain.spare_frames++;
-    pager->plain.is_placing = false;
+    prompt->spare_frames++;
     eviction_start(pager, id);
-    pager->plain.is_placing = true;
     return true;
 }
 

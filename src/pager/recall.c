@@ -30,8 +30,8 @@ static void conclude(struct pager *pager, ferry_block id)
 {
     const struct block *block = block_at(pager, id);
     block_move(pager, id, STATE_HOST);
-    journal_block(pager->journal, TRACE_RECALLED, id, leaving_cause(block),
-                  block->awaits_use ? TRACE_UNUSED : 0, 0);
+    JOURNAL(pager->journal, TRACE_RECALLED, .block = id, .cause = leaving_cause(block),
+            .flags = block->awaits_use ? TRACE_UNUSED : 0);
     if (!block->frame_is_current)
         eviction_release(pager, id);
     block_settle(pager, id);
@@ -76,8 +76,8 @@ void recall_start(struct pager *pager, ferry_block id)
 {
     struct block *block = block_at(pager, id);
     plain_disturb(pager, id);
-    journal_block(pager->journal, TRACE_RECALL, id, leaving_cause(block), 0,
-                  entry_usage_for_trace(pager, id));
+    JOURNAL(pager->journal, TRACE_RECALL, .block = id, .cause = leaving_cause(block),
+            .value = entry_usage_for_trace(pager, id));
     block->attempts = 0;
     recall_continue(pager, id);
 }
@@ -112,16 +112,23 @@ static uint64_t running_launch(const struct pager *pager, unsigned tables, uint3
     return stream && stream->oldest ? stream->oldest->launch : 0;
 }
 
+/* Those of the lease tables whose streams are running a launch up to this one. */
+static uint8_t running_lessees(const struct pager *pager, unsigned tables, uint32_t last)
+{
+    unsigned found = 0;
+    for (uint32_t table = 0; table < pager->lease_tables; table++) {
+        const uint64_t running = running_launch(pager, tables, table);
+        found |= (unsigned)(running && (int32_t)((uint32_t)running - last) <= 0) << table;
+    }
+    return (uint8_t)found;
+}
+
 /* Returns whether the leases that a quiet snapshot found are in the way. */
 static bool end_leases(struct pager *pager, const struct step *step)
 {
     struct block *block = block_at(pager, step->block);
     pager->stale_tables |= step->lessees;
-    block->lessees = 0;
-    for (uint32_t table = 0; table < pager->lease_tables; table++)
-        if (running_launch(pager, step->lessees, table))
-            block->lessees |= (uint8_t)(1U << table);
-
+    block->lessees = running_lessees(pager, step->lessees, (uint32_t)pager->ledger->launches);
     if (!block->lessees) {
         block->may_be_leased = false;
     } else if (is_urgent(pager, step->block)) {
@@ -144,25 +151,13 @@ static void await_lessees(struct pager *pager, ferry_block id)
     block_move(pager, id, STATE_LEASED);
 }
 
-static bool lessees_have_ended(const struct pager *pager, const struct block *block)
+void recall_check_leases(struct pager *pager, ferry_block id)
 {
-    for (uint32_t table = 0; table < pager->lease_tables; table++) {
-        const uint64_t running = running_launch(pager, block->lessees, table);
-        if (running && (int32_t)((uint32_t)running - block->lessee_launch) <= 0)
-            return false;
-    }
-    return true;
-}
-
-void recall_check_leases(struct pager *pager)
-{
-    for (ferry_block id = queue_head(pager, QUEUE_LEASED), next; id != FERRY_NO_BLOCK; id = next) {
-        next = queue_next(pager, id);
-        if (!lessees_have_ended(pager, block_at(pager, id)))
-            continue;
-        block_at(pager, id)->may_be_leased = false;
-        recall_continue(pager, id);
-    }
+    struct block *block = block_at(pager, id);
+    if (running_lessees(pager, block->lessees, block->lessee_launch))
+        return;
+    block->may_be_leased = false;
+    recall_continue(pager, id);
 }
 
 /* ---- Rounds ---- */
@@ -206,7 +201,7 @@ static void act_on_snapshot(struct pager *pager, const struct batch *batch, cons
 void recall_finish_step(struct pager *pager, const struct batch *batch, const struct step *step)
 {
     if (step->flags & STEP_COPY_OUT) {
-        journal_block(pager->journal, TRACE_DOWNLOADED, step->block, 0, 0, 0);
+        JOURNAL(pager->journal, TRACE_DOWNLOADED, .block = step->block);
         block_at(pager, step->block)->frame_is_newer = false;
         recall_continue(pager, step->block);
     } else if (is_idle(pager)) {

@@ -55,15 +55,16 @@ void upload_cancel(struct pager *pager, ferry_block id)
         tier_end_claim(pager->space, id, false);
 }
 
-void upload_cancel_queued(struct pager *pager)
+void upload_drop(struct pager *pager, ferry_block id)
 {
-    for (enum block_queue queue = QUEUE_DEMAND; queue <= QUEUE_UNSTAGED; queue++) {
-        for (uint32_t left = queue_length(pager, queue); left; left--) {
-            const ferry_block id = queue_head(pager, queue);
-            upload_cancel(pager, id);
-            block_settle(pager, id);
-        }
-    }
+    upload_cancel(pager, id);
+    block_settle(pager, id);
+}
+
+void pager_give_up_uploads(struct pager *pager)
+{
+    for (enum block_queue queue = QUEUE_DEMAND; queue <= QUEUE_UNSTAGED; queue++)
+        queue_visit(pager, queue, upload_drop);
 }
 
 void upload_refuse(struct pager *pager, ferry_block id)
@@ -73,7 +74,7 @@ void upload_refuse(struct pager *pager, ferry_block id)
     if (is_idle(pager) || (block->order & FERRY_ORDER_REMOTE))
         return;
     pager->journal->stats.remote_blocks++;
-    journal_block(pager->journal, TRACE_REMOTE, id, 0, 0, 0);
+    JOURNAL(pager->journal, TRACE_REMOTE, .block = id);
     bitset_add(&pager->refused, id);
     entry_set_order(block, FERRY_PLACE_HOST | FERRY_ORDER_REMOTE);
     entry_send(pager, id, STATE_HOST_ORDERING, 0);
@@ -98,7 +99,7 @@ void upload_refresh(struct pager *pager, ferry_block id)
     }
 }
 
-static void finish_refresh(struct pager *pager, const struct step *step)
+void upload_finish_refresh(struct pager *pager, const struct step *step)
 {
     const ferry_block id = step->block;
     struct block *block = block_at(pager, id);
@@ -179,8 +180,8 @@ static void begin_upload(struct pager *pager, struct step *step, bool with_offer
 
     const bool preferred = space_advice(pager->space, id).field[ADVICE_PREFERRED] == ADVICE_DEVICE;
     policies_set_admitted(pager, id, true, preferred ? FERRY_CAUSE_REQUEST : block->upload_cause);
-    journal_block(pager->journal, TRACE_UPLOAD, id, block->upload_cause,
-                  step->flags ? TRACE_COPY : 0, block->frame);
+    JOURNAL(pager->journal, TRACE_UPLOAD, .block = id, .cause = block->upload_cause,
+            .flags = step->flags ? TRACE_COPY : 0, .value = block->frame);
     pager->uploading++;
     block_move(pager, id, STATE_UPLOADING);
     block->awaits_use = true;
@@ -235,7 +236,7 @@ void upload_fill_batch(struct pager *pager, enum block_queue queue, struct batch
         begin_upload(pager, &batch->steps[index], with_offer);
 }
 
-static void finish_upload(struct pager *pager, const struct step *step)
+void upload_finish(struct pager *pager, const struct step *step)
 {
     const ferry_block id = step->block;
     struct block *block = block_at(pager, id);
@@ -244,7 +245,7 @@ static void finish_upload(struct pager *pager, const struct step *step)
     block->is_spared = false;
     if (block->awaits_use)
         eviction_spare(pager, id);
-    journal_block(pager->journal, TRACE_UPLOADED, id, 0, 0, 0);
+    JOURNAL(pager->journal, TRACE_UPLOADED, .block = id);
     /* A block that was moved, not duplicated, is copied back even if it is clean. */
     block->frame_is_newer =
         host_at(pager, id)->content != CONTENT_UNDEFINED && !may_duplicate(pager, id);
@@ -262,9 +263,4 @@ static void finish_upload(struct pager *pager, const struct step *step)
         entry_rewrite(pager, id);
     }
     block_settle(pager, id);
-}
-
-void upload_finish_step(struct pager *pager, const struct step *step)
-{
-    (block_is_on_host(block_at(pager, step->block)) ? finish_refresh : finish_upload)(pager, step);
 }

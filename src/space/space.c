@@ -17,16 +17,6 @@ void space_destroy(struct space *space)
 
 /* ---- A block's life ---- */
 
-static void trace_range(const struct space *space, enum trace_kind kind, ferry_block first,
-                        ferry_block end, unsigned flags)
-{
-    journal_write(
-        &space->journal,
-        (struct trace_record){
-            .kind = (uint8_t)kind, .flags = (uint16_t)flags, .block = first, .count = end - first},
-        NULL);
-}
-
 void space_adopt(struct space *space, const struct adoption *adoption)
 {
     const ferry_block first = adoption->first;
@@ -44,9 +34,9 @@ void space_adopt(struct space *space, const struct adoption *adoption)
     space->blocks[start].allocation_length = adoption->end - start;
     space->allocated += adoption->end - first;
     space->end = MAX(space->end, adoption->end);
-    trace_range(space, TRACE_ALLOCATE, first, adoption->end,
-                (adoption->sharing ? TRACE_SHARED : 0) | (adoption->extends ? TRACE_RESIZE : 0) |
-                    (adoption->file ? TRACE_MAPPED : 0));
+    JOURNAL(&space->journal, TRACE_ALLOCATE, .block = first, .count = adoption->end - first,
+            .flags = (adoption->sharing ? TRACE_SHARED : 0) |
+                     (adoption->extends ? TRACE_RESIZE : 0) | (adoption->file ? TRACE_MAPPED : 0));
 }
 
 void space_regroup(struct space *space, ferry_block first, ferry_block end)
@@ -65,7 +55,8 @@ void space_retire(struct space *space, ferry_block first, ferry_block end)
         space->blocks[id].life = LIFE_RETIRING;
     (void)advice_set(&space->advice, first * space->block_size, end * space->block_size,
                      ADVICE_FIELDS, 0);
-    trace_range(space, TRACE_FREE, first, end, start < first ? TRACE_RESIZE : 0);
+    JOURNAL(&space->journal, TRACE_FREE, .block = first, .count = end - first,
+            .flags = start < first ? TRACE_RESIZE : 0);
 }
 
 bool space_let_go(struct space *space, ferry_block id)

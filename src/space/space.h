@@ -70,10 +70,8 @@ struct retirement {
 
 /* What a device's pager must hear from the host tier, or tell it. */
 struct space_listener {
-    /* A pooled block's host frame has come, or has been written out. */
-    void (*changed)(void *context, ferry_block id);
-    /* No slot can be had for the copy that claimed one. */
-    void (*claim_failed)(void *context, ferry_block id);
+    /* A pooled block's host frame has come, has been written out, or cannot be had for a copy. */
+    void (*changed)(void *context, ferry_block id, bool claim_failed);
     /* Whether the device's mapping of the host frame stops the slot from going. */
     bool (*needs_slot)(void *context, ferry_block id, bool if_unused);
     /* The host frame is no longer the memory that it was. */

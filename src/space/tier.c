@@ -345,7 +345,7 @@ void tier_end_claim(struct space *space, ferry_block id, bool copied)
 
 static void tell_change(const struct space *space, ferry_block id)
 {
-    space->listener.changed(space->listener.context, id);
+    space->listener.changed(space->listener.context, id, false);
 }
 
 static void arrive(struct space *space, ferry_block id)
@@ -368,9 +368,7 @@ static void disappoint(struct space *space, ferry_block id)
     if (cpu_waits(space, id))
         space_refuse(space, id);
     pooled->cpu_waits = false;
-    if (pooled->claim)
-        space->listener.claim_failed(space->listener.context, id);
-    tell_change(space, id);
+    space->listener.changed(space->listener.context, id, pooled->claim != CLAIM_NONE);
 }
 
 void tier_forgive(struct space *space)
@@ -473,8 +471,8 @@ void tier_finish_move(struct space *space, const struct store_request *request)
     space->tier.moving--;
     *(was_read ? &stats->bytes_from_file : &stats->bytes_to_file) += request->file_bytes;
     if (!request->error)
-        journal_block(&space->journal, was_read ? TRACE_LOADED : TRACE_STORED, request->block, 0, 0,
-                      request->file_bytes);
+        JOURNAL(&space->journal, was_read ? TRACE_LOADED : TRACE_STORED, .block = request->block,
+                .value = request->file_bytes);
     (was_read ? finish_read : finish_write)(space, request->block,
                                             request->error ? request->message : NULL);
 }
@@ -512,7 +510,7 @@ static void evict(struct space *space, ferry_block id)
     if (pooled->dirty) {
         send_home(space, id);
     } else {
-        journal_block(&space->journal, TRACE_STORED, id, 0, 0, 0);
+        JOURNAL(&space->journal, TRACE_STORED, .block = id);
         list_remove(&space->tier.present, id);
         release_slot(space, id);
     }

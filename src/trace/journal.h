@@ -21,16 +21,10 @@ static inline void journal_write(const struct journal *journal, struct trace_rec
     trace_write(journal->trace, &record, text);
 }
 
-static inline void journal_block(const struct journal *journal, enum trace_kind kind,
-                                 uint32_t block, unsigned cause, unsigned flags, uint64_t value)
-{
-    journal_write(journal,
-                  (struct trace_record){.kind = (uint8_t)kind,
-                                        .cause = (uint8_t)cause,
-                                        .flags = (uint16_t)flags,
-                                        .block = block,
-                                        .value = value},
-                  NULL);
-}
+/* Takes the record's kind, and then its other fields by name. It evaluates them only for a trace.
+ */
+#define JOURNAL(journal, ...)                                                                      \
+    ((journal)->trace ? journal_write(journal, (struct trace_record){.kind = __VA_ARGS__}, NULL)   \
+                      : (void)0)
 
 #endif

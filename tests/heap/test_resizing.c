@@ -1,5 +1,6 @@
 /* ferry_realloc: in place where it can be, and never more work than the change calls for. */
 #include "base/os.h"
+#include "pager/internal.h"
 #include "runtime/runtime.h"
 #include "support/workload.h"
 
@@ -28,7 +29,7 @@ static size_t populated_bytes(void)
 static size_t blocks_around(const void *ptr)
 {
     struct runtime *runtime = the_runtime();
-    const ferry_pager *pager = pager_policy_view(runtime->pager, FERRY_POLICY_EVICT);
+    const ferry_pager *pager = &runtime->pager->policies[FERRY_POLICY_EVICT]->view;
     const ferry_block id = (ferry_block)((size_t)((const char *)ptr - runtime->arena.base) / BLOCK);
     ferry_block first;
     ferry_block end;

@@ -73,7 +73,7 @@ CASE(a_throttle_limits_the_uploads_in_flight)
 {
     struct message misses[] = {{1, true, 1}, {2, true, 1}, {3, true, 1}};
     start(NULL, "always");
-    const ferry_pager *view = pager_policy_view(the_pager, FERRY_POLICY_PLACE);
+    const ferry_pager *view = &the_pager->policies[FERRY_POLICY_PLACE]->view;
     view->limit_faults(view, 2);
     pager_hear(the_pager, misses, LENGTH(misses));
     assert_int_equal(after(0), 2);

@@ -1,4 +1,5 @@
 /* What a policy learns of kernels' accesses. */
+#include "pager/internal.h"
 #include "policies/programs.h"
 
 #define SECTOR_WORDS (BLOCK_WORDS / FERRY_SECTORS)
@@ -12,7 +13,7 @@ struct counts {
 static struct counts counts_of(struct array array)
 {
     struct runtime *runtime = the_runtime();
-    const ferry_pager *pager = pager_policy_view(runtime->pager, FERRY_POLICY_EVICT);
+    const ferry_pager *pager = &runtime->pager->policies[FERRY_POLICY_EVICT]->view;
     const ferry_block block = (ferry_block)(((char *)array.words - runtime->arena.base) / BLOCK);
     runtime_lock(runtime);
     const struct counts counts = {pager->usage(pager, block), pager->traffic(pager, block)};

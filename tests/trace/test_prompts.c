@@ -1,5 +1,6 @@
 /* What a trace gives as the cause of each block that a policy asks for. */
 #include "evict/all.h"
+#include "pager/policies.h"
 #include "support/stepped.h"
 #include "trace/recording.h"
 
@@ -31,8 +32,9 @@ static void *create(const ferry_pager *given, const double *parameters)
 
 static void observe(void *state, const ferry_event *event)
 {
-    (void)state, (void)event;
-    ask();
+    (void)state;
+    if (event->kind != FERRY_EVENT_ADMIT)
+        ask();
 }
 
 static void prepare(void *state, const ferry_launch_info *launch)
@@ -143,6 +145,22 @@ CASE(a_launch_is_a_cause_before_and_after_it_is_submitted)
                   "launch 0/1/0, 22 for 1; ");
 }
 
+/* Fetching a block whose eviction has begun admits it again, which the policies hear of. */
+CASE(an_event_inside_a_fetch_does_not_end_the_call)
+{
+    start();
+    the_pager->config.duplicates = true;
+    assert_int_equal(pager_cpu_request(the_pager, 0, FERRY_READ), CPU_GRANTED);
+    policies_set_admitted(the_pager, 0, false, FERRY_CAUSE_EVICTION);
+    block_at(the_pager, 0)->evicting = true;
+    the_pager->frames.leaving++;
+    next = 0;
+    wanted = 2;
+    pager_announce(the_pager, &(struct launch){.info.identity = IDENTITY});
+    assert_true(block_at(the_pager, 0)->admitted);
+    assert_traced("prepare 0/0/77, 0 for 1; 1 for 1; ");
+}
+
 CASE(a_trace_of_the_first_release_has_no_revision)
 {
     const struct reading *reading = read_trace(VERSION_1_TRACE);
@@ -158,6 +176,7 @@ int main(void)
         cmocka_unit_test(a_hit_is_the_cause_whatever_else_is_in_its_batch),
         cmocka_unit_test(what_the_host_does_is_a_cause),
         cmocka_unit_test(a_launch_is_a_cause_before_and_after_it_is_submitted),
+        cmocka_unit_test(an_event_inside_a_fetch_does_not_end_the_call),
         cmocka_unit_test(a_trace_of_the_first_release_has_no_revision),
     };
     enter_scratch_directory();
