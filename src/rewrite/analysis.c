@@ -106,8 +106,9 @@ static void analyse_function(struct module *module, struct symbol *function)
             if (instruction.role != ROLE_CALL || index != call_target_operand(statement))
                 note_names(module, function, statement->operands[index]);
 
+        function->has_matrices |= instruction.role == ROLE_MATRIX;
         /* A check may make a call, and the carry flag need not survive one. */
-        may_lose_carry |= instruction.role == ROLE_CHECKED;
+        may_lose_carry |= instruction.role == ROLE_CHECKED || instruction.role == ROLE_MATRIX;
         if (instruction.role != ROLE_FIXED)
             continue;
         if (may_lose_carry && name_has(statement->name, " addc subc madc "))

@@ -55,6 +55,13 @@ void checks_write_support(struct writer *writer)
                   TEXT(function->name), TEXT(function->parameters));
     copy_body(writer, function, false);
     (void)fputs("}\n\n", writer->to);
+
+    const struct symbol *user = writer->module->symbols;
+    while (user && !(user->is_visited && user->has_matrices))
+        user = user->next;
+    const struct symbol *stages = module_find(&writer->protocol, text_of("ferry_ptx_stages"));
+    if (user)
+        (void)fprintf(writer->to, "%.*s\n\n", TEXT(text_span(stages->space, stages->whole)));
 }
 
 static void paste_piece(struct writer *writer, const char *name)
@@ -193,6 +200,12 @@ static void write_look_up(struct writer *writer, const struct group *group, unsi
     write_line(writer, "mov.b64 %%ferry_at%u, %%ferry_found;", number);
 }
 
+/* For the accesses that cannot go past that cache. Acquiring empties it. */
+static void write_emptying_of_l1(struct writer *writer)
+{
+    write_line(writer, "ld.acquire.gpu.global.b32 %%ferry_spare, [%%ferry_leases];");
+}
+
 static void write_hits(struct writer *writer, const struct batch *batch)
 {
     bool l1_is_fresh = writer->options.uses_l1;
@@ -202,10 +215,9 @@ static void write_hits(struct writer *writer, const struct batch *batch)
         (void)snprintf(address, sizeof address, "%%ferry_at%u", number);
         for (const struct step *step = group->first; step; step = step->next_in_group) {
             const struct instruction *access = &step->instruction;
-            /* Such a copy cannot go past the cache, and acquiring empties that. */
             if (access->form == FORM_COPY && name_has(access->statement.name, " .ca ") &&
                 !l1_is_fresh) {
-                write_line(writer, "ld.acquire.gpu.global.b32 %%ferry_spare, [%%ferry_leases];");
+                write_emptying_of_l1(writer);
                 l1_is_fresh = true;
             }
             write_access(writer, access, access->statement.guard, address,
@@ -279,5 +291,55 @@ void checks_write_batch(struct writer *writer, const struct batch *batch)
     (void)fprintf(writer->to, "$ferry_miss_%u:\n", label);
     for (unsigned number = 0; number < batch->count; number++)
         write_turns(writer, &batch->groups[number]);
+    (void)fprintf(writer->to, "$ferry_next_%u:\n", label);
+}
+
+/* ---- Matrices ---- */
+
+/* Sets the range, and %ferry_at0 to the distance between rows. */
+static void write_matrix_range(struct writer *writer, const struct instruction *access)
+{
+    const unsigned row_size = access->size / access->rows;
+    write_line(writer, "add.s64 %%ferry_first, %.*s, %" PRId64 "; mov.b32 %%ferry_access, %d;",
+               TEXT(access->base), access->offset, access->has_result ? FERRY_READ : FERRY_WRITE);
+    if (access->statement.operand_count > 2)
+        write_line(writer, "mul.wide.s32 %%ferry_at0, %.*s, %u; shr.s64 %%ferry_at0, %%ferry_at0, 3;",
+                   TEXT(access->statement.operands[2]), access->element_bits);
+    else
+        write_line(writer, "mov.b64 %%ferry_at0, %u;", row_size);
+    /* Rows that go backwards, or very far, get a size that is larger than any block. */
+    write_line(writer,
+               "min.u64 %%ferry_at1, %%ferry_at0, 0x1000000; cvt.u32.u64 %%ferry_size, %%ferry_at1; "
+               "mad.lo.u32 %%ferry_size, %%ferry_size, %u, %u;",
+               access->rows - 1, row_size);
+}
+
+/* A warp's lanes all give the same address. */
+void checks_write_matrix(struct writer *writer, const struct instruction *access)
+{
+    const unsigned label = writer->labels++;
+    const struct text guard = access->statement.guard;
+    if (guard.size)
+        write_line(writer, "setp.eq.and.b32 %%ferry_now, 0, 0, %.*s; @!%%ferry_now bra $ferry_next_%u;",
+                   TEXT(guard), label);
+    write_matrix_range(writer, access);
+    write_line(writer, "setp.eq.b32 %%ferry_hit, 0, 0;");
+    paste_piece(writer, "ferry_ptx_look_up");
+    write_line(writer, "vote.sync.all.pred %%ferry_hit, %%ferry_hit, -1;");
+    write_line(writer, "@!%%ferry_hit bra $ferry_miss_%u;", label);
+    if (access->has_result && !writer->options.uses_l1)
+        write_emptying_of_l1(writer);
+    write_access(writer, access, (struct text){0}, "%ferry_found", 0, true);
+    write_line(writer, "bra $ferry_next_%u;", label);
+
+    /* In a stage the rows lie side by side, as they do when no stride is given. */
+    struct instruction staged = *access;
+    staged.statement.operand_count = MIN(staged.statement.operand_count, 2);
+    (void)fprintf(writer->to, "$ferry_miss_%u:\n", label);
+    write_line(writer, "mov.b32 %%ferry_size, %u; mov.b32 %%ferry_used, %u;", access->size,
+               access->size / access->rows);
+    paste_piece(writer, "ferry_ptx_take_stage");
+    write_access(writer, &staged, (struct text){0}, "%ferry_found", 0, true);
+    paste_piece(writer, "ferry_ptx_leave_stage");
     (void)fprintf(writer->to, "$ferry_next_%u:\n", label);
 }

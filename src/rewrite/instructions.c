@@ -1,5 +1,6 @@
 #include "rewrite/instructions.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Offsets beyond this are no nearby accesses, and sums of them cannot overflow. */
@@ -147,6 +148,48 @@ static enum role classify_copy(struct instruction *copy, const struct body_reade
     return classify_address(copy, reader);
 }
 
+/* Reads M, N and K from a part such as .m16n16k8 */
+static bool read_shape(struct text part, unsigned sizes[3])
+{
+    char string[16] = "";
+    char *at = string + 1;
+    memcpy(string, part.start, MIN(part.size, sizeof string - 1));
+    for (unsigned index = 0; index < 3; index++) {
+        if (*at != "mnk"[index])
+            return false;
+        const unsigned long size = strtoul(at + 1, &at, 10);
+        sizes[index] = (unsigned)MIN(size, 1024);
+    }
+    return true;
+}
+
+/* wmma.load.a.sync.aligned.row.m16n16k16.f16 {results}, [address]{, stride} */
+static enum role classify_matrix(struct instruction *access, const struct body_reader *reader)
+{
+    const struct text name = access->statement.name;
+    unsigned sizes[3] = {0};
+    access->has_result = name_has(name, " .load ");
+    access->form = access->has_result ? FORM_LOAD : FORM_STORE;
+    access->address_operand = access->has_result;
+    for (struct text rest = name; rest.size;) {
+        const struct text part = name_take_part(&rest);
+        if (!read_shape(part, sizes))
+            access->element_bits = text_is(part, ".tf32")               ? 32
+                                   : text_is_one_of(part, " .s4 .u4 ") ? 4
+                                   : text_is(part, ".b1")              ? 1
+                                                                       : MAX(access->element_bits, type_bits(part));
+    }
+    const unsigned height = sizes[name_has(name, " .b ") ? 2 : 0];
+    const unsigned width = sizes[name_has(name, " .a ") ? 2 : 1];
+    access->rows = name_has(name, " .col ") ? width : height;
+    access->size = height * width * access->element_bits / 8;
+    /* What protocol.cu can stage. */
+    if (access->size > 1024 || access->size % 128 || (access->size && access->size % (4 * access->rows)))
+        access->size = 0;
+    const enum role role = classify_address(access, reader);
+    return role == ROLE_CHECKED ? ROLE_MATRIX : role == ROLE_PRIVATE ? ROLE_FIXED : role;
+}
+
 /* ---- All instructions ---- */
 
 static bool reads_clock(const struct statement *statement)
@@ -178,7 +221,7 @@ static enum role classify(struct instruction *instruction, const struct body_rea
     if (text_is(stem, "wmma"))
         return name_has(modifiers, " .mma ") || name_has(modifiers, shared)
                    ? ROLE_FIXED
-                   : obstruct(instruction, "loads or stores a matrix in global memory");
+                   : classify_matrix(instruction, reader);
     if (text_is(stem, "call"))
         return ROLE_CALL;
     if (text_is_one_of(stem, fixed))

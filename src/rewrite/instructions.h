@@ -9,6 +9,7 @@ enum role {
     ROLE_PURE,    /* it only computes its first operand from the others */
     ROLE_PRIVATE, /* an ordinary load or store of memory that cannot be Ferry's */
     ROLE_CHECKED, /* an access that may be to Ferry's memory */
+    ROLE_MATRIX,  /* the same, by wmma */
     ROLE_HINT,    /* it names an address, but can be left out */
     ROLE_CALL,
     ROLE_OBSTACLE, /* its function cannot be rewritten */
@@ -44,6 +45,7 @@ struct instruction {
     int64_t offset;
     unsigned size;
     struct text copied; /* cp.async: the count of bytes to read, or the predicate to read none */
+    unsigned rows, element_bits; /* wmma: a row is what lies together, even if that is a column */
 };
 
 /* The registers that are in the reader's scope must be those of the statement. */

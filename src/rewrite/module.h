@@ -45,6 +45,7 @@ struct symbol {
     /* What module_analyse finds. */
     struct obstacle obstacle;
     bool needs_module; /* its twin must be in this module, as it uses a function's address */
+    bool has_matrices; /* in its own body, and not in shared memory */
     struct use *uses, *users;
 
     /* For whoever walks the uses. */

@@ -144,3 +144,68 @@ PIECE ferry_ptx_take_turn(void)
     SET32(polls, turn.polls);
     asm volatile("setp.eq.b32 %%ferry_done, %0, %1;" ::"r"(turn.polls), "n"(ALL_DONE));
 }
+
+/* ---- Matrices. A wmma instruction needs all its rows at one address, so they go through a stage. ---- */
+
+#define STAGES 509
+#define WHOLE_WARP UINT32_MAX
+
+struct __align__(32) stage {
+    uint32_t words[256];
+    uint32_t is_taken;
+};
+
+extern "C" {
+__device__ struct stage ferry_ptx_stages[STAGES];
+}
+
+/* Copies between the stage and the matrix at %ferry_first, if %ferry_access is `access`. */
+static __device__ __forceinline__ void copy_matrix(struct stage *stage, ferry_access access)
+{
+    const ferry_view *view;
+    char *first;
+    int64_t pitch;
+    uint32_t size, row_size, wanted;
+    GET64(view, view);
+    GET64(first, first);
+    GET64(at0, pitch);
+    GET32(size, size);
+    GET32(used, row_size);
+    GET32(access, wanted);
+#pragma unroll 1
+    for (uint32_t at = 4 * ferry_lane(); wanted == access && at < size; at += 4 * FERRY_LANES) {
+        for (struct turn turn = {}; turn.polls != ALL_DONE;) {
+            turn = ferry_ptx_next_turn(view, first + at / row_size * pitch + at % row_size, 4, 4, access,
+                                       WHOLE_WARP, turn.from, turn.count, turn.grant, turn.polls);
+            if (turn.count && access == FERRY_WRITE)
+                FERRY_POKE((uint32_t *)turn.found, stage->words[at / 4]);
+            else if (turn.count)
+                stage->words[at / 4] = FERRY_PEEK((uint32_t *)turn.found);
+        }
+    }
+}
+
+/* Sets %ferry_found to a stage that the warp has to itself. */
+PIECE ferry_ptx_take_stage(void)
+{
+    uint32_t index = (blockIdx.x + 61 * blockIdx.y) * 32 + threadIdx.x / 32 + threadIdx.y;
+    while (ferry_lane() == 0 && atomicExch(&ferry_ptx_stages[index % STAGES].is_taken, 1))
+        index++;
+    struct stage *stage = &ferry_ptx_stages[__shfl_sync(WHOLE_WARP, index, 0) % STAGES];
+    ferry_fence_device();
+    copy_matrix(stage, FERRY_READ);
+    __syncwarp();
+    SET64(found, stage);
+}
+
+PIECE ferry_ptx_leave_stage(void)
+{
+    struct stage *stage;
+    GET64(found, stage);
+    __syncwarp();
+    copy_matrix(stage, FERRY_WRITE);
+    ferry_fence_device();
+    __syncwarp();
+    if (ferry_lane() == 0)
+        atomicExch(&stage->is_taken, 0);
+}

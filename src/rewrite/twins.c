@@ -110,11 +110,13 @@ static void write_body(struct writer *writer, const struct symbol *function)
         instruction_classify(&instruction, &reader);
         if (instruction.role == ROLE_HINT)
             continue;
-        const bool can_move = instruction.role != ROLE_FIXED && instruction.role != ROLE_CALL;
+        const bool can_move = instruction.role != ROLE_FIXED && instruction.role != ROLE_CALL && instruction.role != ROLE_MATRIX;
         if (!can_move || writer->window.count == WINDOW_STEPS)
             write_window(writer);
         if (can_move)
             window_add(&writer->window, &instruction, &reader);
+        else if (instruction.role == ROLE_MATRIX)
+            checks_write_matrix(writer, &instruction);
         else if (instruction.role == ROLE_CALL)
             write_call(writer, statement);
         else if (text_is(statement->name, ".callprototype"))

@@ -26,11 +26,12 @@ void write_line(struct writer *writer, const char *format, ...)
 /* ---- checks.c ---- */
 
 bool checks_open(struct writer *writer);
-/* The function that the checks call. It comes before the first twin. */
+/* What the checks call and use. It comes before the first twin. */
 void checks_write_support(struct writer *writer);
 /* Comes first in a twin's body. */
 void checks_write_prologue(struct writer *writer, const struct symbol *function);
 void checks_write_batch(struct writer *writer, const struct batch *batch);
+void checks_write_matrix(struct writer *writer, const struct instruction *access);
 
 /* ---- twins.c ---- */
 

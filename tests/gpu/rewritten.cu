@@ -7,6 +7,7 @@
 #include <cstring>
 #include <cuda/atomic>
 #include <cuda_pipeline.h>
+#include <mma.h>
 #include <vector>
 
 // In rewritten_calls.cu, since such kernels change how their module is loaded.
@@ -247,6 +248,46 @@ void asynchronous_copies_arrive(void **)
     assert_counts_from(data, WORDS, 2);
 }
 
+// Each warp multiplies one tile by the identity, and stores it transposed.
+__global__ void transpose_by_tiles(float *to, const __half *from, const __half *identity, unsigned size)
+{
+#if __CUDA_ARCH__ >= 700
+    using namespace nvcuda::wmma;
+    const size_t row = 16 * blockIdx.y;
+    const size_t column = 16 * (thread_index() / 32);
+    fragment<matrix_a, 16, 16, 16, __half, row_major> left;
+    fragment<matrix_b, 16, 16, 16, __half, col_major> right;
+    fragment<accumulator, 16, 16, 16, float> product;
+    fill_fragment(product, 0);
+    load_matrix_sync(left, from + row * size + column, size);
+    load_matrix_sync(right, identity, 16);
+    mma_sync(product, left, right, product);
+    store_matrix_sync(to + column * size + row, product, size, mem_col_major);
+#endif
+}
+
+void matrices_may_lie_in_several_blocks(void **)
+{
+    constexpr unsigned SIZE = 1920;
+    int major;
+    assert_cuda(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0));
+    if (major < 7)
+        skip();
+    auto *from = static_cast<__half *>(ferry_aligned_alloc(32, SIZE * SIZE * sizeof(__half)));
+    auto *to = static_cast<float *>(ferry_aligned_alloc(32, SIZE * SIZE * sizeof(float)));
+    auto *identity = static_cast<__half *>(ferry_aligned_alloc(32, 256 * sizeof(__half)));
+    for (unsigned at = 0; at < SIZE * SIZE; at++)
+        from[at] = float(at % 2039);
+    for (unsigned at = 0; at < 256; at++)
+        identity[at] = float(at % 17 == 0);
+    transpose_by_tiles<<<dim3(SIZE / 64, SIZE / 16), 128>>>(to, from, identity, SIZE);
+    finish();
+    for (unsigned at = 0; at < SIZE * SIZE; at++)
+        if (to[at % SIZE * SIZE + at / SIZE] != float(at % 2039))
+            fail_msg("element %u is wrong", at);
+    assert_true(read_stats().gpu_faults > 0);
+}
+
 void a_kernel_follows_a_list(void **)
 {
     node *list = nullptr;
@@ -381,6 +422,7 @@ int main()
         cmocka_unit_test_teardown(a_generic_pointer_may_lead_anywhere, shut_down),
         cmocka_unit_test_teardown(calls_through_pointers_are_checked, shut_down),
         cmocka_unit_test_teardown(asynchronous_copies_arrive, shut_down),
+        cmocka_unit_test_teardown(matrices_may_lie_in_several_blocks, shut_down),
         cmocka_unit_test_teardown(a_kernel_follows_a_list, shut_down),
         cmocka_unit_test_teardown(a_cooperative_launch_may_fill_the_device, shut_down),
         cmocka_unit_test_teardown(many_streams_run_at_once, shut_down),

@@ -13,7 +13,7 @@ assembles() {
 
 rewrites_every_form() {
     "$ferry" rewrite forms.ptx -o out.ptx 2>said && cat said &&
-        grep -qx 'rewrote 9 of 12 kernels' said &&
+        grep -qx 'rewrote 10 of 13 kernels' said &&
         grep -qx 'prints stays plain: it calls printf.* (vprintf, line 24)' said && assembles out.ptx
 }
 
@@ -47,7 +47,7 @@ same_twins() {
 }
 
 check "every form is rewritten, and assembles" rewrites_every_form
-for name in nearby variables calls; do
+for name in nearby matrices variables calls; do
     check "the twin of '$name' assembles by itself" assembles_apart $name
 done
 check "PTX for compute_50 assembles" rewrites_for_maxwell

@@ -134,6 +134,13 @@ CASE(other_memory_is_left_alone)
                   0, 0);
 }
 
+CASE(a_matrix_is_measured_by_its_shape_and_layout)
+{
+    ASSERT_IN_ORDER(twin_of(FORMS, "matrices"), "%ferry_at0, %r9, 16;", "%ferry_size, 7, 32;",
+                    "[%ferry_found+0], %r9;", "%ferry_size, 256;", "[%ferry_found+0];",
+                    "%ferry_first, %rd1, 64;", "%ferry_size, 31, 32;", "%ferry_size, 1024;");
+}
+
 CASE(launch_bounds_hold)
 {
     ASSERT_IN_ORDER(twin_of(FORMS, "nearby"), ".maxntid 128, 1, 1\n{");
@@ -288,6 +295,7 @@ int main(void)
         cmocka_unit_test(nothing_crosses_a_barrier_or_a_label),
         cmocka_unit_test(a_store_asks_for_the_right_to_write),
         cmocka_unit_test(other_memory_is_left_alone),
+        cmocka_unit_test(a_matrix_is_measured_by_its_shape_and_layout),
         cmocka_unit_test(launch_bounds_hold),
         cmocka_unit_test(a_twin_is_given_the_originals_variables),
         cmocka_unit_test(only_an_address_of_a_function_binds_a_kernel_to_its_module),
