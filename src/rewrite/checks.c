@@ -303,15 +303,17 @@ static void write_matrix_range(struct writer *writer, const struct instruction *
     write_line(writer, "add.s64 %%ferry_first, %.*s, %" PRId64 "; mov.b32 %%ferry_access, %d;",
                TEXT(access->base), access->offset, access->has_result ? FERRY_READ : FERRY_WRITE);
     if (access->statement.operand_count > 2)
-        write_line(writer, "mul.wide.s32 %%ferry_at0, %.*s, %u; shr.s64 %%ferry_at0, %%ferry_at0, 3;",
+        write_line(writer,
+                   "mul.wide.s32 %%ferry_at0, %.*s, %u; shr.s64 %%ferry_at0, %%ferry_at0, 3;",
                    TEXT(access->statement.operands[2]), access->element_bits);
     else
         write_line(writer, "mov.b64 %%ferry_at0, %u;", row_size);
     /* Rows that go backwards, or very far, get a size that is larger than any block. */
-    write_line(writer,
-               "min.u64 %%ferry_at1, %%ferry_at0, 0x1000000; cvt.u32.u64 %%ferry_size, %%ferry_at1; "
-               "mad.lo.u32 %%ferry_size, %%ferry_size, %u, %u;",
-               access->rows - 1, row_size);
+    write_line(
+        writer,
+        "min.u64 %%ferry_at1, %%ferry_at0, 0x1000000; cvt.u32.u64 %%ferry_size, %%ferry_at1; "
+        "mad.lo.u32 %%ferry_size, %%ferry_size, %u, %u;",
+        access->rows - 1, row_size);
 }
 
 /* A warp's lanes all give the same address. */
@@ -320,7 +322,8 @@ void checks_write_matrix(struct writer *writer, const struct instruction *access
     const unsigned label = writer->labels++;
     const struct text guard = access->statement.guard;
     if (guard.size)
-        write_line(writer, "setp.eq.and.b32 %%ferry_now, 0, 0, %.*s; @!%%ferry_now bra $ferry_next_%u;",
+        write_line(writer,
+                   "setp.eq.and.b32 %%ferry_now, 0, 0, %.*s; @!%%ferry_now bra $ferry_next_%u;",
                    TEXT(guard), label);
     write_matrix_range(writer, access);
     write_line(writer, "setp.eq.b32 %%ferry_hit, 0, 0;");

@@ -174,17 +174,19 @@ static enum role classify_matrix(struct instruction *access, const struct body_r
     for (struct text rest = name; rest.size;) {
         const struct text part = name_take_part(&rest);
         if (!read_shape(part, sizes))
-            access->element_bits = text_is(part, ".tf32")               ? 32
+            access->element_bits = text_is(part, ".tf32")              ? 32
                                    : text_is_one_of(part, " .s4 .u4 ") ? 4
-                                   : text_is(part, ".b1")              ? 1
-                                                                       : MAX(access->element_bits, type_bits(part));
+                                   : text_is(part, ".b1")
+                                       ? 1
+                                       : MAX(access->element_bits, type_bits(part));
     }
     const unsigned height = sizes[name_has(name, " .b ") ? 2 : 0];
     const unsigned width = sizes[name_has(name, " .a ") ? 2 : 1];
     access->rows = name_has(name, " .col ") ? width : height;
     access->size = height * width * access->element_bits / 8;
     /* What protocol.cu can stage. */
-    if (access->size > 1024 || access->size % 128 || (access->size && access->size % (4 * access->rows)))
+    if (access->size > 1024 || access->size % 128 ||
+        (access->size && access->size % (4 * access->rows)))
         access->size = 0;
     const enum role role = classify_address(access, reader);
     return role == ROLE_CHECKED ? ROLE_MATRIX : role == ROLE_PRIVATE ? ROLE_FIXED : role;

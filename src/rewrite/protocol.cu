@@ -145,12 +145,14 @@ PIECE ferry_ptx_take_turn(void)
     asm volatile("setp.eq.b32 %%ferry_done, %0, %1;" ::"r"(turn.polls), "n"(ALL_DONE));
 }
 
-/* ---- Matrices. A wmma instruction needs all its rows at one address, so they go through a stage. ---- */
+/* ---- Matrices. A wmma instruction needs all its rows at one address, so they go through a stage.
+ * ---- */
 
 #define STAGES 509
 #define WHOLE_WARP UINT32_MAX
 
-struct __align__(32) stage {
+struct __align__(32) stage
+{
     uint32_t words[256];
     uint32_t is_taken;
 };
@@ -175,8 +177,9 @@ static __device__ __forceinline__ void copy_matrix(struct stage *stage, ferry_ac
 #pragma unroll 1
     for (uint32_t at = 4 * ferry_lane(); wanted == access && at < size; at += 4 * FERRY_LANES) {
         for (struct turn turn = {}; turn.polls != ALL_DONE;) {
-            turn = ferry_ptx_next_turn(view, first + at / row_size * pitch + at % row_size, 4, 4, access,
-                                       WHOLE_WARP, turn.from, turn.count, turn.grant, turn.polls);
+            turn = ferry_ptx_next_turn(view, first + at / row_size * pitch + at % row_size, 4, 4,
+                                       access, WHOLE_WARP, turn.from, turn.count, turn.grant,
+                                       turn.polls);
             if (turn.count && access == FERRY_WRITE)
                 FERRY_POKE((uint32_t *)turn.found, stage->words[at / 4]);
             else if (turn.count)

@@ -110,7 +110,8 @@ static void write_body(struct writer *writer, const struct symbol *function)
         instruction_classify(&instruction, &reader);
         if (instruction.role == ROLE_HINT)
             continue;
-        const bool can_move = instruction.role != ROLE_FIXED && instruction.role != ROLE_CALL && instruction.role != ROLE_MATRIX;
+        const bool can_move = instruction.role != ROLE_FIXED && instruction.role != ROLE_CALL &&
+                              instruction.role != ROLE_MATRIX;
         if (!can_move || writer->window.count == WINDOW_STEPS)
             write_window(writer);
         if (can_move)

@@ -196,7 +196,13 @@ static int wait_until_mapped(struct runtime *runtime, const struct launch *launc
     const struct tier *tier = &runtime->space.tier;
     const uint32_t failures = tier->failures;
     runtime->map_lane.failure = 0;
-    for (const uint64_t start = runtime_now(runtime);; runtime_wait(runtime)) {
+    const uint64_t earlier = runtime->ledger.launches;
+    for (uint64_t start = runtime_now(runtime), finished = 0;; runtime_wait(runtime)) {
+        /* A long queue of checked launches is not a stuck one. */
+        if (finished < MIN(runtime->ledger.launches_finished, earlier)) {
+            finished = runtime->ledger.launches_finished;
+            start = runtime_now(runtime);
+        }
         if (runtime->map_lane.failure)
             return error_set(-runtime->map_lane.failure, "%s", runtime->map_lane.message);
         const int error = pager_prepare(runtime->pager, launch);

@@ -249,7 +249,8 @@ void asynchronous_copies_arrive(void **)
 }
 
 // Each warp multiplies one tile by the identity, and stores it transposed.
-__global__ void transpose_by_tiles(float *to, const __half *from, const __half *identity, unsigned size)
+__global__ void transpose_by_tiles(float *to, const __half *from, const __half *identity,
+                                   unsigned size)
 {
 #if __CUDA_ARCH__ >= 700
     using namespace nvcuda::wmma;
