@@ -109,6 +109,7 @@ struct result row_staged_scan(struct bench *bench);
 
 struct result row_plain_resident(struct bench *bench);
 struct result row_plain_cold(struct bench *bench);
+struct result row_plain_first_over(struct bench *bench);
 struct result row_plain_cyclic_read(struct bench *bench);
 struct result row_plain_stages(struct bench *bench);
 struct result row_plain_stages_named(struct bench *bench);

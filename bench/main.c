@@ -74,6 +74,7 @@ static struct row {
     ROW("plain-cold", row_plain_cold, NULL, "GB/s", AT_LEAST, 0.85),
     ROW("plain-stages", row_plain_stages, NULL, "ms", AT_MOST, 1.5),
     ROW("plain-stages-named", row_plain_stages_named, NULL, "ms", AT_MOST, 1.25),
+    ROW("plain-first-over", row_plain_first_over, NULL, "ms", AT_MOST, 3),
     ROW("plain-launch", row_plain_launch, NULL, "us", AT_MOST, 1.5),
     SLOW_ROW("rewritten-resident", row_rewritten_resident, "GB/s", AT_LEAST, 0.7),
     SLOW_ROW("rewritten-over", row_rewritten_over, "GB/s", AT_LEAST, 0.75),

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define RESIDENT_PASSES 10
+#define FIRST_OVER_BUDGET (128 * MIB)
 
 /* A kernel that takes raw pointers is given Ferry's in a plain launch. */
 static void launch(struct bench *bench, const ferry_kernel *kernel, const struct scan_args *args)
@@ -137,6 +138,37 @@ struct result row_trace_cost(struct bench *bench)
 struct result row_plain_cold(struct bench *bench)
 {
     return bench->has_gpu ? cold(bench, &sum_by_span_raw, bench->budget / 4) : skipped(NO_GPU);
+}
+
+/* In milliseconds. The launch follows the CPU's last write at once, in a new runtime. */
+struct result row_plain_first_over(struct bench *bench)
+{
+    if (!bench->has_gpu)
+        return skipped(NO_GPU);
+    const size_t usual_budget = bench->budget;
+    const size_t budget = MIN(usual_budget, FIRST_OVER_BUDGET);
+    const struct scan_args zero_copy = {bench->pinned, budget / 2 * 3, bench->sums};
+    const uint32_t expected = pattern_sum(zero_copy.size);
+    double ours[SAMPLES];
+    double baseline[SAMPLES];
+    bool correct = true;
+    for (int sample = 0; sample < SAMPLES; sample++) {
+        bench_configure_size(bench, "budget", budget);
+        uint64_t start = os_now();
+        raw_launch(bench, 0, &sum_by_span_raw, &zero_copy);
+        raw_wait(bench, 0);
+        baseline[sample] = seconds_since(start) * 1e3;
+        correct &= take_sum(bench) == expected;
+
+        const struct scan_args args = {allocate_filled(zero_copy.size), zero_copy.size,
+                                       bench->sums};
+        start = os_now();
+        scan(bench, &sum_by_span_raw, &args, 1);
+        ours[sample] = seconds_since(start) * 1e3;
+        correct &= take_sum(bench) == expected;
+    }
+    bench_configure_size(bench, "budget", usual_budget);
+    return measured(median(ours), median(baseline), correct);
 }
 
 /* ---- Loops over 1.5 times the budget ---- */

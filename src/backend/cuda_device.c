@@ -107,7 +107,7 @@ int cuda_register(const struct cuda_device *device, void *memory, size_t size)
                   cuMemHostRegister(memory, size,
                                     CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_PORTABLE));
     if (error)
-        return error;
+        return explain_pinning(error);
     CUdeviceptr address = 0;
     error = CUDA_CALL(device, "map host memory", cuMemHostGetDevicePointer(&address, memory, 0));
     if (!error && address != (CUdeviceptr)memory)
@@ -119,7 +119,7 @@ int cuda_register(const struct cuda_device *device, void *memory, size_t size)
 
 static int pin(struct backend *backend, void *memory, size_t size)
 {
-    return explain_pinning(cuda_register(cuda_device_of(backend), memory, size));
+    return cuda_register(cuda_device_of(backend), memory, size);
 }
 
 static void unpin(struct backend *backend, void *memory)

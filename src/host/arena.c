@@ -17,6 +17,15 @@
 #define LEAST_DRIVER_RESERVATION GIB
 /* Under a limit on addresses, the program keeps this many, or half of those that are left. */
 #define SPARED_ADDRESSES (4 * GIB)
+#define HUGE_PAGE (2 * MIB)
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+static bool is_pinned(const struct arena *arena, size_t offset)
+{
+    return arena->extents[offset / ARENA_EXTENT] == EXTENT_PINNED;
+}
 
 /* ---- Finding addresses ---- */
 
@@ -112,8 +121,8 @@ static int make_frames(struct arena *arena, const char *name, const char *owner)
     arena->file = memfd_create(name, MFD_CLOEXEC);
     if (arena->file < 0 || ftruncate(arena->file, (off_t)arena->size) != 0)
         return error_from_errno("cannot create the %s's memory file", owner);
-    arena->pinned = calloc(arena->size / ARENA_EXTENT + 1, sizeof *arena->pinned);
-    if (!arena->pinned)
+    arena->extents = calloc(arena->size / ARENA_EXTENT + 1, sizeof *arena->extents);
+    if (!arena->extents)
         return error_no_memory();
     return os_map_file(arena->frames, arena->size, PROT_READ | PROT_WRITE, arena->file, 0);
 }
@@ -151,13 +160,13 @@ void arena_destroy(struct arena *arena)
 {
     if (!arena->backend)
         return;
-    for (size_t offset = 0; arena->pinned && offset < arena->size; offset += ARENA_EXTENT)
-        if (arena->pinned[offset / ARENA_EXTENT])
+    for (size_t offset = 0; arena->extents && offset < arena->size; offset += ARENA_EXTENT)
+        if (is_pinned(arena, offset))
             arena->backend->ops->unpin(arena->backend, arena->frames + offset);
     unreserve(arena);
     if (arena->file >= 0)
         close(arena->file);
-    free(arena->pinned);
+    free((void *)arena->extents);
 }
 
 /* ---- Protecting, pinning and clearing ---- */
@@ -168,15 +177,48 @@ int arena_protect(const struct arena *arena, size_t start, size_t end, unsigned 
     return mprotect(arena->base + start, end - start, protections[access]) ? -errno : 0;
 }
 
+/*
+ * Pinning fills the range with pages anyway, and huge ones are quicker to make, pin and protect.
+ * Linux 6.1 and later make one on request, around a page that exists. It is not worth copying for.
+ */
+static void fill_with_huge_pages(const struct arena *arena, size_t start, size_t end)
+{
+    for (size_t offset = round_up(start, HUGE_PAGE);
+         arena->uses_huge_pages && offset + HUGE_PAGE <= end; offset += HUGE_PAGE) {
+        if (arena_next_touched(arena, offset, offset + HUGE_PAGE) < offset + HUGE_PAGE)
+            continue;
+        (void)*(volatile const char *)(arena->frames + offset);
+        if (madvise(arena->frames + offset, HUGE_PAGE, MADV_COLLAPSE) != 0)
+            return;
+    }
+}
+
+void arena_keep(struct arena *arena, size_t start, size_t end)
+{
+    if (!arena->backend->ops->pin)
+        return;
+    for (size_t index = start / ARENA_EXTENT; index * ARENA_EXTENT < end; index++) {
+        if (arena->extents[index] != EXTENT_LOOSE)
+            continue;
+        pthread_mutex_lock(&arena->pinning);
+        arena->extents[index] = MAX(arena->extents[index], EXTENT_KEPT);
+        pthread_mutex_unlock(&arena->pinning);
+    }
+    fill_with_huge_pages(arena, start, end);
+}
+
 static int pin_extent(struct arena *arena, size_t offset)
 {
+    const size_t size = MIN(ARENA_EXTENT, arena->size - offset);
     int error = 0;
     pthread_mutex_lock(&arena->pinning);
-    if (!arena->pinned[offset / ARENA_EXTENT])
-        error = arena->backend->ops->pin(arena->backend, arena->frames + offset,
-                                         MIN(ARENA_EXTENT, arena->size - offset));
-    arena->pinned[offset / ARENA_EXTENT] = !error;
-    while (arena->pinned_below < arena->size && arena->pinned[arena->pinned_below / ARENA_EXTENT])
+    if (!is_pinned(arena, offset)) {
+        fill_with_huge_pages(arena, offset, offset + size);
+        error = arena->backend->ops->pin(arena->backend, arena->frames + offset, size);
+    }
+    if (!error)
+        arena->extents[offset / ARENA_EXTENT] = EXTENT_PINNED;
+    while (arena->pinned_below < arena->size && is_pinned(arena, arena->pinned_below))
         arena->pinned_below += ARENA_EXTENT;
     pthread_mutex_unlock(&arena->pinning);
     return error;
@@ -189,7 +231,7 @@ int arena_pin(struct arena *arena, size_t start, size_t end)
     const size_t pinned_below = arena->pinned_below;
     for (size_t offset = round_down(MAX(start, pinned_below), ARENA_EXTENT); offset < end;
          offset += ARENA_EXTENT) {
-        const int error = arena->pinned[offset / ARENA_EXTENT] ? 0 : pin_extent(arena, offset);
+        const int error = is_pinned(arena, offset) ? 0 : pin_extent(arena, offset);
         if (error)
             return error;
     }
@@ -198,7 +240,7 @@ int arena_pin(struct arena *arena, size_t start, size_t end)
 
 size_t arena_next_touched(const struct arena *arena, size_t start, size_t end)
 {
-    if (start >= end || arena->pinned[start / ARENA_EXTENT])
+    if (start >= end || is_pinned(arena, start))
         return MIN(start, end);
     const off_t data = lseek(arena->file, (off_t)start, SEEK_DATA);
     if (data < 0)
@@ -213,7 +255,7 @@ static void clear(struct arena *arena, size_t start, size_t end, bool must_be_ze
     const bool locked = pthread_mutex_trylock(&arena->pinning) == 0;
     for (size_t next; start < end; start = next) {
         next = MIN(end, round_down(start, ARENA_EXTENT) + ARENA_EXTENT);
-        const bool punched = locked && !arena->pinned[start / ARENA_EXTENT] &&
+        const bool punched = locked && arena->extents[start / ARENA_EXTENT] == EXTENT_LOOSE &&
                              fallocate(arena->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                                        (off_t)start, (off_t)(next - start)) == 0;
         if (!punched && must_be_zero)

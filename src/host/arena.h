@@ -10,6 +10,13 @@
 /* Host memory is pinned in extents of this size. A copy may not cross from one to the next. */
 #define ARENA_EXTENT (32 * MIB)
 
+/* An extent only ever moves down this list. */
+enum extent {
+    EXTENT_LOOSE,
+    EXTENT_KEPT, /* its pages are not given back to the system */
+    EXTENT_PINNED,
+};
+
 struct arena {
     struct backend *backend;
     char *base;
@@ -17,9 +24,10 @@ struct arena {
     size_t size;
     int file;
     bool driver_reserved;
+    bool uses_huge_pages; /* for untouched memory that is about to be pinned */
 
     pthread_mutex_t pinning;
-    atomic_bool *pinned;         /* for each extent; it stays so until the arena is destroyed */
+    _Atomic uint8_t *extents;    /* an enum extent for each */
     _Atomic size_t pinned_below; /* every extent before this offset is pinned */
 };
 
@@ -35,6 +43,8 @@ void arena_destroy(struct arena *arena);
 
 /* Offsets are in bytes. `access` is 0 or a ferry_access. */
 int arena_protect(const struct arena *arena, size_t start, size_t end, unsigned access);
+/* Before the driver pins a range at the program's addresses. */
+void arena_keep(struct arena *arena, size_t start, size_t end);
 /* Makes a range reachable by the device. May call CUDA, and so may wait for a kernel. */
 int arena_pin(struct arena *arena, size_t start, size_t end);
 /* The first byte in [start, end) that may have been touched, or `end`. The others hold zeros. */

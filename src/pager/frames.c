@@ -11,6 +11,13 @@
 #define BATCH_BYTES (8 * MIB)
 /* What policies are told while there are no frames, which not all of them could divide by. */
 #define NOMINAL_FRAMES 8
+#define NOT_WORTH_A_FRAME (NO_FRAME - 1)
+
+enum need {
+    NEED_ANY,
+    NEED_MAPPABLE,
+    NEED_MAPPABLE_OR_NONE, /* the upload is only a guess, so it must not spoil a large chunk */
+};
 
 /* ---- Spans ---- */
 
@@ -28,20 +35,61 @@ bool frames_is_in_place(const struct pager *pager, ferry_block id, uint32_t fram
            id - frame % SPAN_BLOCKS == frames_span_of(pager, id);
 }
 
-/* Beside the rest of its span, or else in the empty chunk that its address still leads to. */
-static uint32_t find_place(const struct pager *pager, ferry_block id, ferry_block span)
+/* The free frame beside the rest of its span. */
+static uint32_t place_in_span(const struct pager *pager, ferry_block id, ferry_block span)
 {
-    const struct backing *backing = &pager->frames.backing;
     for (ferry_block other = span; other < span + SPAN_BLOCKS; other++) {
-        const uint32_t frame = block_at(pager, other)->frame;
-        if (frames_is_in_place(pager, other, frame))
-            return backing_is_free(backing, frame + id - other) ? frame + id - other : NO_FRAME;
+        const struct block *block = block_at(pager, other);
+        if (block->evicting || !frames_is_in_place(pager, other, block->frame))
+            continue;
+        const uint32_t place = block->frame + id - other;
+        return backing_is_free(&pager->frames.backing, place) ? place : NO_FRAME;
     }
+    return NO_FRAME;
+}
+
+/* Its place in the empty chunk that its address still leads to. */
+static uint32_t former_place(const struct pager *pager, ferry_block id)
+{
     const uint32_t mapping = pager->plain.mappings[id];
     const uint32_t frame = mapping < MAPPING_FRAME ? NO_FRAME : mapping - MAPPING_FRAME;
-    return frames_is_in_place(pager, id, frame) && bitset_has(&backing->empty, frame / SPAN_BLOCKS)
+    return frames_is_in_place(pager, id, frame) &&
+                   bitset_has(&pager->frames.backing.empty, frame / SPAN_BLOCKS)
                ? frame
                : NO_FRAME;
+}
+
+bool frames_keeps_place_for(const struct pager *pager, ferry_block id)
+{
+    const struct block *block = block_at(pager, id);
+    const ferry_block span = frames_span_of(pager, id);
+    return span != FERRY_NO_BLOCK && block->frame == NO_FRAME && !block->upload_cause &&
+           place_in_span(pager, id, span) != NO_FRAME;
+}
+
+/* The span that a large chunk holds, or FERRY_NO_BLOCK. */
+static ferry_block span_in(const struct pager *pager, uint32_t first)
+{
+    for (uint32_t frame = first; frame < first + SPAN_BLOCKS; frame++) {
+        const ferry_block owner = pager->frames.owners[frame];
+        if (owner != FERRY_NO_BLOCK && frames_is_in_place(pager, owner, frame))
+            return frames_span_of(pager, owner);
+    }
+    return FERRY_NO_BLOCK;
+}
+
+uint32_t frames_count_kept_places(const struct pager *pager)
+{
+    const struct bitset *free = &pager->frames.backing.free[CHUNK_LARGE];
+    uint32_t count = 0;
+    for (uint32_t first = 0; (first = bitset_next(free, first)) < free->capacity;
+         first += SPAN_BLOCKS) {
+        first -= first % SPAN_BLOCKS;
+        const ferry_block span = span_in(pager, first);
+        for (uint32_t index = 0; span != FERRY_NO_BLOCK && index < SPAN_BLOCKS; index++)
+            count += bitset_has(free, first + index) && frames_keeps_place_for(pager, span + index);
+    }
+    return count;
 }
 
 static bool may_start_chunk(const struct pager *pager, ferry_block span, bool must_fill_it)
@@ -67,15 +115,15 @@ static uint32_t choose_any(struct pager *pager)
     return frame;
 }
 
-static uint32_t choose_small(struct pager *pager, bool must_map)
+static uint32_t choose_small(struct pager *pager, enum need need)
 {
     struct backing *backing = &pager->frames.backing;
     const uint32_t frame = backing_first_free(backing, CHUNK_SMALL);
     backing->favoured = CHUNK_SMALL;
-    if (frame != NO_FRAME || backing_ask(backing, CHUNK_SMALL, must_map))
+    if (frame != NO_FRAME || backing_ask(backing, CHUNK_SMALL, need != NEED_ANY))
         return frame;
-    if (!must_map)
-        return choose_any(pager);
+    if (need != NEED_MAPPABLE)
+        return need == NEED_ANY ? choose_any(pager) : NOT_WORTH_A_FRAME;
     /* Every free frame is in a large chunk that is in use, or waits for memory to go back. */
     if (ledger_has(pager->ledger, WORK_PLAIN))
         pager->frames.are_held_up = true;
@@ -84,32 +132,43 @@ static uint32_t choose_small(struct pager *pager, bool must_map)
     return NO_FRAME;
 }
 
+static enum need need_of(const struct pager *pager, const struct block *block)
+{
+    if (block->is_for_plain && is_idle(pager))
+        return NEED_MAPPABLE;
+    return block->upload_cause == FERRY_CAUSE_EARLY_UPLOAD ? NEED_MAPPABLE_OR_NONE : NEED_ANY;
+}
+
 static uint32_t choose(struct pager *pager, ferry_block id)
 {
     struct backing *backing = &pager->frames.backing;
-    const bool must_map = block_at(pager, id)->is_for_plain && is_idle(pager);
+    const enum need need = need_of(pager, block_at(pager, id));
     backing->favoured = CHUNK_LARGE;
     backing->favours_zeros = host_at(pager, id)->content == CONTENT_ZERO;
     if (!pager->config.maps_frames || backing->is_fixed)
         return choose_any(pager);
     const ferry_block span = frames_span_of(pager, id);
     if (span == FERRY_NO_BLOCK)
-        return choose_small(pager, must_map);
-    const uint32_t place = find_place(pager, id, span);
+        return choose_small(pager, need);
+    const uint32_t place = place_in_span(pager, id, span);
     if (place != NO_FRAME)
         return place;
 
-    if (may_start_chunk(pager, span, must_map)) {
+    if (may_start_chunk(pager, span, need == NEED_MAPPABLE)) {
+        if (former_place(pager, id) != NO_FRAME)
+            return former_place(pager, id);
         if (backing->empty.count)
             return backing_first_of_empty_chunk(backing) + id - span;
         /* Scattered faults would otherwise take a chunk each. */
-        const bool is_short = must_map || backing_free_count(backing) < frames_wanted(pager);
-        if (is_short && backing_ask(backing, CHUNK_LARGE, must_map))
+        const bool is_short =
+            need != NEED_ANY || backing_free_count(backing) < frames_wanted(pager);
+        if (is_short && backing_ask(backing, CHUNK_LARGE, need != NEED_ANY))
             return NO_FRAME;
-        if (must_map && pager->frames.leaving && !ledger_has(pager->ledger, WORK_PLAIN))
+        if (need == NEED_MAPPABLE && pager->frames.leaving &&
+            !ledger_has(pager->ledger, WORK_PLAIN))
             return NO_FRAME;
     }
-    return must_map ? choose_small(pager, true) : choose_any(pager);
+    return need == NEED_ANY ? choose_any(pager) : choose_small(pager, need);
 }
 
 /* ---- Taking and releasing ---- */
@@ -119,8 +178,14 @@ bool frames_take(struct pager *pager, ferry_block id)
     struct frames *frames = &pager->frames;
     struct block *block = block_at(pager, id);
     assert(block->frame == NO_FRAME);
-    if (!free_frames(pager) || (block->frame = choose(pager, id)) == NO_FRAME)
+    const uint32_t frame = free_frames(pager) ? choose(pager, id) : NO_FRAME;
+    if (frame == NOT_WORTH_A_FRAME) {
+        upload_cancel(pager, id);
+        block_settle(pager, id);
+    }
+    if (frame >= NOT_WORTH_A_FRAME)
         return false;
+    block->frame = frame;
     block->frame_is_current =
         backing_take(&frames->backing, block->frame) && host_at(pager, id)->content == CONTENT_ZERO;
     block->is_for_plain = false;

@@ -51,6 +51,7 @@ struct prompt {
     bool is_placing;
     const struct launch *placing;
     int64_t spare_frames; /* those free or leaving, less those spoken for */
+    uint32_t kept_places; /* free frames that are not spare, because they complete spans */
 };
 
 /* What policies have asked for. */
@@ -238,13 +239,16 @@ void allocations_advance(struct pager *pager);
 
 /* ---- frames.c ---- */
 
-/* Returns false if the block has to wait for one. */
+/* Returns false if the block has to wait for one, or its upload has been given up. */
 bool frames_take(struct pager *pager, ferry_block id);
 void frames_release(struct pager *pager, ferry_block id);
 /* The first block of the span around a block, or FERRY_NO_BLOCK. */
 ferry_block frames_span_of(const struct pager *pager, ferry_block id);
 /* Whether the frame is the block's place in a large chunk. */
 bool frames_is_in_place(const struct pager *pager, ferry_block id, uint32_t frame);
+/* Whether a free frame would be of use to no other block, and how many such frames there are. */
+bool frames_keeps_place_for(const struct pager *pager, ferry_block id);
+uint32_t frames_count_kept_places(const struct pager *pager);
 /* Moves the blocks of a large chunk to other frames, by way of the host. */
 void frames_break_up(struct pager *pager, uint32_t frame);
 /* Empties the frames that have to go. */

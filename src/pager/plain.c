@@ -88,7 +88,8 @@ static void ask_policy(struct pager *pager, const struct launch *launch,
     struct prompt prompt = {FERRY_POLICY_PLAIN, .is_placing = true, .placing = launch};
     /* Blocks that leave surplus frames free none. */
     const uint32_t leaving = pager->frames.leaving;
-    prompt.spare_frames = (int64_t)free_frames(pager) + leaving -
+    prompt.kept_places = frames_count_kept_places(pager);
+    prompt.spare_frames = (int64_t)free_frames(pager) - prompt.kept_places + leaving -
                           MIN(leaving, pager->frames.backing.surplus.count) - frames_wanted(pager);
     for (ferry_block id = queue_head(pager, QUEUE_DEFERRED); id != FERRY_NO_BLOCK;
          id = queue_next(pager, id))

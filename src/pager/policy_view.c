@@ -124,9 +124,12 @@ static bool give_frame(const ferry_pager *view, ferry_block id)
     if (!prompt || !prompt->is_placing || !can_admit(view, id))
         return true;
     const struct block *block = block_at(pager, id);
-    if (block->frame == NO_FRAME && prompt->spare_frames <= 0)
+    if (prompt->kept_places && frames_keeps_place_for(pager, id))
+        prompt->kept_places--;
+    else if (block->frame == NO_FRAME && prompt->spare_frames <= 0)
         return false;
-    prompt->spare_frames -= block->frame == NO_FRAME;
+    else
+        prompt->spare_frames -= block->frame == NO_FRAME;
     if (host_at(pager, id)->cpu_access)
         sweeps_start(pager, id);
     block_at(pager, id)->is_for_plain = true;

@@ -36,8 +36,11 @@ bool pager_has_sweeps(const struct pager *pager)
 static bool may_close(const struct pager *pager, ferry_block id)
 {
     const struct space_block *host = host_at(pager, id);
+    /* With no checked launch to miss on it, a block that is not queued is not going to move. */
+    const bool may_move = !is_idle(pager) || block_at(pager, id)->upload_cause;
     return !host->cpu_access ||
-           (!host->holds && !cpu_asked_during(pager, id, pager->ledger->launches_finished + 1) &&
+           (may_move && !host->holds &&
+            !cpu_asked_during(pager, id, pager->ledger->launches_finished + 1) &&
             !space_keeps_on_host(pager->space, id));
 }
 

@@ -25,11 +25,11 @@ static int map_host(struct runtime *runtime, const struct remapping *change)
 {
     const size_t start = change->block * runtime->settings.block_size;
     const size_t size = change->count * runtime->settings.block_size;
-    /* Pinned, so that a free does not punch out pages that the mapping still has. */
-    const int error = pool_pin_others(runtime, start, start + size);
-    return error ? error
-                 : runtime->backend->mapper->map_host(runtime->backend,
-                                                      address_of(runtime, change->block), size);
+    /* The mapping outlives the allocation, and must not be left with pages that a free let go. */
+    if (!runtime->space.blocks[change->block].pooled)
+        arena_keep(&runtime->arena, start, start + size);
+    return runtime->backend->mapper->map_host(runtime->backend, address_of(runtime, change->block),
+                                              size);
 }
 
 /* Maps the first change's frames, and those of its neighbours. Sets *taken to how many changes. */

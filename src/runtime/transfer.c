@@ -98,7 +98,8 @@ static void add_data(const struct transfers *transfers, struct copy_list *list,
         char *host = (pooled ? transfers->space->tier.window.pool : view->host_frames) + offset;
         char *frame = view->frames + step->frame * size;
         const size_t used = pooled ? tier_bytes_in_use(transfers->space, step->block) : size;
-        /* Only an early upload finds it unpinned. If pinning fails, the copy is merely slower. */
+        /* Checked launches and prefetches pin ahead. If pinning fails, the copy is merely slower.
+         */
         if (!pooled)
             (void)arena_pin(transfers->arena, offset, offset + size);
         if (step->flags & STEP_COPY_IN)

@@ -127,9 +127,35 @@ static void what_does_not_fit_is_mapped_in_runs(void)
     struct array array = new_array(3 * SPAN);
     const uint64_t before = test_driver_count().mapping_changes;
     require(increment(&array) == SPAN);
-    /* One chunk twice, two runs, and the three extents that copies and runs have pinned. */
-    require(test_driver_count().mapping_changes - before <= 2 + 2 + 3);
+    /* One chunk twice, two runs, and the extent that is pinned for the copies. */
+    require(test_driver_count().mapping_changes - before <= 2 + 2 + 1);
     check(&array);
+}
+
+static void early_uploads_of_several_writers_leave_spans_whole(void)
+{
+    begin();
+    struct array array = {ferry_malloc(3 * SPAN * BLOCK), 3 * SPAN, {0}};
+    for (uint32_t step = 0; step < SPAN; step++) {
+        for (uint32_t span = 3; span-- > 0;)
+            write_block(&array, span * SPAN + step, step + span);
+        os_sleep(step < 4 ? 100 * MILLISECOND : 0);
+    }
+    require(increment(&array) == 2 * SPAN);
+    ferry_stats stats;
+    require(!ferry_get_stats(0, &stats, sizeof stats) && stats.bytes_to_host == 0);
+    check(&array);
+}
+
+static void host_memory_that_stays_mapped_after_a_free_serves_the_next_allocation(void)
+{
+    begin();
+    for (int round = 0; round < 2; round++) {
+        struct array array = new_array(2 * SPAN);
+        require(increment(&array) == SPAN);
+        check(&array);
+        require(!ferry_free(array.words) && !ferry_sync());
+    }
 }
 
 static void a_block_that_the_cpu_took_returns_to_its_place(void)
@@ -301,6 +327,10 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {SCENARIO(a_span_takes_one_chunk_and_one_mapping), WITH_BUDGET("96M")},
         {SCENARIO(what_does_not_fit_is_mapped_in_runs), WITH_BUDGET("32M")},
+        {SCENARIO(early_uploads_of_several_writers_leave_spans_whole),
+         .settings = {"FERRY_BUDGET=64M", "FERRY_BLOCK_SIZE=2M"}},
+        {SCENARIO(host_memory_that_stays_mapped_after_a_free_serves_the_next_allocation),
+         WITH_BUDGET("32M")},
         {SCENARIO(a_block_that_the_cpu_took_returns_to_its_place), WITH_BUDGET("32M")},
         {SCENARIO(a_block_that_stays_on_the_host_leaves_its_neighbours_on_the_device),
          WITH_BUDGET("32M")},
