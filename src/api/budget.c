@@ -20,8 +20,10 @@ int ferry_set_budget(int device, size_t bytes)
         return error_set(EINVAL, "%s: a budget of %s does not hold %d blocks of %s", __func__,
                          size_format(bytes).text, MIN_FRAMES, size_format(block_size).text);
     runtime_lock(runtime);
-    error = budget_limit(runtime, LIMIT_BUDGET,
-                         round_down(MIN(bytes, runtime->table.most_frame_bytes), block_size));
+    const size_t frames = MIN(bytes, runtime->table.most_frame_bytes) / block_size;
+    error = budget_limit(runtime, LIMIT_BUDGET, frames * block_size);
+    if (!error && runtime->space.journal.trace)
+        trace_note_frames(runtime->space.journal.trace, (uint32_t)frames);
     runtime_unlock(runtime);
     return error;
 }

@@ -1,5 +1,6 @@
-/* CUDA arrays stay with the driver. They are wrapped so that they can be counted. */
+/* CUDA arrays stay with the driver. They are wrapped to be counted, and given room. */
 #include "interposer/bypass.h"
+#include "interposer/memory.h"
 
 /* Packed, compressed and video formats count as a byte for each channel. */
 static size_t channel_size(CUarray_format format)
@@ -19,46 +20,49 @@ static size_t channel_size(CUarray_format format)
 }
 
 /* Without the driver's padding, which it does not tell. */
-static void count(const void *array, CUDA_ARRAY3D_DESCRIPTOR shape, unsigned levels)
+static size_t size_of(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels)
 {
-    if (shape.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING))
-        return;
-    const bool has_layers = shape.Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP);
+    if (!shape || shape->Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING))
+        return 0;
+    const bool has_layers = shape->Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP);
     size_t elements = 0;
     for (unsigned level = 0; level < MIN(MAX(levels, 1), 32); level++)
-        elements += MAX(shape.Width >> level, 1) * MAX(shape.Height >> level, 1) *
-                    MAX(has_layers ? shape.Depth : shape.Depth >> level, 1);
-    bypass_add((uintptr_t)array, elements * shape.NumChannels * channel_size(shape.Format),
-               BYPASS_ARRAY);
+        elements += MAX(shape->Width >> level, 1) * MAX(shape->Height >> level, 1) *
+                    MAX(has_layers ? shape->Depth : shape->Depth >> level, 1);
+    return elements * shape->NumChannels * channel_size(shape->Format);
 }
 
 CUresult cuArrayCreate_v2(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *shape)
 {
-    const CUresult result = driver()->cuArrayCreate_v2(array, shape);
-    if (!result)
-        count(*array,
-              (CUDA_ARRAY3D_DESCRIPTOR){.Width = shape->Width,
-                                        .Height = shape->Height,
-                                        .Format = shape->Format,
-                                        .NumChannels = shape->NumChannels},
-              1);
+    const size_t size = shape
+                            ? size_of(&(CUDA_ARRAY3D_DESCRIPTOR){.Width = shape->Width,
+                                                                 .Height = shape->Height,
+                                                                 .Format = shape->Format,
+                                                                 .NumChannels = shape->NumChannels},
+                                      1)
+                            : 0;
+    const CUresult result = WITH_ROOM(size, driver()->cuArrayCreate_v2(array, shape));
+    if (!result && size)
+        bypass_add((uintptr_t)*array, size, BYPASS_ARRAY);
     return result;
 }
 
 CUresult cuArray3DCreate_v2(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape)
 {
-    const CUresult result = driver()->cuArray3DCreate_v2(array, shape);
-    if (!result)
-        count(*array, *shape, 1);
+    const size_t size = size_of(shape, 1);
+    const CUresult result = WITH_ROOM(size, driver()->cuArray3DCreate_v2(array, shape));
+    if (!result && size)
+        bypass_add((uintptr_t)*array, size, BYPASS_ARRAY);
     return result;
 }
 
 CUresult cuMipmappedArrayCreate(CUmipmappedArray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape,
                                 unsigned levels)
 {
-    const CUresult result = driver()->cuMipmappedArrayCreate(array, shape, levels);
-    if (!result)
-        count(*array, *shape, levels);
+    const size_t size = size_of(shape, levels);
+    const CUresult result = WITH_ROOM(size, driver()->cuMipmappedArrayCreate(array, shape, levels));
+    if (!result && size)
+        bypass_add((uintptr_t)*array, size, BYPASS_ARRAY);
     return result;
 }
 

@@ -142,7 +142,8 @@ CUresult chunks_hand_over(struct chunk *chunk, const char *call, const char *dee
                       "or run without --all (in PyTorch, share tensor.cpu())",
                       call, deed);
     CUmemGenericAllocationHandle handle;
-    CUresult result = driver()->cuMemCreate(&handle, chunk->size, &chunk->properties, 0);
+    CUresult result =
+        WITH_ROOM(chunk->size, driver()->cuMemCreate(&handle, chunk->size, &chunk->properties, 0));
     if (result)
         return result;
     bypass_add(handle, chunk->size, BYPASS_CHUNK);

@@ -165,11 +165,15 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
         LOCKED;
         return result ? result : chunks_create(handle, size, properties);
     }
-    const CUresult result = driver()->cuMemCreate(handle, size, properties, flags);
+    const bool is_for_device =
+        properties && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+    CUresult result = driver()->cuMemCreate(handle, size, properties, flags);
+    if (is_for_device && memory_make_way(result, size))
+        result = driver()->cuMemCreate(handle, size, properties, flags);
     if (result || !handle || !properties)
         return result;
     awaits_addresses = *handle;
-    if (properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
+    if (is_for_device)
         bypass_add(*handle, size, BYPASS_CHUNK);
     return CUDA_SUCCESS;
 }

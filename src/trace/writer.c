@@ -26,6 +26,7 @@ struct trace_writer {
     int file; /* -1 once the trace has ended */
     uint64_t started;
     size_t page_size;
+    uint32_t frames;
     size_t length; /* of what has been written */
     char *chunk;
     size_t chunk_start, chunk_end; /* offsets in the file */
@@ -143,6 +144,7 @@ int trace_open(const char *path, const struct trace_device *device, struct trace
     opened->file = file;
     opened->started = os_now();
     opened->nvtx = nvtx_start(device->blocks);
+    opened->frames = device->frames;
     opened->page_size = os_page_size();
     char *space = append(opened, sizeof header);
     if (space)
@@ -170,6 +172,15 @@ void trace_write(struct trace_writer *writer, const struct trace_record *record,
     memcpy(space, &stored, sizeof stored);
     /* The kind goes last, so that a record which a kill interrupts does not exist. */
     __atomic_store_n(&((struct trace_record *)space)->kind, record->kind, __ATOMIC_RELEASE);
+}
+
+void trace_note_frames(struct trace_writer *writer, uint32_t frames)
+{
+    if (writer->file < 0 || frames <= writer->frames)
+        return;
+    writer->frames = frames;
+    if (pwrite(writer->file, &frames, sizeof frames, offsetof(struct trace_header, frames)) < 0)
+        give_up(writer, "its header cannot be changed");
 }
 
 void trace_finish(struct trace_writer *writer)

@@ -23,6 +23,8 @@ struct trace_device {
 int trace_open(const char *path, const struct trace_device *device, struct trace_writer **writer);
 /* `text` may be NULL. After a failure it says so once, and drops the rest. Async-signal-safe. */
 void trace_write(struct trace_writer *writer, const struct trace_record *record, const char *text);
+/* The header has the most frames that the run has had. */
+void trace_note_frames(struct trace_writer *writer, uint32_t frames);
 /* Marks the trace as whole, and drops later records. Without this it reads as cut short. */
 void trace_finish(struct trace_writer *writer);
 /* In the child of a fork: leaves the file to the parent, and drops later records. */

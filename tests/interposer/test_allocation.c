@@ -200,6 +200,16 @@ static void it_gives_way_to_a_stream_ordered_allocation(void)
     require(!is_served(address));
 }
 
+static void it_gives_way_to_a_chunk(void)
+{
+    const CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                            .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    CUmemGenericAllocationHandle chunk;
+    const uint32_t *words = fill_the_budget();
+    require_ok(cuMemCreate(&chunk, TEST_DRIVER_MEMORY - BUDGET / 2, &properties, 0));
+    require(is_numbered_from(words, BUDGET, 1));
+}
+
 static void allocating_until_failure_gets_what_it_would_without_ferry(void)
 {
     CUdeviceptr address;
@@ -261,6 +271,7 @@ int main(int argc, char **argv)
         {SCENARIO(an_allocation_that_a_running_kernel_crowds_out_is_served)},
         {SCENARIO(it_gives_way_to_a_pitched_allocation)},
         {SCENARIO(it_gives_way_to_a_stream_ordered_allocation)},
+        {SCENARIO(it_gives_way_to_a_chunk)},
         {SCENARIO(allocating_until_failure_gets_what_it_would_without_ferry)},
         {SCENARIO(memory_that_the_program_took_first_shrinks_the_budget),
          .setting = "FERRY_ARENA=1G", .message = "is 6 MiB and not 16 MiB"},

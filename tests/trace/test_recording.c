@@ -104,6 +104,21 @@ CASE(a_trace_of_version_1_still_opens)
     assert_string_equal(reading->reader.header.backend, "emulated");
 }
 
+CASE(the_header_has_the_highest_budget)
+{
+    record_to("run");
+    start_on_demand(FRAMES);
+    const struct array array = array_at(ferry_malloc(2 * FRAMES * BLOCK), 2 * FRAMES * BLOCK);
+    const int error = ferry_set_budget(0, array.size);
+    move_to(array, 0);
+    assert_int_equal(ferry_set_budget(0, FRAMES * BLOCK), error);
+    stop_recording();
+
+    const struct reading *reading = read_trace("run");
+    assert_int_equal(reading->reader.header.frames, error == -ENOTSUP ? FRAMES : 2 * FRAMES);
+    assert_true(count_kind(reading, TRACE_UPLOAD) >= reading->reader.header.frames);
+}
+
 CASE(a_label_may_be_in_managed_memory)
 {
     record_to("run");
@@ -144,6 +159,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RUNTIME_TEST(a_run_is_recorded_whole_and_agrees_with_the_counters),
         RUNTIME_TEST(a_trace_of_version_1_still_opens),
+        RUNTIME_TEST(the_header_has_the_highest_budget),
         RUNTIME_TEST(a_label_may_be_in_managed_memory),
         RUNTIME_TEST(a_mapped_file_is_marked_and_its_clean_blocks_are_seen_to_leave),
     };
