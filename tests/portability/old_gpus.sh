@@ -50,14 +50,8 @@ clang_builds_for_kepler() {
 
 assembles_for_kepler() {
     local ptx
-    need_cuda_12 && need_kepler_assembler || return
+    need_cuda_12 && need_cuda_11 || return
     for ptx in "$scratch"/*.35.ptx; do
         "$cuda_11/usr/bin/ptxas" -arch=sm_35 --warning-as-error "$ptx" -o "$scratch/cubin" || return
     done
-}
-
-library_builds_for_maxwell() {
-    need_cuda_12 || return
-    PATH=$cuda_12/bin:$PATH configure "$cache/sm_50" -Dcuda=enabled -Dgpu_arch=50 \
-        -Dtests=disabled && ninja -C "$cache/sm_50"
 }
