@@ -91,14 +91,10 @@ static int apply_option(int option, const char *text)
 int run_main(int count, char **arguments)
 {
     static const struct option options[] = {
-        {"budget", required_argument, NULL, 'b'},
-        {"all", no_argument, NULL, 'a'},
-        {"stats", no_argument, NULL, 's'},
-        {"trust-arguments", optional_argument, NULL, 't'},
-        {"share", required_argument, NULL, 'S'},
-        {"checked", no_argument, NULL, 'c'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"budget", required_argument, NULL, 'b'}, {"all", no_argument, NULL, 'a'},
+        {"stats", no_argument, NULL, 's'},        {"trust-arguments", optional_argument, NULL, 't'},
+        {"share", required_argument, NULL, 'S'},  {"checked", no_argument, NULL, 'c'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     int status;
     for (int option, at = 1; (option = getopt_long(count, arguments, "+:h", options, NULL)) != -1;

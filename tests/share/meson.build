@@ -4,22 +4,27 @@ share_support = declare_dependency(dependencies: test_support, include_directori
   link_with: static_library('share-support', 'scratch.c', include_directories: '..',
     dependencies: test_support))
 
+# The sanitizers repeat the suite `emulated`. So does qemu, which cannot start these tests' children.
+repeated = meson.is_cross_build() ? 'share' : 'emulated'
+
 share_link_args = {'meeting': ['-Wl,--wrap=geteuid']}
 foreach name : ['meeting', 'members', 'rules']
   test('share ' + name, executable('test_' + name, 'test_' + name + '.c',
       link_args: share_link_args.get(name, []), dependencies: share_support),
-    suite: 'unit', timeout: 300)
+    suite: name == 'rules' ? 'unit' : repeated, timeout: 300)
 endforeach
 
 with_workers = ['worker.c', '../limits/stand_in_absent.c']
 test_processes = executable('test_processes', 'test_processes.c', with_workers,
   dependencies: share_support)
-foreach backend : ['emulated', 'cuda']
-  test('sharing', test_processes, suite: backend, kwargs: on_backend[backend])
-endforeach
+test('sharing', test_processes, suite: 'cuda', kwargs: on_backend['cuda'])
+test('sharing', test_processes, suite: 'share', kwargs: on_backend['emulated'])
+# One short case. Its workers are killed, so a race must end them at once to be noticed.
+test('handover', test_processes, suite: repeated, timeout: 300, env: {
+  'FERRY_BACKEND': 'emulated', 'TEST_FILTER': 'a_busy_*', 'TSAN_OPTIONS': 'halt_on_error=1'})
 test('sharing command', executable('test_share_command', 'test_command.c', with_workers,
     dependencies: share_support),
-  env: {'FERRY_BACKEND': 'emulated'}, depends: ferry_command, suite: 'emulated', timeout: 300)
+  depends: ferry_command, suite: repeated, timeout: 300)
 
 if has_stand_in
   test('sharing', executable('processes_on_stand_in', 'test_processes.c', 'worker.c',

@@ -134,6 +134,7 @@ int main(int argc, char **argv)
         SHARE_TEST(only_a_shared_budget_makes_a_meeting_place_and_it_bounds_the_budget),
         SHARE_TEST(a_start_that_cannot_share_says_why_and_a_later_one_works),
     };
+    setenv("FERRY_BACKEND", "emulated", true);
     worker_dispatch(argc, argv);
     return RUN_RUNTIME_TESTS(tests);
 }

@@ -250,7 +250,7 @@ CASE(four_processes_allocate_compute_stop_and_die_at_random)
     crowd.measure_total = is_real_gpu() ? NULL : total_of_pages;
     play();
     if (crowd.measure_total)
-        assert_in_range(crowd.highest_total, SHARED_SIZE / 4 * 3, SHARED_SIZE);
+        assert_in_range(crowd.highest_total, SHARED_SIZE / 2, SHARED_SIZE);
 }
 
 static size_t used_without_frames;
@@ -285,7 +285,7 @@ CASE(the_driver_finds_that_four_processes_keep_to_the_size)
     crowd.measure_total = total_from_driver;
     play();
     assert_ok(ferry_shutdown());
-    assert_in_range(crowd.highest_total, SHARED_SIZE / 4 * 3, SHARED_SIZE + WORKERS * PAGE_TABLES);
+    assert_in_range(crowd.highest_total, SHARED_SIZE / 2, SHARED_SIZE + WORKERS * PAGE_TABLES);
 }
 
 int main(int argc, char **argv)

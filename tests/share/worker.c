@@ -30,11 +30,10 @@ static void allocate(struct array *array, size_t size, uint32_t seed)
 {
     require(ferry_free(array->words) == 0);
     free(array->copy);
-    *array = (struct array){0};
-    if (!size)
-        return;
-    *array = (struct array){ferry_malloc(size), malloc(size), size / sizeof(uint32_t)};
-    require(array->words && array->copy);
+    array->words = size ? ferry_malloc(size) : NULL;
+    array->copy = size ? malloc(size) : NULL;
+    array->count = size / sizeof(uint32_t);
+    require(!size || (array->words && array->copy));
     for (size_t index = 0; index < array->count; index++)
         array->words[index] = array->copy[index] = pattern_word(seed, index);
 }
