@@ -120,6 +120,7 @@ struct result row_torch_over(struct bench *bench);
 struct result row_llm_prefill(struct bench *bench);
 struct result row_llm_decode(struct bench *bench);
 struct result row_llm_prefill_trusted(struct bench *bench);
+struct result row_llm_unpinned(struct bench *bench);
 struct result row_llm_decode_trusted(struct bench *bench);
 struct result row_llm_near(struct bench *bench);
 struct result row_lora(struct bench *bench);

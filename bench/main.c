@@ -84,6 +84,7 @@ static struct row {
     ROW("torch-over", row_torch_over, NULL, "ms", AT_MOST, 0.7),
     SLOW_ROW("llm-prefill", row_llm_prefill, "ms", AT_MOST, 1.25),
     SLOW_ROW("llm-prefill-trusted", row_llm_prefill_trusted, "ms", AT_MOST, 1.05),
+    SLOW_ROW("llm-unpinned", row_llm_unpinned, "ms", AT_MOST, 2),
     SLOW_ROW("llm-decode", row_llm_decode, "ms", AT_MOST, 1.05),
     SLOW_ROW("llm-decode-trusted", row_llm_decode_trusted, "ms", AT_MOST, 1.25),
     SLOW_ROW("llm-near", row_llm_near, "ms", AT_MOST, 1.3),

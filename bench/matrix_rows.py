@@ -35,11 +35,13 @@ class Side:
     job: str
     budget: int = 0
     trusts: bool = False
+    pin_limit: int = 0
 
 
 ROWS = {
     "llm-prefill": Side("converse", 4 * GIB),
     "llm-prefill-trusted": Side("converse", 4 * GIB, trusts=True),
+    "llm-unpinned": Side("converse", 4 * GIB, trusts=True, pin_limit=256 * MIB),
     "llm-decode": Side("converse", 4 * GIB),
     "llm-decode-trusted": Side("converse", 4 * GIB, trusts=True),
     "llm-near": Side("converse", 13 * GIB // 2),
@@ -49,7 +51,11 @@ ROWS = {
     "llm-accelerate": Side("converse", 4 * GIB),
 }
 # These rows' baselines have their own way to work in the same VRAM.
-RIVALS = {"llm-prefill-trusted": Side("stream_by_hand"), "llm-accelerate": Side("dispatch")}
+RIVALS = {
+    "llm-prefill-trusted": Side("stream_by_hand"),
+    "llm-accelerate": Side("dispatch"),
+    "llm-unpinned": ROWS["llm-prefill-trusted"],
+}
 
 
 def used_vram() -> int:
@@ -62,9 +68,10 @@ def start(side: Side, command: str, folder: str) -> Iterator["subprocess.Popen[s
     trust = ["--trust-arguments"] if side.trusts else []
     ferry = [command, "run", "--all", f"--budget={side.budget}", *trust] if side.budget else []
     work = [sys.executable, str(BENCH / "matrix_work.py"), folder, side.job]
+    limit = {"FERRY_PIN_LIMIT": str(side.pin_limit)} if side.pin_limit else {}
     with subprocess.Popen(
         [*ferry, *work],
-        env=clean_environment(),
+        env=clean_environment() | limit,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -95,6 +102,7 @@ def finish(side: Side, process: "subprocess.Popen[str]", arguments: list[int]) -
     report: Report = json.loads(line, parse_float=lambda text: round(float(text), 4))
     where = f"in {side.budget / GIB:g} GiB" if side.budget else "native"
     where += ", on the promise" if side.trusts else ""
+    where += f", pinning {side.pin_limit // MIB} MiB" if side.pin_limit else ""
     print(f"{side.job}, {where}, with {vram / GIB:.2f} GiB of VRAM: {report}", file=sys.stderr)
     return report
 
@@ -121,7 +129,8 @@ def run_all(rows: list[str], command: str) -> dict[Side, Report]:
             side: stack.enter_context(start(side, command, folder)) for side in dict.fromkeys(sides)
         }
         for side, process in processes.items():
-            arguments = [room_for_weights(side, reports)] if side in RIVALS.values() else []
+            needs_room = side in RIVALS.values() and not side.budget
+            arguments = [room_for_weights(side, reports)] if needs_room else []
             reports[side] = finish(side, process, arguments)
     return reports
 

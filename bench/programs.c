@@ -139,6 +139,11 @@ struct result row_llm_prefill_trusted(struct bench *bench)
     return torch_row(bench, MATRIX_ROW("llm-prefill-trusted"));
 }
 
+struct result row_llm_unpinned(struct bench *bench)
+{
+    return torch_row(bench, MATRIX_ROW("llm-unpinned"));
+}
+
 struct result row_llm_decode_trusted(struct bench *bench)
 {
     return torch_row(bench, MATRIX_ROW("llm-decode-trusted"));

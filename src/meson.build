@@ -15,6 +15,7 @@ sources = files(
   'api/reservations.c',
   'api/sharing.c',
   'api/rewritten.c',
+  'api/shelf.c',
   'api/stats.c',
   'api/streams.c',
   'api/timing.c',

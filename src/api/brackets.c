@@ -57,6 +57,7 @@ int ferry_private_launch_begin(uint64_t kernel, const void *args, size_t args_si
                                          .range_count = is_promised ? outer->range_count : 0,
                                          .kernel = kernel,
                                          .is_promised = is_promised,
+                                         .has_more_args = copied.size < args_size,
                                          .on_host = flags & FERRY_PLAIN_ON_HOST});
 }
 
@@ -103,7 +104,7 @@ int ferry_plain_begin_ranges(const ferry_plain_range *ranges, size_t count, unsi
     return error;
 }
 
-int ferry_private_copy_begin(const void *to, const void *from, size_t from_size)
+int ferry_private_copy_begin(const void *to, size_t to_size, const void *from, size_t from_size)
 {
     const void *const sides[] = {to, from};
     struct reach ranges[LENGTH(sides)];
@@ -117,13 +118,15 @@ int ferry_private_copy_begin(const void *to, const void *from, size_t from_size)
         const bool writes = index == 0;
         if (!api_is_in_arena(runtime, sides[index]))
             continue;
-        const int error = api_find_range(__func__, sides[index], writes ? 0 : from_size, &found);
+        const int error =
+            api_find_range(__func__, sides[index], writes ? to_size : from_size, &found);
         if (error)
             return error;
         /* A large copy comes in pieces, and its target is mapped more quickly in one go. */
         const struct block_range blocks =
-            writes ? runtime_blocks_around(runtime, found.allocation.offset, found.allocation.size)
-                   : runtime_blocks_around(runtime, found.offset, found.size);
+            writes && !runtime_may_shelve(runtime)
+                ? runtime_blocks_around(runtime, found.allocation.offset, found.allocation.size)
+                : runtime_blocks_around(runtime, found.offset, found.size);
         ranges[request.range_count++] = (struct reach){blocks.first, blocks.end, writes};
     }
     return begin(runtime, &request);

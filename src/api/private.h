@@ -12,14 +12,15 @@ FERRY_API int ferry_private_launch_begin(uint64_t kernel, const void *args, size
                                          unsigned flags);
 
 /*
- * As ferry_plain_begin, for a copy or fill. It writes only the allocation around `to`, and reads
- * only `from_size` bytes at `from`. Either may be foreign, or NULL.
+ * As ferry_plain_begin, for a copy or fill. It writes only the bytes at `to`, and reads
+ * only those at `from`. Either may be foreign, or NULL.
  */
-FERRY_API int ferry_private_copy_begin(const void *to, const void *from, size_t from_size);
+FERRY_API int ferry_private_copy_begin(const void *to, size_t to_size, const void *from,
+                                       size_t from_size);
 
 /*
- * Inside such a bracket: copies within the arena, without a kernel. Fails unless all of the target
- * is on the device, since the driver would then wait for the stream.
+ * Inside such a bracket: copies from the arena or pinned memory, without a kernel. Fails unless all
+ * of the target is on the device, since the driver would then wait for the stream.
  */
 FERRY_API int ferry_private_copy_by_engine(char *to, const char *from, size_t size,
                                            void *cuda_stream);
@@ -29,6 +30,13 @@ FERRY_API struct operand_buffer *ferry_private_operands_begin(struct operand ope
                                                               uint64_t stream, uint64_t capture);
 FERRY_API void ferry_private_operands_end(struct operand_buffer *buffer);
 FERRY_API void ferry_private_operands_release(uint64_t capture);
+
+/* One copy from the host has filled the range, which may be foreign. See shelf/shelf.h. */
+FERRY_API void ferry_private_note_load(const void *start, size_t size);
+/* How many bytes from the start are all shelved, or all not. */
+FERRY_API size_t ferry_private_shelved_run(const char *start, size_t size, bool *is_shelved);
+/* Copies shelved bytes to ordinary memory, on several threads. */
+FERRY_API int ferry_private_read_shelved(char *to, const char *from, size_t size);
 
 enum trust {
     TRUST_OFF,

@@ -47,7 +47,9 @@ int ferry_private_copy_by_engine(char *to, const char *from, size_t size, void *
         struct copy pieces[PIECES_AT_ONCE];
         size_t count = 0;
         for (; count < LENGTH(pieces) && done < size; done += pieces[count++].size) {
-            const size_t to_edge = GRANULE - (uintptr_t)(from + done) % GRANULE;
+            const size_t to_edge = api_is_in_arena(runtime, from)
+                                       ? GRANULE - (uintptr_t)(from + done) % GRANULE
+                                       : size;
             pieces[count] = (struct copy){to + done, from + done, MIN(to_edge, size - done)};
         }
         error = ops->copy(queue, COPY_DATA, pieces, count);

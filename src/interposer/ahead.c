@@ -3,6 +3,7 @@
 #include "api/private.h"
 #include "interposer/bracket.h"
 #include "interposer/serving.h"
+#include "interposer/shelved.h"
 #include "interposer/transfer.h"
 #include "interposer/writes.h"
 
@@ -107,6 +108,7 @@ void ahead_return_sidetrack(struct sidetrack *sidetrack)
 
 void ahead_stop(void)
 {
+    shelved_stop();
     for (struct sidetrack *track = sidetracks; track < sidetracks + SIDETRACKS; track++) {
         close_stream(track);
         if (track->copied)
@@ -124,8 +126,9 @@ void ahead_stop(void)
 static CUresult copy_by_engine(const struct operand *input, CUstream stream)
 {
     struct bracket bracket;
-    const CUresult result = bracket_open_for_copy(&bracket, stream, (uintptr_t)input->copy,
-                                                  (uintptr_t)input->start, input->size);
+    const CUresult result =
+        bracket_open_for_copy(&bracket, stream, (uintptr_t)input->copy, input->size,
+                              (uintptr_t)input->start, input->size);
     if (result)
         return result;
     /* The product that follows stands for it. */
@@ -146,6 +149,12 @@ static CUresult copy_by_kernel(const struct operand *input, CUstream stream)
                                   .height = 1,
                                   .depth = 1};
     return transfer_copy(work, stream, TRANSFER_ASYNC);
+}
+
+/* On the program's stream, which may be the legacy one. That takes no batch of copies. */
+static CUresult copy_in_order(const struct operand *input, CUstream stream)
+{
+    return (ferry_owns(input->start) ? copy_by_kernel : copy_by_engine)(input, stream);
 }
 
 /* The earliest point that the copy may follow. NULL unless that is before the latest. */
@@ -171,7 +180,7 @@ static bool copy_early(struct sidetrack *track, const struct operand *input, CUs
         (!track->stream && driver()->cuStreamCreate(&track->stream, CU_STREAM_NON_BLOCKING)) ||
         driver()->cuStreamWaitEvent(track->stream, start->event, 0))
         return false;
-    const CUresult result = copy_by_engine(input, track->stream);
+    const CUresult result = shelved_copy(input, track->stream, copy_by_engine);
     /* Even after a failure, part of the copy may be on its way. */
     if (driver()->cuEventRecord(track->copied, track->stream) ||
         driver()->cuStreamWaitEvent(stream, track->copied, 0))
@@ -183,6 +192,10 @@ bool ahead_copy(struct sidetrack *sidetrack, const struct operand *input, CUstre
 {
     if (sidetrack && copy_early(sidetrack, input, stream))
         return true;
-    /* In its place in the stream, a copy is no quicker than the product's own first reading. */
+    if (shelved_has_part_of(input) && !stream_is_capturing(stream) &&
+        shelved_copy(input, stream, copy_in_order) == CUDA_SUCCESS)
+        return true;
+    /* In its place in the stream, any other copy is no quicker than the product's own first
+     * reading. */
     return input->passes > 1 && copy_by_kernel(input, stream) == CUDA_SUCCESS;
 }

@@ -45,13 +45,13 @@ CUresult bracket_open_for_kernel(struct bracket *bracket, CUstream stream, CUfun
 }
 
 CUresult bracket_open_for_copy(struct bracket *bracket, CUstream stream, CUdeviceptr to,
-                               CUdeviceptr from, size_t from_size)
+                               size_t to_size, CUdeviceptr from, size_t from_size)
 {
     const CUresult result = enter(bracket, stream, &bracket->target, sizeof to);
     bracket->target = to;
     return result ? result
-                  : check_begun(bracket,
-                                ferry_private_copy_begin((void *)to, (void *)from, from_size));
+                  : check_begun(bracket, ferry_private_copy_begin((void *)to, to_size, (void *)from,
+                                                                  from_size));
 }
 
 CUresult bracket_close(struct bracket *bracket, CUresult submitted)

@@ -23,9 +23,9 @@ CUresult bracket_open(struct bracket *bracket, CUstream stream, const void *args
                       unsigned flags);
 CUresult bracket_open_for_kernel(struct bracket *bracket, CUstream stream, CUfunction function,
                                  const void *args, size_t size);
-/* For work that writes only the allocation around `to`, and reads only those bytes at `from`. */
+/* For work that writes only the bytes at `to`, and reads only those at `from`. */
 CUresult bracket_open_for_copy(struct bracket *bracket, CUstream stream, CUdeviceptr to,
-                               CUdeviceptr from, size_t from_size);
+                               size_t to_size, CUdeviceptr from, size_t from_size);
 /* Takes the result of submitting the work, and returns the first failure. */
 CUresult bracket_close(struct bracket *bracket, CUresult submitted);
 

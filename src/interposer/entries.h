@@ -216,6 +216,7 @@
     ONE(cuEventCreate) \
     ONE(cuEventDestroy_v2) \
     ONE(cuEventElapsedTime) \
+    ONE(cuEventQuery) \
     ONE(cuEventRecord) \
     ONE(cuFuncGetAttribute) \
     ONE(cuFuncGetName) \

@@ -21,7 +21,7 @@ static CUresult begin(struct bracket *bracket, CUdeviceptr address)
         return result;
     if (serving_is_elsewhere() && (result = devices_admit_elsewhere(&address, sizeof address)))
         return result;
-    return bracket_open_for_copy(bracket, stream, 0, served.start, served.size);
+    return bracket_open_for_copy(bracket, stream, 0, 0, served.start, served.size);
 }
 
 /* The stream is of Ferry's context, which need not be the current one. */

@@ -72,6 +72,7 @@ static CUresult launch(enum operation operation, struct transfer work, CUstream 
     const unsigned blocks = choose_shape(&work);
 
     const size_t from_size = extent_of(&work, &work.from);
+    const size_t to_size = extent_of(&work, &work.to);
     struct bracket bracket;
     serving_note_arguments(&work, sizeof work);
     const bool runs_now = !stream_is_capturing(stream);
@@ -79,15 +80,16 @@ static CUresult launch(enum operation operation, struct transfer work, CUstream 
     const struct kernel_launch checked = {kernel, &config, &work, sizeof work};
     if (runs_now && checked_is_on && checked_launch(&checked, &result))
         return result;
-    if (runs_now && (result = bracket_open_for_copy(&bracket, stream, if_ferrys(work.to.start),
-                                                    if_ferrys(work.from.start), from_size)))
+    if (runs_now &&
+        (result = bracket_open_for_copy(&bracket, stream, if_ferrys(work.to.start), to_size,
+                                        if_ferrys(work.from.start), from_size)))
         return checked_launch_instead(&checked, result);
     if (runs_now && timing_is_on)
-        bracket.timing = timing_begin(
-            "(copies and memsets)",
-            ferry_private_bytes_on_host((void *)work.from.start, from_size) +
-                ferry_private_bytes_on_host((void *)work.to.start, extent_of(&work, &work.to)),
-            stream);
+        bracket.timing =
+            timing_begin("(copies and memsets)",
+                         ferry_private_bytes_on_host((void *)work.from.start, from_size) +
+                             ferry_private_bytes_on_host((void *)work.to.start, to_size),
+                         stream);
     result = driver()->cuLaunchKernel(kernel, blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0, stream,
                                       (void *[]){&work}, NULL);
     return runs_now ? bracket_close(&bracket, result) : result;
@@ -292,6 +294,9 @@ static CUresult run_here(enum operation operation, struct transfer work, CUstrea
     CUresult result = locate(&work, &work.to, &to);
     if (result || (operation == COPY && (result = locate(&work, &work.from, &from))))
         return result;
+    if (operation == COPY && from != ON_DEVICE && !is_ferry_address(work.from.start) &&
+        is_ferry_address(work.to.start))
+        ferry_private_note_load((void *)work.to.start, extent_of(&work, &work.to));
     if (to >= PAGEABLE || from >= PAGEABLE)
         return copy_staged(&work, to, from, stream);
     result = launch(operation, work, stream);

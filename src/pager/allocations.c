@@ -88,6 +88,7 @@ void allocations_finish_free(struct pager *pager, ferry_block id)
         return;
     plain_disturb(pager, id);
     bitset_remove(&pager->plain.unready, id);
+    shelf_note_free(&pager->plain.shelf, id);
     block_move(pager, id, STATE_FREE);
     policies_notify(pager, &(ferry_event){.kind = FERRY_EVENT_FREE, .block = id});
 }

@@ -70,6 +70,9 @@ struct plain {
     struct bitset joined;  /* blocks that share one mapping with the block before */
     struct bitset leavers; /* may still be mapped to a frame that they are losing, or have lost */
     bool admits_promise;   /* from pager_place to pager_end_preparing, for work that makes one */
+    struct bitset shelved; /* these are neither ready nor unready */
+    struct shelf shelf;
+    bool is_partial; /* the latest launch has only the blocks that the shelf says it needs */
     uint32_t ready_on_host;
     uint32_t remapping; /* how many the map lane has */
     bool unmaps_host;   /* for some of those */
@@ -204,7 +207,7 @@ static inline bool plain_reaches(const struct pager *pager, ferry_block id)
     return ledger_has(ledger, WORK_PLAIN) && space_is_usable(pager->space, id) &&
            (ledger->reaching[id] ||
             ((ledger->reaching_all || pager->plain.mappings[id] == MAPPING_HOST) &&
-             !bitset_has(&pager->plain.unready, id)));
+             !bitset_has(&pager->plain.unready, id) && !bitset_has(&pager->plain.shelved, id)));
 }
 
 /* A scan's blocks come in order, and qsort takes as long over those as over any. */
@@ -323,6 +326,16 @@ void promises_note_leaving(struct pager *pager, ferry_block id);
 bool promises_delay_eviction(const struct pager *pager, ferry_block id);
 /* The next block whose mapping must be undone, and can be, or FERRY_NO_BLOCK. */
 ferry_block promises_next_to_unmap(struct pager *pager, ferry_block from);
+
+/* ---- shelving.c ---- */
+
+/* Decides whether a launch is partial, and takes what it needs off the shelf. */
+void shelving_begin(struct pager *pager, const struct launch *launch);
+/* Whether it needs more than can be mapped. */
+bool shelving_is_hopeless(const struct pager *pager);
+bool shelving_leaves_out(const struct pager *pager, ferry_block id);
+/* The needed blocks that are on the host or going there, with or without those due for a frame. */
+uint32_t shelving_needs_on_host(const struct pager *pager, bool counts_queued);
 
 /* ---- plain.c and mapping.c ---- */
 

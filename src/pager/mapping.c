@@ -45,7 +45,8 @@ bool mapping_needs_slot(void *context, ferry_block id, bool if_unused)
     const struct pager *pager = context;
     return pager->plain.mappings[id] == MAPPING_HOST &&
            (if_unused || ledger_has(pager->ledger, WORK_PLAIN) ||
-            (pager->plain.preparing && block_is_on_host(block_at(pager, id))));
+            (pager->plain.preparing && block_is_on_host(block_at(pager, id)) &&
+             !shelving_leaves_out(pager, id)));
 }
 
 void mapping_lose_slot(void *context, ferry_block id)
@@ -107,6 +108,8 @@ uint32_t mapping_choose(struct pager *pager, ferry_block id)
     }
     if (!block_is_resident(block) && block->state != STATE_HOST)
         return MAPPING_UNDECIDED;
+    if (shelving_leaves_out(pager, id) && pager->plain.mappings[id] != MAPPING_HOST)
+        return MAPPING_NONE;
     /* The driver maps only memory that the CPU can write, and that leaves no duplicate either. */
     cpu_request(pager, id, FERRY_WRITE, true);
     return host->cpu_access == FERRY_WRITE && block->state == STATE_HOST ? MAPPING_HOST
@@ -192,7 +195,7 @@ static struct remapping next_step_for(struct pager *pager, ferry_block id)
         return (struct remapping){0};
     if (to == MAPPING_HOST) {
         change.count = mappings[id] == MAPPING_NONE ? host_run_length(pager, id) : 1;
-    } else if (backing_is_large(&pager->frames.backing, to - MAPPING_FRAME)) {
+    } else if (to != MAPPING_NONE && backing_is_large(&pager->frames.backing, to - MAPPING_FRAME)) {
         change.block = frames_span_of(pager, id);
         change.count = SPAN_BLOCKS;
         change.to -= id - change.block;

@@ -17,7 +17,9 @@ pager_sources = files(
   'promises.c',
   'prompt.c',
   'recall.c',
+  'shelving.c',
   'sweeps.c',
   'upload.c',
+  '../shelf/shelf.c',
 )
 sources += pager_sources

@@ -42,6 +42,9 @@ int pager_create(struct space *space, const struct ledger *ledger,
     pager->plain.leavers = arrays_add_bitset(arrays, blocks);
     backing_init(&pager->frames.backing, arrays, config->granule,
                  MAX(config->frames, FERRY_MAX_FRAMES));
+    pager->plain.shelved = arrays_add_bitset(arrays, blocks);
+    if (config->may_shelve)
+        shelf_init(&pager->plain.shelf, arrays, blocks, space->block_size);
     struct list_link *links = arrays_add(arrays, blocks, sizeof *links);
     for (enum block_queue queue = 0; queue < QUEUE_COUNT; queue++)
         pager->queues[queue] = list_empty(links);

@@ -10,6 +10,7 @@
 #include "backing/backing.h"
 #include "pager/batch.h"
 #include "policy/choice.h"
+#include "shelf/shelf.h"
 #include "space/space.h"
 #include "work/ledger.h"
 
@@ -32,6 +33,7 @@ struct pager_config {
     bool read_ahead;
     bool duplicates;  /* otherwise a read moves the block, unless it is read-mostly */
     bool maps_frames; /* plain work can use frames, and not only host memory */
+    bool may_shelve;  /* see shelf/shelf.h */
     struct policy_choice policies[POLICY_KINDS]; /* any may be left out */
     uint8_t *reports;                            /* see ferry_view */
     const uint32_t *traffic;                     /* likewise */
@@ -47,8 +49,9 @@ struct launch {
     size_t pointers[MAX_NAMED];
     /* For plain work. */
     const struct work *work;
-    bool on_host;   /* it must use no frames */
-    bool is_nested; /* it is part of a launch that the pager has heard of */
+    struct shelf_arguments arguments; /* empty unless they are all known */
+    bool on_host;                     /* it must use no frames */
+    bool is_nested;                   /* it is part of a launch that the pager has heard of */
 };
 
 /* ---- pager.c ---- */
@@ -203,6 +206,16 @@ size_t pager_bytes_left_on_host(const struct pager *pager, size_t start, size_t 
  */
 int pager_prepare(struct pager *pager, const struct launch *launch);
 void pager_end_preparing(struct pager *pager);
+
+/* ---- shelving.c ---- */
+
+struct shelf *pager_shelf(struct pager *pager);
+/* The most pooled blocks that can be mapped at once, and whether more than that may be allocated.
+ */
+uint32_t pager_plain_room(const struct pager *pager);
+bool pager_must_shelve(const struct pager *pager);
+/* Whether the block is on the host, where no unfinished work of the device's can reach it. */
+bool pager_is_out_of_reach(const struct pager *pager, ferry_block id);
 
 /* ---- mapping.c ---- */
 

@@ -19,6 +19,7 @@ void plain_disturb(struct pager *pager, ferry_block id)
     if (bitset_has(&plain->unready, id))
         return;
     plain->ready_on_host -= plain->mappings[id] == MAPPING_HOST;
+    bitset_remove(&plain->shelved, id);
     bitset_add(&plain->unready, id);
 }
 
@@ -63,8 +64,9 @@ bool pager_is_warm(const struct pager *pager)
 {
     const struct plain *plain = &pager->plain;
     const bool may_improve = plain->ready_on_host && pager->config.maps_frames;
-    return plain->launches && !plain->unready.count && !plain->stale.count && !plain->remapping &&
-           !may_improve && !pager_awaits_plain_work(pager) && !pager_follows_launches(pager);
+    return plain->launches && !plain->unready.count && !plain->shelved.count &&
+           !plain->stale.count && !plain->remapping && !may_improve &&
+           !pager_awaits_plain_work(pager) && !pager_follows_launches(pager);
 }
 
 /* ---- Placing ---- */
@@ -97,7 +99,12 @@ static void ask_policy(struct pager *pager, const struct launch *launch,
 
     const struct policy *policy = pager->policies[FERRY_POLICY_PLAIN];
     pager->requests.prompt = &prompt;
-    if (launch && policy->calls->place_plain) {
+    if (launch && pager->plain.is_partial) {
+        shelf_place(&pager->plain.shelf, &policy->view, pager->space->end);
+    } else if (!launch && pager_must_shelve(pager)) {
+        shelf_place_operands(&pager->plain.shelf, &policy->view, pager->space->end, operands,
+                             count);
+    } else if (launch && policy->calls->place_plain) {
         ferry_launch_info info = launch->info;
         info.may_need_all |= pager->space->tier.pooled_blocks > tier_hold_limit(pager->space);
         policy->calls->place_plain(policy->state, &info);
@@ -138,10 +145,11 @@ void pager_place(struct pager *pager, const struct launch *launch)
     const bool uses_frames = pager->config.maps_frames && !launch->on_host;
     pager->plain.launches += pager->plain.launches == UINT32_MAX ? 2 : 1;
     pager->plain.admits_promise = launch->work->is_promised;
+    shelving_begin(pager, launch);
     if (launch->on_host)
         place_on_host(pager);
     /* On a promise, a nested launch has what it needs, and one with no range needs nothing. */
-    if (uses_frames &&
+    if (uses_frames && !shelving_is_hopeless(pager) &&
         (!launch->work->is_promised || (launch->info.operand_count && !launch->is_nested)))
         ask_policy(pager, launch, NULL, 0);
     if (launch->is_nested)
@@ -152,6 +160,40 @@ void pager_place(struct pager *pager, const struct launch *launch)
 }
 
 /* ---- Preparing ---- */
+
+static int refuse(const struct pager *pager, const char *reach, size_t blocks)
+{
+    const struct space *space = pager->space;
+    const size_t size = space->block_size;
+    return error_set(ENOMEM,
+                     "a plain launch %s %s of managed memory, which does not fit in the %s of "
+                     "device memory (FERRY_BUDGET) and %s of host memory (%s) that it may use%s",
+                     reach, size_format(blocks * size).text,
+                     size_format(pager->config.maps_frames ? pager->frames.count * size : 0).text,
+                     size_format(tier_hold_limit(space) * size).text, space->tier.bound,
+                     pager->config.may_shelve ? ""
+                                              : "; with --trust-arguments (FERRY_TRUST_ARGUMENTS), "
+                                                "only what its arguments point into must fit");
+}
+
+/* It waits for frames if it cannot do without them. */
+static int check_partial_room(struct pager *pager, const struct launch *launch)
+{
+    const uint32_t limit = tier_hold_limit(pager->space);
+    const uint32_t needed = pager->plain.shelf.needed.count;
+    if (needed <= limit || shelving_needs_on_host(pager, true) <= limit)
+        return 0;
+    if (!shelving_is_hopeless(pager) && pager->config.maps_frames && !launch->on_host) {
+        ask_policy(pager, launch, NULL, 0);
+        if (ledger_has(pager->ledger, WORK_PLAIN) && pager_awaits_plain_work(pager))
+            return -EBUSY;
+        if (shelving_needs_on_host(pager, false) <= limit)
+            return 0;
+        if (pager->frames.leaving)
+            return -EAGAIN;
+    }
+    return refuse(pager, "has arguments that lead to", needed);
+}
 
 static int check_room(const struct pager *pager)
 {
@@ -164,15 +206,7 @@ static int check_room(const struct pager *pager)
         on_host += host_at(pager, id)->pooled && host_at(pager, id)->life == LIFE_LIVE &&
                    (!maps_frames || (block_is_on_host(block) && !block->upload_cause));
     }
-    if (on_host <= limit)
-        return 0;
-    return error_set(ENOMEM,
-                     "a plain launch can reach all %s of managed memory, which does not fit in the "
-                     "%s of device memory (FERRY_BUDGET) and %s of host memory (%s) "
-                     "that it may use",
-                     size_format(space->allocated * space->block_size).text,
-                     size_format(maps_frames ? pager->frames.count * space->block_size : 0).text,
-                     size_format(limit * space->block_size).text, space->tier.bound);
+    return on_host <= limit ? 0 : refuse(pager, "can reach all", space->allocated);
 }
 
 static bool may_write(const struct work *work, ferry_block id)
@@ -190,6 +224,11 @@ static void make_ready(struct pager *pager, ferry_block id, bool writes)
 {
     struct block *block = block_at(pager, id);
     const bool on_host = block_is_on_host(block);
+    if (pager->plain.mappings[id] == MAPPING_NONE) {
+        bitset_remove(&pager->plain.unready, id);
+        bitset_add(&pager->plain.shelved, id);
+        return;
+    }
     /* Checked kernels must use the frame too, not merely have been offered it. */
     if (!on_host) {
         entry_read_report(pager, id);
@@ -208,11 +247,14 @@ int pager_prepare(struct pager *pager, const struct launch *launch)
     pager->plain.preparing = launch;
     if (pager->plain.remapping || promises_next_to_unmap(pager, 0) != FERRY_NO_BLOCK)
         return -EAGAIN;
+    const bool is_partial = pager->plain.is_partial;
+    int error = is_partial ? check_partial_room(pager, launch) : 0;
+    if (error)
+        return error;
     /* No frame will come for them while that work runs, so they are mapped from the host. */
     if (has_plain_work && frames_wanted(pager) > free_frames(pager))
         pager_give_up_uploads(pager);
-    const int error = check_room(pager);
-    if (error)
+    if (!is_partial && (error = check_room(pager)))
         return error;
 
     const ferry_block first = plain_next_unready(pager, launch, 0);

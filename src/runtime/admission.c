@@ -101,7 +101,8 @@ static bool begin_timing(struct runtime *runtime, const struct plain_request *re
     const ferry_policy *policy = runtime->settings.policies[FERRY_POLICY_PLAIN].policy;
     struct stopwatch *watch = &runtime->admission.stopwatch;
     if (!policy->wants_time || !policy->note_time || launch->on_host || request->is_promised ||
-        !runtime->table.maps_frames || !pager_is_oversubscribed(runtime->pager))
+        pager_must_shelve(runtime->pager) || !runtime->table.maps_frames ||
+        !pager_is_oversubscribed(runtime->pager))
         return false;
     launch->info.shape = stopwatch_shape(request->kernel, request->args, request->args_size,
                                          runtime->arena.base, runtime->arena.size);
@@ -248,6 +249,9 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
     let_others_go_first(runtime, &launch);
 
     launch_describe(runtime, NULL, request->args, request->args_size, &launch);
+    launch.arguments =
+        (struct shelf_arguments){request->args, request->has_more_args ? 0 : request->args_size,
+                                 (uintptr_t)runtime->arena.base};
     launch.info.plain = true;
     launch.info.may_need_all = request->args_size == 0 && !request->is_promised;
     launch.info.operands = request->operands;

@@ -34,6 +34,7 @@ struct plain_request {
     size_t operand_count;
     uint64_t kernel; /* tells kernels apart; 0 for work that is not to be timed */
     bool is_promised;
+    bool has_more_args; /* than were copied */
     bool on_host;
     bool is_nested; /* the thread has other plain work open */
 };

@@ -19,8 +19,9 @@
 static size_t room_for_buffers(const struct runtime *runtime)
 {
     const struct settings *settings = &runtime->settings;
-    return runtime->pool.takes_all ? 0
-                                   : round_down(runtime->budget.ceiling / 4, settings->block_size);
+    return runtime->pool.takes_all && !settings->trust_arguments
+               ? 0
+               : round_down(runtime->budget.ceiling / 4, settings->block_size);
 }
 
 static void free_buffer(struct runtime *runtime, struct operand_buffer *buffer)

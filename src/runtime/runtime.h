@@ -102,6 +102,12 @@ int runtime_take_failure(struct runtime *runtime);
 /* Takes the heap's lock, then the runtime's. */
 void runtime_read_stats(struct runtime *runtime, ferry_stats *stats);
 
+static inline bool runtime_may_shelve(const struct runtime *runtime)
+{
+    return runtime->settings.trust_arguments &&
+           (runtime->settings.host_budget || runtime->backend->pin_limit);
+}
+
 /* With the lock: when it was taken. */
 static inline uint64_t runtime_now(const struct runtime *runtime)
 {

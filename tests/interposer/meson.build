@@ -113,7 +113,7 @@ foreach name, more : linked_tests
     suite: 'interposer', depends: needed, timeout: 600)
 endforeach
 
-blas_tests = {'products': [libblas], 'trust': [libblas], 'blas_loading': []}
+blas_tests = {'products': [libblas], 'trust': [libblas], 'shelf': [libblas], 'blas_loading': []}
 foreach name, linked : blas_tests
   test(name, executable('test_' + name, 'test_' + name + '.c',
       link_with: [libinterposer_support, linked], dependencies: [on_test_driver, cmocka]),

@@ -1,0 +1,66 @@
+/* Plain work that goes without some blocks. shelf/shelf.h says when, and which. */
+#include "pager/internal.h"
+
+struct shelf *pager_shelf(struct pager *pager)
+{
+    return &pager->plain.shelf;
+}
+
+uint32_t pager_plain_room(const struct pager *pager)
+{
+    return (pager->config.maps_frames ? pager->frames.count : 0) + tier_hold_limit(pager->space);
+}
+
+bool pager_must_shelve(const struct pager *pager)
+{
+    return pager->config.may_shelve && pager->space->allocated > pager_plain_room(pager);
+}
+
+bool pager_is_out_of_reach(const struct pager *pager, ferry_block id)
+{
+    return block_at(pager, id)->state == STATE_HOST && pager->plain.mappings[id] != MAPPING_HOST &&
+           !plain_reaches(pager, id) && is_idle(pager);
+}
+
+void shelving_begin(struct pager *pager, const struct launch *launch)
+{
+    struct plain *plain = &pager->plain;
+    const struct work *work = launch->work;
+    plain->is_partial = pager_must_shelve(pager) && (work->range_count || launch->arguments.size);
+    if (plain->is_partial && work->range_count)
+        shelf_need_ranges(&plain->shelf, work->ranges, work->range_count);
+    else if (plain->is_partial)
+        shelf_need_arguments(
+            &plain->shelf, &pager->policies[FERRY_POLICY_PLAIN]->view, &launch->arguments,
+            launch->on_host ? tier_hold_limit(pager->space) : pager_plain_room(pager));
+    const struct bitset *wanted = plain->is_partial ? &plain->shelf.needed : &plain->shelved;
+    for (ferry_block id = bitset_next(wanted, 0); id < wanted->capacity;
+         id = bitset_next(wanted, id + 1))
+        if (bitset_has(&plain->shelved, id))
+            plain_disturb(pager, id);
+}
+
+bool shelving_is_hopeless(const struct pager *pager)
+{
+    return pager->plain.is_partial && pager->plain.shelf.needed.count > pager_plain_room(pager);
+}
+
+bool shelving_leaves_out(const struct pager *pager, ferry_block id)
+{
+    const struct block *block = block_at(pager, id);
+    return pager->plain.is_partial && !bitset_has(&pager->plain.shelf.needed, id) &&
+           block_is_on_host(block) && !block->upload_cause;
+}
+
+uint32_t shelving_needs_on_host(const struct pager *pager, bool counts_queued)
+{
+    const struct bitset *needed = &pager->plain.shelf.needed;
+    uint32_t count = 0;
+    for (ferry_block id = bitset_next(needed, 0); id < needed->capacity;
+         id = bitset_next(needed, id + 1)) {
+        const struct block *block = block_at(pager, id);
+        count += !pager->config.maps_frames || block->evicting ||
+                 (block_is_on_host(block) && (counts_queued || !block->upload_cause));
+    }
+    return count;
+}

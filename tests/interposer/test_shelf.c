@@ -1,0 +1,280 @@
+/* A model that is larger than the budget and pinned memory together. */
+#include "interposer/blas/library.h"
+#include "interposer/support/scenario.h"
+
+#include <stdlib.h>
+
+/* With 64 MiB pinnable, a plain launch can have 20 MiB beside the budget. */
+#define PINNING "FERRY_PIN_LIMIT=64M"
+#define MODEL_BUDGET (64 * MIB)
+
+/* A layer's weights are M by K, which is no whole number of blocks. */
+#define M 900
+#define K 2048
+#define LAYER_WORDS ((size_t)M * K)
+#define LAYER_BYTES (LAYER_WORDS * sizeof(uint32_t))
+#define LAYERS 16
+#define TOKENS 128
+#define INPUT_BYTES ((size_t)K * TOKENS * sizeof(uint32_t))
+
+struct model {
+    uint32_t *weights;       /* one allocation for all */
+    uint32_t firsts[LAYERS]; /* each is numbered from its own */
+    uint32_t *input, *output;
+    struct blas_handle handle;
+};
+
+static uint32_t *layer(const struct model *model, size_t index)
+{
+    return model->weights + index * LAYER_WORDS;
+}
+
+/* Ferry reads them at the first allocation. */
+static void set_budget_and_trust(const char *trust)
+{
+    require(!setenv("FERRY_BUDGET", "64M", 1) && !setenv("FERRY_BLOCK_SIZE", "2M", 1) &&
+            !setenv("FERRY_TRUST_ARGUMENTS", trust, 1));
+}
+
+static CUresult load(struct model *model, size_t index, uint32_t first)
+{
+    static uint32_t words[LAYER_WORDS];
+    number_from(words, sizeof words, model->firsts[index] = first);
+    return cuMemcpyHtoD((CUdeviceptr)layer(model, index), words, sizeof words);
+}
+
+static struct model load_model(const char *trust)
+{
+    set_budget_and_trust(trust);
+    struct model model = {.weights = new_managed(LAYERS * LAYER_BYTES)};
+    blas_open();
+    for (size_t index = 0; index < LAYERS; index++)
+        require_ok(load(&model, index, (uint32_t)index * 1000003));
+    model.input = new_numbers(INPUT_BYTES);
+    model.output = new_managed(4 * MIB);
+    return model;
+}
+
+static uint32_t weighted_sum(uint32_t first)
+{
+    uint32_t sum = 0;
+    for (uint32_t index = 0; index < K; index++)
+        sum += (index + 1) * (first + index);
+    return sum;
+}
+
+static void apply(struct model *model, size_t index)
+{
+    require_ok(cublasSgemm_v2(&model->handle, 1, 0, M, TOKENS, K, NULL, layer(model, index), K,
+                              model->input, K, NULL, model->output, M));
+}
+
+/* It reads the output with a copy, so that no block moves for the check's sake. */
+static void require_output_of(const struct model *model, size_t index)
+{
+    uint32_t column[M];
+    require_ok(cuMemcpyDtoH(column, (CUdeviceptr)model->output, sizeof column));
+    for (uint32_t row = 0; row < M; row++)
+        require(column[row] == weighted_sum(model->firsts[index] + row * K) + weighted_sum(0));
+}
+
+static void pass(struct model *model)
+{
+    for (size_t index = 0; index < LAYERS; index++) {
+        apply(model, index);
+        require_output_of(model, index);
+    }
+}
+
+static void add_to_layer(struct model *model, size_t index, uint32_t value)
+{
+    launch_add(layer(model, index), LAYER_BYTES, value, NULL);
+    model->firsts[index] += value;
+}
+
+/* ---- Without the promise ---- */
+
+static void the_error_names_the_option(void)
+{
+    set_budget_and_trust("off");
+    struct model model = {.weights = new_managed(LAYERS * LAYER_BYTES)};
+    require(load(&model, 0, 0) == CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+static void a_system_that_can_pin_enough_needs_no_promise(void)
+{
+    require(!setenv("FERRY_DISABLE", "large-pinned", 1));
+    struct model model = load_model("off");
+    pass(&model);
+}
+
+/* ---- Products ---- */
+
+static void weights_stream_and_nothing_moves(void)
+{
+    struct model model = load_model("on");
+    pass(&model);
+    pass(&model);
+    const struct test_driver_counts before = test_driver_count();
+    pass(&model);
+    const struct test_driver_counts after = test_driver_count();
+    const size_t overflow = LAYERS * LAYER_BYTES - MODEL_BUDGET;
+    require(after.mapping_changes == before.mapping_changes);
+    require(after.kernel_host_bytes - before.kernel_host_bytes < MIB);
+    require(after.bytes_copied - before.bytes_copied >= overflow);
+    require(after.bytes_copied - before.bytes_copied <= LAYERS * LAYER_BYTES);
+}
+
+static void products_are_right(void)
+{
+    struct model model = load_model("on");
+    pass(&model);
+    pass(&model);
+}
+
+static void streaming_keeps_within_a_systems_own_limit(void)
+{
+    require(!setenv("FERRY_DISABLE", "large-pinned", 1));
+    weights_stream_and_nothing_moves();
+}
+
+static void the_promise_can_be_checked(void)
+{
+    struct model model = load_model("check");
+    pass(&model);
+}
+
+static void queued_products_each_get_their_own_weights(void)
+{
+    struct model model = load_model("on");
+    uint32_t *outputs = new_managed((size_t)LAYERS * M * TOKENS * sizeof *outputs);
+    for (size_t index = 0; index < 2 * LAYERS; index++) {
+        model.output = outputs + index % LAYERS * M * TOKENS;
+        apply(&model, index % LAYERS);
+    }
+    for (size_t index = 0; index < LAYERS; index++) {
+        model.output = outputs + index * M * TOKENS;
+        require_output_of(&model, index);
+    }
+}
+
+static void products_see_what_kernels_copies_and_the_cpu_wrote(void)
+{
+    struct model model = load_model("on");
+    pass(&model);
+    for (size_t index = 0; index < LAYERS; index++) {
+        if (index % 3 == 0)
+            add_to_layer(&model, index, 5);
+        else if (index % 3 == 1)
+            require_ok(load(&model, index, 6));
+        else
+            number_from(layer(&model, index), LAYER_BYTES, model.firsts[index] = 7);
+        apply(&model, index);
+        require_output_of(&model, index);
+    }
+    pass(&model);
+}
+
+static void a_matrix_may_be_loaded_in_parts(void)
+{
+    set_budget_and_trust("on");
+    struct model model = {.weights = new_managed(LAYERS * LAYER_BYTES)};
+    blas_open();
+    for (size_t index = 0; index < LAYERS; index++)
+        require_ok(load(&model, index, (uint32_t)(index * LAYER_WORDS)));
+    model.input = new_numbers(INPUT_BYTES);
+    model.output = new_managed(4 * MIB);
+    /* Two layers are too large to copy, so the kernel reads them where they are. */
+    for (size_t index = 0; index < LAYERS; index += 2) {
+        require_ok(cublasSgemm_v2(&model.handle, 1, 0, 2 * M, 1, K, NULL, layer(&model, index), K,
+                                  model.input, K, NULL, model.output, 2 * M));
+        require_ok(cuCtxSynchronize());
+        require(model.output[2 * M - 1] ==
+                weighted_sum(model.firsts[index] + (2 * M - 1) * K) + weighted_sum(0));
+    }
+}
+
+/* ---- Other kernels ---- */
+
+static void a_kernel_gets_the_load_that_it_points_into(void)
+{
+    struct model model = load_model("on");
+    for (size_t index = 0; index < 2 * LAYERS; index++)
+        add_to_layer(&model, index % LAYERS, 3);
+    require_ok(cuCtxSynchronize());
+    for (size_t index = 0; index < LAYERS; index++)
+        require(is_numbered_from(layer(&model, index), LAYER_BYTES, model.firsts[index]));
+}
+
+static void a_kernel_gets_a_whole_allocation_that_fits(void)
+{
+    /* More than the budget, so that some of each is mapped from the host. */
+    const size_t size = 10 * LAYER_BYTES;
+    struct model models[2];
+    set_budget_and_trust("on");
+    for (struct model *model = models; model < models + 2; model++) {
+        model->weights = new_managed(size);
+        for (size_t index = 0; index < 10; index++)
+            require_ok(load(model, index, (uint32_t)(index * LAYER_WORDS)));
+    }
+    for (size_t turn = 0; turn < 4; turn++)
+        launch_add(models[turn % 2].weights, size, 1, NULL);
+    require_ok(cuCtxSynchronize());
+    require(is_numbered_from(models[0].weights, size, 2));
+    require(is_numbered_from(models[1].weights, size, 2));
+}
+
+static void too_large_an_array_is_refused_and_a_free_ends_shelving(void)
+{
+    set_budget_and_trust("on");
+    uint32_t *small = new_numbers(30 * MIB);
+    struct array_job job = {new_managed(100 * MIB), 100 * MIB, 1};
+    struct link *first = new_managed(sizeof *first);
+    require(cuLaunchKernel(kernels.add, 1, 1, 1, 1, 1, 1, 0, NULL, JOB_PARAMETERS(job), NULL) ==
+            CUDA_ERROR_OUT_OF_MEMORY);
+    struct link *second = (struct link *)(small + 4 * MIB);
+    *first = (struct link){NULL, 1};
+    *second = (struct link){NULL, 2};
+    require_ok(cuLaunchKernel(kernels.follow, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&first}, NULL));
+    require_ok(cuCtxSynchronize());
+    require_ok(cuMemFree((CUdeviceptr)job.words));
+
+    /* A kernel with no arguments needs everything, and so takes it all off the shelf. */
+    gpu_release_spinner();
+    require_ok(cuLaunchKernel(kernels.spin, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+    first->next = second;
+    require_ok(cuLaunchKernel(kernels.follow, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&first}, NULL));
+    require_ok(cuCtxSynchronize());
+    require(first->value == 4 && second->value == 4);
+}
+
+static void a_kernel_that_goes_beyond_its_load_faults(void)
+{
+    struct model model = load_model("on");
+    /* This case breaks the driver's rule on purpose. */
+    require(!unsetenv(TEST_DRIVER_RECORD));
+    launch_add(model.weights, LAYERS * LAYER_BYTES, 0, NULL);
+    require(cuCtxSynchronize() == CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {SCENARIO(the_error_names_the_option), PINNING, .message = "with --trust-arguments"},
+        {SCENARIO(a_system_that_can_pin_enough_needs_no_promise), TEST_DRIVER_MOST_PINNED "=256"},
+        {SCENARIO(weights_stream_and_nothing_moves), PINNING},
+        {SCENARIO(streaming_keeps_within_a_systems_own_limit), TEST_DRIVER_MOST_PINNED "=128"},
+        {"weights_stream_from_the_spill_file", products_are_right, .setting = "FERRY_HOST_BUDGET=32M"},
+        {SCENARIO(the_promise_can_be_checked), PINNING},
+        {SCENARIO(queued_products_each_get_their_own_weights), PINNING},
+        {SCENARIO(products_see_what_kernels_copies_and_the_cpu_wrote), PINNING},
+        {SCENARIO(a_matrix_may_be_loaded_in_parts), PINNING},
+        {SCENARIO(a_kernel_gets_the_load_that_it_points_into), PINNING},
+        {SCENARIO(a_kernel_gets_a_whole_allocation_that_fits), PINNING},
+        {SCENARIO(too_large_an_array_is_refused_and_a_free_ends_shelving), PINNING,
+         .message = "arguments that lead to 100 MiB"},
+        {SCENARIO(a_kernel_that_goes_beyond_its_load_faults), PINNING,
+         .message = "may give it an illegal address"},
+    };
+    return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));
+}
