@@ -53,8 +53,8 @@ struct result row_plain_launch(struct bench *bench)
 static struct result compare_workloads(const struct bench *bench, const char *command)
 {
     double numbers[3] = {0};
-    if (obstacle(bench))
-        return skipped(obstacle(bench));
+    if (obstacle_to_programs(bench))
+        return skipped(obstacle_to_programs(bench));
     const int status = run(command, numbers, LENGTH(numbers));
     return measured(numbers[0], numbers[1], status == 0 && numbers[2] == 1);
 }
@@ -73,8 +73,8 @@ struct result row_rewritten_skewed(struct bench *bench)
 {
     double ours[2] = {0};
     double baseline[2] = {0};
-    if (obstacle(bench))
-        return skipped(obstacle(bench));
+    if (obstacle_to_programs(bench))
+        return skipped(obstacle_to_programs(bench));
     const bool has_failed = run(REWRITTEN_ROW("--checked --budget 320M", "skewed"), ours, 2) ||
                             run(REWRITTEN_ROW("--budget 320M", "skewed"), baseline, 2);
     return measured(ours[0], baseline[0], !has_failed && ours[1] == 1 && baseline[1] == 1);
@@ -92,8 +92,8 @@ struct result row_rewritten_start(struct bench *bench)
     double ours[STARTS];
     double baseline[STARTS];
     bool has_failed = false;
-    if (obstacle(bench))
-        return skipped(obstacle(bench));
+    if (obstacle_to_programs(bench))
+        return skipped(obstacle_to_programs(bench));
     /* This one fills the cache. */
     time_program(THRUST_SORT("--checked"), &has_failed);
     for (size_t index = 0; index < STARTS; index++) {
