@@ -203,12 +203,13 @@ static int describe(struct cuda_device *device, const struct backend_options *op
     return error;
 }
 
-/* As nvidia-smi writes it. Ordinals differ with CUDA_VISIBLE_DEVICES. */
+/* As nvidia-smi writes it. Ordinals differ by process, and only _v2 tells MIG parts apart. */
 static int identify(struct backend *backend, char *name, size_t size)
 {
     const struct cuda_device *device = cuda_device_of(backend);
     CUuuid uuid = {0};
-    const int error = CUDA_CALL(device, "identify the GPU", cuDeviceGetUuid(&uuid, device->device));
+    const int error =
+        CUDA_CALL(device, "identify the GPU", cuDeviceGetUuid_v2(&uuid, device->device));
     size_t length = (size_t)snprintf(name, size, "GPU");
     for (size_t index = 0; index < sizeof uuid.bytes && length < size; index++) {
         const bool starts_group = index == 0 || (index >= 4 && index <= 10 && index % 2 == 0);
