@@ -99,7 +99,7 @@ CASE(damaged_images_are_read_within_their_bounds)
         for (size_t at = 1; at < image.size; at += 1 + image.size / 500) {
             char *whole = memcpy(malloc(image.size), image.start, image.size);
             char *cut = memcpy(malloc(at), image.start, at);
-            whole[at] ^= (char)(1 << at % 8);
+            whole[at] = (char)(whole[at] ^ 1 << at % 8);
             assert_within_bounds((struct bytes){whole, image.size});
             assert_within_bounds((struct bytes){cut, at});
             free(whole);

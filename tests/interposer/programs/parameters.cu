@@ -4,7 +4,7 @@ struct alignas(16) vector {
 };
 
 template <int size> struct block {
-    char bytes[size];
+    unsigned char bytes[size];
 };
 
 extern "C" {
