@@ -140,6 +140,16 @@ ENTRY(cuGraphKernelNodeGetParams_v2, 12000, NEEDS_INIT,
     return CUDA_SUCCESS;
 }
 
+ENTRY(cuGraphKernelNodeGetParams, 10000, NEEDS_INIT,
+      (CUgraphNode node, CUDA_KERNEL_NODE_PARAMS_v1 *old), (node, old))
+{
+    CUDA_KERNEL_NODE_PARAMS launch;
+    const CUresult result = cuGraphKernelNodeGetParams_v2_body(node, &launch);
+    if (!result)
+        memcpy(old, &launch, sizeof *old);
+    return result;
+}
+
 ENTRY(cuGraphInstantiateWithFlags, 11040, NEEDS_CONTEXT,
       (CUgraphExec * executable, CUgraph graph, unsigned long long flags),
       (executable, graph, flags))

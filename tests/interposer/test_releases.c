@@ -5,6 +5,8 @@
 #include "interposer/support/process.h"
 #include "interposer/support/scenario.h"
 
+#include <pthread.h>
+
 #define SIZE (BUDGET + BUDGET / 2)
 
 static void the_driver_has_nothing_newer_than_itself(void)
@@ -55,6 +57,26 @@ static void the_cpu_waits_for_a_destroyed_stream(void)
     require(is_numbered_from(quick, 4 * MIB, 2));
 }
 
+static void *fill_slowly(void *words)
+{
+    gpu_enter();
+    launch(kernels.slow_fill, (struct array_job){words, 4 * MIB, 5}, CU_STREAM_PER_THREAD);
+    return NULL;
+}
+
+/* Every thread's own stream has the same handle. */
+static void the_cpu_waits_for_another_threads_stream(void)
+{
+    uint32_t *slow = new_numbers(4 * MIB), *quick = new_numbers(4 * MIB);
+    pthread_t thread;
+    launch_add(quick, 4 * MIB, 1, CU_STREAM_PER_THREAD);
+    require_ok(pthread_create(&thread, NULL, fill_slowly, slow));
+    require_ok(pthread_join(thread, NULL));
+    launch_add(quick, 4 * MIB, 1, CU_STREAM_PER_THREAD);
+    require_ok(cuStreamSynchronize(CU_STREAM_PER_THREAD));
+    require(is_filled_with(slow, 4 * MIB, 5) && is_numbered_from(quick, 4 * MIB, 2));
+}
+
 static void a_graph_with_a_kernel_and_a_memset_node(void)
 {
     uint32_t *words = new_numbers(SIZE);
@@ -97,6 +119,7 @@ int main(int argc, char **argv)
         {SCENARIO(a_launch_names_only_its_array)},
         {SCENARIO(copies_and_memsets_beyond_the_budget)},
         {SCENARIO(the_cpu_waits_for_a_destroyed_stream)},
+        {SCENARIO(the_cpu_waits_for_another_threads_stream)},
         {SCENARIO(a_graph_with_a_kernel_and_a_memset_node)},
         {SCENARIO(ordinary_allocations_are_served), .option = "--all"},
     };

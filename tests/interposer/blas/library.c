@@ -69,7 +69,12 @@ void blas_open(void)
     static const struct test_kernel body = {"multiply", multiply, {sizeof(struct job)}};
     CUmodule module;
     test_driver_add_kernel(&body);
-    require_ok(cuModuleLoadData(&module, ".version 8.0\n.target sm_75\n.address_size 64\n"));
+    char ptx[128];
+    (void)snprintf(ptx, sizeof ptx,
+                   ".version 7.4\n.target sm_75\n.address_size 64\n"
+                   ".entry multiply(.param .align 8 .b8 job[%zu]) { ret; }",
+                   sizeof(struct job));
+    require_ok(cuModuleLoadData(&module, ptx));
     require_ok(cuModuleGetFunction(&kernel, module, body.name));
 }
 
