@@ -127,6 +127,7 @@ test_builds() {
     done
     TEST_FILTER='*_every_route*' check "the CUDA 11 build closes those of driver 11.4" \
         passes 11 11.4 containment
+    check "the CUDA 11 build streams matrix products on driver 11.4" passes 11 11.4 products trust
     for build in 11 12 13; do
         for release in "${releases[@]}"; do
             if ((build <= ${release%.*})); then
