@@ -329,13 +329,15 @@ ferry_block promises_next_to_unmap(struct pager *pager, ferry_block from);
 
 /* ---- shelving.c ---- */
 
-/* Decides whether a launch is partial, and takes what it needs off the shelf. */
-void shelving_begin(struct pager *pager, const struct launch *launch);
+/* Takes what a launch needs off the shelf, and returns whether it is partial. */
+bool shelving_begin(struct pager *pager, const struct launch *launch, bool must_shelve);
 /* Whether it needs more than can be mapped. */
 bool shelving_is_hopeless(const struct pager *pager);
 bool shelving_leaves_out(const struct pager *pager, ferry_block id);
-/* The needed blocks that are on the host or going there, with or without those due for a frame. */
-uint32_t shelving_needs_on_host(const struct pager *pager, bool counts_queued);
+/* Whether the needed blocks that lack frames can be mapped from the host, beside those that are. */
+bool shelving_fits_host(const struct pager *pager, bool counts_queued);
+/* Those of blocks that are not needed. No plain work may be unfinished. */
+void shelving_drop_host_mappings(struct pager *pager);
 
 /* ---- plain.c and mapping.c ---- */
 

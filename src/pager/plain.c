@@ -145,7 +145,7 @@ void pager_place(struct pager *pager, const struct launch *launch)
     const bool uses_frames = pager->config.maps_frames && !launch->on_host;
     pager->plain.launches += pager->plain.launches == UINT32_MAX ? 2 : 1;
     pager->plain.admits_promise = launch->work->is_promised;
-    shelving_begin(pager, launch);
+    (void)shelving_begin(pager, launch, pager_must_shelve(pager));
     if (launch->on_host)
         place_on_host(pager);
     /* On a promise, a nested launch has what it needs, and one with no range needs nothing. */
@@ -176,23 +176,24 @@ static int refuse(const struct pager *pager, const char *reach, size_t blocks)
                                                 "only what its arguments point into must fit");
 }
 
-/* It waits for frames if it cannot do without them. */
+/* It waits for earlier work if it cannot do without the frames or the slots that this has. */
 static int check_partial_room(struct pager *pager, const struct launch *launch)
 {
-    const uint32_t limit = tier_hold_limit(pager->space);
-    const uint32_t needed = pager->plain.shelf.needed.count;
-    if (needed <= limit || shelving_needs_on_host(pager, true) <= limit)
+    if (shelving_fits_host(pager, true))
         return 0;
-    if (!shelving_is_hopeless(pager) && pager->config.maps_frames && !launch->on_host) {
-        ask_policy(pager, launch, NULL, 0);
-        if (ledger_has(pager->ledger, WORK_PLAIN) && pager_awaits_plain_work(pager))
+    if (!shelving_is_hopeless(pager)) {
+        if (pager->config.maps_frames && !launch->on_host)
+            ask_policy(pager, launch, NULL, 0);
+        if (!ledger_has(pager->ledger, WORK_PLAIN))
+            shelving_drop_host_mappings(pager);
+        else if (pager_awaits_plain_work(pager) || !shelving_fits_host(pager, false))
             return -EBUSY;
-        if (shelving_needs_on_host(pager, false) <= limit)
+        if (shelving_fits_host(pager, false))
             return 0;
-        if (pager->frames.leaving)
-            return -EAGAIN;
+        if (pager_has_work(pager) || pager_is_retiring(pager))
+            return -EBUSY;
     }
-    return refuse(pager, "has arguments that lead to", needed);
+    return refuse(pager, "has arguments that lead to", pager->plain.shelf.needed.count);
 }
 
 static int check_room(const struct pager *pager)
@@ -254,8 +255,9 @@ int pager_prepare(struct pager *pager, const struct launch *launch)
     /* No frame will come for them while that work runs, so they are mapped from the host. */
     if (has_plain_work && frames_wanted(pager) > free_frames(pager))
         pager_give_up_uploads(pager);
+    /* Another thread may have allocated more, or advice may keep too much on the host. */
     if (!is_partial && (error = check_room(pager)))
-        return error;
+        return shelving_begin(pager, launch, true) ? pager_prepare(pager, launch) : error;
 
     const ferry_block first = plain_next_unready(pager, launch, 0);
     const bool can_clear_stale = pager->plain.stale.count && !has_plain_work && is_idle(pager);

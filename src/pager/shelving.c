@@ -22,11 +22,12 @@ bool pager_is_out_of_reach(const struct pager *pager, ferry_block id)
            !plain_reaches(pager, id) && is_idle(pager);
 }
 
-void shelving_begin(struct pager *pager, const struct launch *launch)
+bool shelving_begin(struct pager *pager, const struct launch *launch, bool must_shelve)
 {
     struct plain *plain = &pager->plain;
     const struct work *work = launch->work;
-    plain->is_partial = pager_must_shelve(pager) && (work->range_count || launch->arguments.size);
+    plain->is_partial =
+        must_shelve && pager->config.may_shelve && (work->range_count || launch->arguments.size);
     if (plain->is_partial && work->range_count)
         shelf_need_ranges(&plain->shelf, work->ranges, work->range_count);
     else if (plain->is_partial)
@@ -38,6 +39,7 @@ void shelving_begin(struct pager *pager, const struct launch *launch)
          id = bitset_next(wanted, id + 1))
         if (bitset_has(&plain->shelved, id))
             plain_disturb(pager, id);
+    return plain->is_partial;
 }
 
 bool shelving_is_hopeless(const struct pager *pager)
@@ -52,15 +54,34 @@ bool shelving_leaves_out(const struct pager *pager, ferry_block id)
            block_is_on_host(block) && !block->upload_cause;
 }
 
-uint32_t shelving_needs_on_host(const struct pager *pager, bool counts_queued)
+/* Those that are on the host or going there, with or without the ones that are due for a frame. */
+static uint32_t needs_host_mapping(const struct pager *pager, bool counts_queued)
 {
     const struct bitset *needed = &pager->plain.shelf.needed;
     uint32_t count = 0;
     for (ferry_block id = bitset_next(needed, 0); id < needed->capacity;
          id = bitset_next(needed, id + 1)) {
         const struct block *block = block_at(pager, id);
-        count += !pager->config.maps_frames || block->evicting ||
-                 (block_is_on_host(block) && (counts_queued || !block->upload_cause));
+        const bool is_on_host =
+            !pager->config.maps_frames || block->evicting ||
+            (block_is_on_host(block) && (counts_queued || !block->upload_cause));
+        count +=
+            is_on_host && !plain_reaches(pager, id) && pager->plain.mappings[id] != MAPPING_HOST;
     }
     return count;
+}
+
+bool shelving_fits_host(const struct pager *pager, bool counts_queued)
+{
+    uint32_t count = needs_host_mapping(pager, counts_queued);
+    for (ferry_block id = 0; count && id < pager->space->end; id++)
+        count += pager->plain.mappings[id] == MAPPING_HOST;
+    return count <= tier_hold_limit(pager->space);
+}
+
+void shelving_drop_host_mappings(struct pager *pager)
+{
+    for (ferry_block id = 0; id < pager->space->end; id++)
+        if (!bitset_has(&pager->plain.shelf.needed, id))
+            mapping_lose_slot(pager, id);
 }

@@ -213,6 +213,11 @@ static int wait_until_mapped(struct runtime *runtime, const struct launch *launc
             return runtime_take_failure(runtime);
         if (tier->failures != failures)
             return error_set(EIO, "cannot prepare a plain launch: %s", tier->failure);
+        /* The work that it waits for may be theirs, which cannot end before they have had a turn.
+         */
+        if (runtime->admission.nested_waiters && !launch->is_nested &&
+            (error == -EBUSY || runtime_now(runtime) - start > EARLIER_WORK_WAIT_NS))
+            return -EAGAIN;
         if (error == -EBUSY && runtime_now(runtime) - start > BUSY_DEVICE_WAIT_NS)
             return error_set(EBUSY,
                              "a plain launch needs memory that a %s launch, still running after 10 "
@@ -236,12 +241,14 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
     struct launch launch;
     /* On a promise, the frames to take are those of work that has ended. */
     (request->operand_count ? catch_up : runtime_lock)(runtime);
+    admission->nested_waiters += request->is_nested;
     for (;; runtime_wait(runtime)) {
         launch.on_host =
             !request->is_nested && (request->on_host || outlast_host_functions(runtime));
-        if (!admission->preparing)
+        if (!admission->preparing && (request->is_nested || !admission->nested_waiters))
             break;
     }
+    admission->nested_waiters -= request->is_nested;
     admission->preparing = true;
     admission->was_overtaken = false;
     launch.work = work;
@@ -319,7 +326,9 @@ int admission_begin(struct runtime *runtime, const struct plain_request *request
     if (!*work)
         return -ENOMEM;
     (*work)->is_promised = request->is_promised;
-    const int error = prepare(runtime, request, *work);
+    int error;
+    while ((error = prepare(runtime, request, *work)) == -EAGAIN)
+        continue;
     if (error)
         free(*work);
     return error;

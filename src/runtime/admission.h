@@ -16,11 +16,12 @@ struct admission {
     atomic_bool gate_is_open;
 
     /* Guarded by the runtime's lock. */
-    bool preparing;         /* one thread at a time gets blocks ready */
-    bool was_overtaken;     /* since then a host function has stopped waiting for it */
-    uint64_t patient_after; /* a wait for earlier work ran out not long before */
-    uint64_t stuck_behind;  /* the number of a host function that a launch gave up waiting for */
-    bool may_wait_for_cpu;  /* a launch is behind a host function, and could not leave its frames */
+    bool preparing;          /* one thread at a time gets blocks ready */
+    uint32_t nested_waiters; /* threads with open work that wait their turn at that */
+    bool was_overtaken;      /* since then a host function has stopped waiting for it */
+    uint64_t patient_after;  /* a wait for earlier work ran out not long before */
+    uint64_t stuck_behind;   /* the number of a host function that a launch gave up waiting for */
+    bool may_wait_for_cpu; /* a launch is behind a host function, and could not leave its frames */
     struct stopwatch stopwatch;
 };
 

@@ -198,6 +198,9 @@ static uint64_t next_turn(const struct shelf *shelf, const ferry_pager *pager, f
 static void take_frames(struct shelf *shelf, const ferry_pager *pager, ferry_block end,
                         uint32_t wanted)
 {
+    /* Duplicates go first. */
+    for (ferry_block id = 0; wanted && id < end; id++)
+        wanted -= !pager->is_resident(pager, id) && pager->take_frame(pager, id);
     for (uint64_t turn = 0; wanted && (turn = next_turn(shelf, pager, end, turn)) != NO_TURN;
          turn++)
         for (ferry_block id = 0; wanted && id < end; id++) {

@@ -129,6 +129,11 @@ static void with_trusted_arguments(void)
     run_with(2, OPERATIONS);
 }
 
+static void with_blocks_on_the_shelf(void)
+{
+    run_with(3, OPERATIONS);
+}
+
 /* So low that nearly every trade seems to pay. */
 #define EAGER .setting = "FERRY_PLAIN=default:payoff=0.01"
 
@@ -139,6 +144,7 @@ int main(int argc, char **argv)
         {SCENARIO(three_threads), EAGER},
         {SCENARIO(in_large_chunks), EAGER, .option = "--budget=72M"},
         {SCENARIO(with_trusted_arguments), EAGER, .option = "--trust-arguments"},
+        {SCENARIO(with_blocks_on_the_shelf), "FERRY_PIN_LIMIT=64M", .option = "--trust-arguments"},
     };
     return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));
 }

@@ -27,6 +27,8 @@ static uint64_t operations;
 static size_t budget_words;
 /* Then a kernel writes only where its arguments point. */
 static bool arguments_are_trusted;
+/* Then it reads only there too. */
+static bool may_shelve;
 
 struct worker {
     size_t index, threads;
@@ -123,8 +125,8 @@ struct manner {
 static struct manner pick_manner(struct worker *worker)
 {
     const size_t stored = pick(worker, 5);
-    return (struct manner){stored == 0 && !arguments_are_trusted, stored == 1, pick(worker, 2),
-                           pick(worker, 3) ? 4 : 1};
+    return (struct manner){stored == 0 && !arguments_are_trusted, stored == 1 && !may_shelve,
+                           pick(worker, 2), pick(worker, 3) ? 4 : 1};
 }
 
 static void mix(struct worker *worker, struct piece to, struct piece from, struct manner manner)
@@ -323,6 +325,8 @@ void random_plain_run(size_t threads, uint64_t usual_operations)
     expect(workers, ferry_get_device_info(0, &device, sizeof device) == 0);
     budget_words = device.budget / WORD;
     arguments_are_trusted = getenv("FERRY_TRUST_ARGUMENTS");
+    may_shelve =
+        arguments_are_trusted && (getenv("FERRY_PIN_LIMIT") || getenv("FERRY_HOST_BUDGET"));
 
     /* Neighbouring slices meet inside a block. */
     const size_t slice = (budget_words / threads / ALIGNMENT + 1) * ALIGNMENT;
