@@ -247,7 +247,7 @@ static void begin_launch(const void *args, size_t size)
     /* The emulated device refuses the call, but can take the same steps. */
     struct runtime *runtime = the_runtime();
     require(error == -ENOTSUP && launch_lock(runtime->default_stream) == 0);
-    require(launch_begin(runtime, runtime->default_stream, args, size, &view) == 0);
+    require(launch_begin(runtime, runtime->default_stream, NULL, args, size, &view) == 0);
     os_restore_signals();
 }
 
