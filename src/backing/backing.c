@@ -173,12 +173,20 @@ bool backing_is_free(const struct backing *backing, uint32_t frame)
 
 static void set_taken(struct backing *backing, uint32_t frame, bool is_taken)
 {
+    include(&backing->taken, frame, is_taken);
+    /* Fixed memory never comes or goes, so its groups need no counts. A replay is here at each
+     * miss. */
+    if (backing->is_fixed) {
+        const bool is_open = frame < backing->count;
+        include(is_open ? &backing->free[CHUNK_SMALL] : &backing->surplus, frame,
+                is_open != is_taken);
+        return;
+    }
     struct group *group = &backing->groups[frame / group_frames(backing)];
     const uint32_t granule = granule_in_group(backing, frame);
     group->users[granule] += is_taken ? 1 : -1;
     group->used = (uint16_t)((group->used & ~(1U << granule)) |
                              (unsigned)(group->users[granule] > 0) << granule);
-    include(&backing->taken, frame, is_taken);
     classify(backing, frame, 1);
 }
 
@@ -186,7 +194,8 @@ bool backing_take(struct backing *backing, uint32_t frame)
 {
     assert(backing_is_free(backing, frame) && "invariant 2");
     const bool is_zeroed = bitset_has(&backing->zeroed, frame);
-    bitset_remove(&backing->zeroed, frame);
+    if (is_zeroed)
+        bitset_remove(&backing->zeroed, frame);
     set_taken(backing, frame, true);
     backing->is_in_demand = true;
     return is_zeroed;

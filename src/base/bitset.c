@@ -39,6 +39,7 @@ void bitset_remove(struct bitset *set, uint32_t member)
     set->count -= bitset_has(set, member);
     set->words[member / 64] &= ~bit(member);
     /* Or the bounds would come to span everything, and every walk would cross that. */
+    set->low += member == set->low;
     if (set->count)
         return;
     set->low = set->capacity;

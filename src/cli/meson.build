@@ -11,7 +11,8 @@ endif
 
 # A replay spends its time in calls between the pager's small functions. So unless this is a debug
 # build, the command has its own copy of them, inlined across files and without assertions. The
-# tests' replays use the library's copy, which checks the invariants at every move.
+# tests' replays use the library's copy, which checks the invariants at every move. Vector loads of
+# fields that were just stored one by one would stall.
 paging_sources = pager_sources + backing_sources + files('../base/bitset.c', '../space/protection.c',
                                        '../trace/reader.c')
 for_speed = get_option('optimization') in ['0', 'g'] ? [] : [
@@ -34,7 +35,8 @@ ferry_command = executable('ferry',
   analysis_sources, paging_sources, replay_sources, viewer_sources,
   c_args: ['-DFERRY_VERSION="@0@"'.format(meson.project_version()),
            '-DLIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
-           cc.get_supported_arguments('-finline-limit=400')],
+           cc.get_supported_arguments('-finline-limit=1000', '--param=inline-unit-growth=100',
+                                      '-fno-tree-vectorize')],
   dependencies: [ferry_internal, rewriter, cc.find_library('m')],
   override_options: for_speed,
   link_depends: preloaded,

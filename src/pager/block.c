@@ -56,12 +56,13 @@ static void join_queue(struct pager *pager, ferry_block id, enum block_queue que
     struct block *block = block_at(pager, id);
     if (block->queue == queue)
         return;
-    if (block->queue != QUEUE_NONE) {
+    pager->under_way += (queue == QUEUE_UNDER_WAY) - (block->queue == QUEUE_UNDER_WAY);
+    if (block->queue > QUEUE_UNDER_WAY) {
         list_remove(&pager->queues[block->queue], id);
         pager->occupied &= ~((unsigned)!queue_length(pager, block->queue) << block->queue);
     }
     block->queue = (uint8_t)queue;
-    if (queue != QUEUE_NONE) {
+    if (queue > QUEUE_UNDER_WAY) {
         list_add_newest(&pager->queues[queue], id);
         pager->occupied |= 1U << queue;
     }

@@ -70,6 +70,7 @@ enum state {
 /* The lists in which blocks wait their turn. The state, and how urgent it is, choose the queue. */
 enum block_queue {
     QUEUE_NONE,
+    QUEUE_UNDER_WAY,  /* a lane or the host tier has it; these are only counted */
     QUEUE_DUPLICATE,  /* uploads that have their frames, and so never wait behind the next two */
     QUEUE_DEMAND,     /* uploads that a kernel is waiting for */
     QUEUE_BACKGROUND, /* other uploads */
@@ -84,7 +85,6 @@ enum block_queue {
     QUEUE_LEASED,
     QUEUE_DEFERRED,
     QUEUE_FAILED,
-    QUEUE_UNDER_WAY, /* a lane or the host tier has it */
     QUEUE_COUNT,
 };
 

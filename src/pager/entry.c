@@ -11,11 +11,11 @@ void entry_set_order(struct block *block, uint32_t place_and_flags)
 /* 0 unless kernels have counted something under the present order. */
 static uint64_t usage_word(const struct pager *pager, ferry_block id)
 {
-    const uint64_t *usage = pager->config.usage;
-    const uint64_t word = usage ? __atomic_load_n(&usage[id], __ATOMIC_ACQUIRE) : 0;
-    return (word >> FERRY_USAGE_SERIAL_SHIFT ^ block_at(pager, id)->order) & FERRY_ORDER_SERIAL
-               ? 0
-               : word;
+    if (!pager->config.usage)
+        return 0;
+    const uint64_t word = __atomic_load_n(&pager->config.usage[id], __ATOMIC_ACQUIRE);
+    const uint64_t changes = word >> FERRY_USAGE_SERIAL_SHIFT ^ block_at(pager, id)->order;
+    return changes & FERRY_ORDER_SERIAL ? 0 : word;
 }
 
 void entry_ask_again(struct pager *pager, ferry_block id)
@@ -51,9 +51,12 @@ void entry_send(struct pager *pager, ferry_block id, enum state state, unsigned 
 
 void entry_rewrite(struct pager *pager, ferry_block id)
 {
-    assert(is_idle(pager));
+    assert(is_idle(pager) || pager->config.orders);
     pager->config.reports[id] = block_at(pager, id)->order & (FERRY_PLACE_MASK | FERRY_PARITY);
-    bitset_add(&pager->rewritten, id);
+    if (pager->config.orders)
+        pager->config.orders[id] = block_at(pager, id)->order;
+    else
+        bitset_add(&pager->rewritten, id);
 }
 
 /* ---- Writes ---- */

@@ -77,7 +77,7 @@ static ferry_block any_victim(struct pager *pager)
 
 static bool frames_may_come(const struct pager *pager)
 {
-    return pager->frames.leaving || queue_length(pager, QUEUE_UNDER_WAY);
+    return pager->frames.leaving || pager->under_way;
 }
 
 static ferry_block choose_victim(struct pager *pager)

@@ -41,10 +41,10 @@ struct policy {
 /* A call in which a policy may ask for blocks. A trace gives what it was told as the cause. */
 struct prompt {
     ferry_policy_kind kind;
-    const ferry_event *event; /* it is told one of these three */
-    const ferry_launch_info *launch;
-    const ferry_block *misses;
     uint32_t miss_count;
+    const ferry_block *misses; /* it is told one of these three */
+    const ferry_event *event;
+    const ferry_launch_info *launch;
     bool is_traced;
 
     /* The plain policy gives and takes frames instead, for a launch or for operands. */
@@ -105,7 +105,7 @@ struct pager {
     struct block *blocks;
     struct list queues[QUEUE_COUNT];
     uint32_t occupied; /* one bit for each queue that has a block */
-    uint32_t uploading;
+    uint32_t under_way, uploading;
     uint64_t retry_at;
     struct frames frames;
     struct plain plain;

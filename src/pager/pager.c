@@ -143,10 +143,15 @@ void pager_plan_host(struct pager *pager)
 bool pager_has_work(const struct pager *pager)
 {
     const uint32_t await_launch = is_idle(pager) ? 0 : 1U << QUEUE_LEASED | 1U << QUEUE_FAILED;
-    return (pager->occupied & ~await_launch) || pager->retiring != pager->unstarted ||
-           pager->open_miss_count || pager->requests.victims.count ||
-           (pager->plain.preparing && !pager->plain.remapping) ||
+    return (pager->occupied & ~await_launch) || pager->under_way ||
+           pager->retiring != pager->unstarted || pager->open_miss_count ||
+           pager->requests.victims.count || (pager->plain.preparing && !pager->plain.remapping) ||
            pager->frames.backing.surplus.count || tier_has_work(pager->space);
+}
+
+bool pager_keeps_frames_free(const struct pager *pager)
+{
+    return pager->requests.free_frames != UINT32_MAX;
 }
 
 bool pager_is_uploading(const struct pager *pager)

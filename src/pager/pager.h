@@ -35,9 +35,12 @@ struct pager_config {
     bool maps_frames; /* plain work can use frames, and not only host memory */
     bool may_shelve;  /* see shelf/shelf.h */
     struct policy_choice policies[POLICY_KINDS]; /* any may be left out */
-    uint8_t *reports;                            /* see ferry_view */
-    const uint32_t *traffic;                     /* likewise */
-    const uint64_t *usage;                       /* NULL unless accesses are counted */
+    /* Only for a device that runs no kernel during the pager's calls, and whose states are its
+     * reports. */
+    uint32_t *orders;
+    uint8_t *reports;        /* see ferry_view */
+    const uint32_t *traffic; /* likewise */
+    const uint64_t *usage;   /* NULL unless accesses are counted */
 };
 
 /* What the pager is told of a launch or a copy before it is submitted. */
@@ -66,6 +69,8 @@ void pager_plan(struct pager *pager);
 void pager_plan_host(struct pager *pager);
 /* Whether any block is queued or moving, apart from those that wait for a checked launch to end. */
 bool pager_has_work(const struct pager *pager);
+/* Whether pager_plan may evict even so, because a policy has asked for free frames. */
+bool pager_keeps_frames_free(const struct pager *pager);
 /* Whether blocks are queued for the device, or on their way. */
 bool pager_is_uploading(const struct pager *pager);
 bool pager_has_device_copy(const struct pager *pager, ferry_block id);

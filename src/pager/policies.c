@@ -108,8 +108,9 @@ void policies_notify(struct pager *pager, ferry_event *event)
         event->kind == FERRY_EVENT_ALLOCATE || event->kind == FERRY_EVENT_CPU_FAULT ||
         ((event->kind == FERRY_EVENT_HIT || event->kind == FERRY_EVENT_LAUNCH) && !is_idle(pager));
     date(pager, event);
-    struct prompt prompt = {.event = event};
-    struct prompt *outer = pager->requests.prompt;
+    struct prompt prompt, *outer = pager->requests.prompt;
+    if (may_fetch)
+        prompt = (struct prompt){.event = event};
     pager->requests.prompt = may_fetch ? &prompt : NULL;
     for (unsigned kinds = pager->policies_observe; kinds; kinds &= kinds - 1) {
         prompt.kind = (ferry_policy_kind)__builtin_ctz(kinds);

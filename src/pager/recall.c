@@ -12,7 +12,8 @@
  *     write during the copy makes it dirty again.
  *
  * Kernels have somewhere to go after every step, so the host may stop at any of them. On an idle
- * device the reports say all that a snapshot would, and a recall needs no rounds.
+ * device the reports say all that a snapshot would, and a recall needs no rounds. The same goes for
+ * a device that runs no kernel while the pager is at work.
  */
 #include "pager/entry.h"
 
@@ -85,7 +86,7 @@ void recall_start(struct pager *pager, ferry_block id)
 void recall_continue(struct pager *pager, ferry_block id)
 {
     struct block *block = block_at(pager, id);
-    if (is_idle(pager)) {
+    if (is_idle(pager) || pager->config.orders) {
         recall_while_idle(pager, id);
     } else if (block->attempts >= PATIENT_ATTEMPTS && !is_urgent(pager, id)) {
         give_up(pager, id);

@@ -14,10 +14,8 @@
 /* A block that is fetched ahead is spared only from the moves that the same call starts. */
 #define SPARED_NS 1
 
-/* A block's entry in the table, as in ferry/detail/table.h, and what its counts need. */
-struct entry {
-    uint32_t order;
-    uint8_t tag;   /* the place and parity of its state; it has no occupant between two calls */
+/* What the counts need to know of a block. */
+struct history {
     bool awaited;  /* a kernel has missed it, and is waiting */
     bool uncopied; /* kernels have used its frame since it was last copied back */
 };
@@ -31,9 +29,10 @@ struct device {
     struct device_counts counts;
     bool fetched_ahead; /* during this call */
 
-    /* One for each block. */
-    struct entry *entries;
-    uint8_t *reports;
+    /* One for each block. The table is as in ferry/detail/table.h. */
+    struct history *histories;
+    uint32_t *orders;
+    uint8_t *states; /* the place and parity, as in a report; there is no occupant between calls */
     uint32_t *traffic;
     uint64_t *usage;                /* NULL unless a policy wants it */
     struct retirement *retirements; /* of the blocks from there on */
@@ -66,17 +65,6 @@ static uint64_t launches_in_flight(const struct device *device)
     return device->ledger.launches - device->ledger.launches_finished;
 }
 
-static void take_rewritten_entries(struct device *device)
-{
-    struct rewritten_entry taken[BATCH_STEPS];
-    for (size_t count; (count = pager_take_rewritten(device->pager, taken, LENGTH(taken)));) {
-        for (const struct rewritten_entry *entry = taken; entry < taken + count; entry++) {
-            device->entries[entry->block].order = entry->order;
-            device->entries[entry->block].tag = device->reports[entry->block];
-        }
-    }
-}
-
 /* ---- Opening and closing ---- */
 
 static int protect_nothing(void *context, ferry_block first, uint32_t count, unsigned access)
@@ -102,8 +90,9 @@ static int start(struct device *device, const struct device_config *config)
     struct arrays *arrays = &device->space.arrays;
     int error = space_init(&device->space, config->block_size, config->blocks,
                            (struct protection_port){.protect = protect_nothing});
-    device->entries = arrays_add(arrays, config->blocks, sizeof *device->entries);
-    device->reports = arrays_add(arrays, config->blocks, sizeof *device->reports);
+    device->histories = arrays_add(arrays, config->blocks, sizeof *device->histories);
+    device->orders = arrays_add(arrays, config->blocks, sizeof *device->orders);
+    device->states = arrays_add(arrays, config->blocks, sizeof *device->states);
     device->traffic = arrays_add(arrays, config->blocks, sizeof *device->traffic);
     device->retirements = arrays_add(arrays, config->blocks, sizeof *device->retirements);
     if (policy_any_counts(config->policies))
@@ -117,7 +106,8 @@ static int start(struct device *device, const struct device_config *config)
         .spare_ns = SPARED_NS,
         .starvation_ns = PATIENCE_NS / 32,
         .duplicates = true,
-        .reports = device->reports,
+        .orders = device->orders,
+        .reports = device->states,
         .traffic = device->traffic,
         .usage = device->usage,
     };
@@ -155,17 +145,16 @@ static bool run_batch(struct device *device, enum lane lane)
     if (!pager_next_batch(device->pager, lane, batch))
         return false;
     for (struct step *step = batch->steps; step < batch->steps + batch->count; step++) {
-        struct entry *entry = &device->entries[step->block];
-        if ((step->flags & STEP_COPY_IN) && !entry->awaited) {
+        struct history *history = &device->histories[step->block];
+        if ((step->flags & STEP_COPY_IN) && !history->awaited) {
             device->counts.prefetches++;
             device->fetched_ahead = true;
         }
         if (step->flags & STEP_COPY_OUT)
-            entry->uncopied = false;
+            history->uncopied = false;
         if (step->flags & STEP_WRITE_ORDER)
-            entry->order = step->order;
-        step->state = (uint64_t)entry->tag << FERRY_STATE_TAG_SHIFT;
-        step->lessees = 0; /* a lease would hide hits */
+            device->orders[step->block] = step->order;
+        step->state = (uint64_t)device->states[step->block] << FERRY_STATE_TAG_SHIFT;
     }
     pager_finish_batch(device->pager, batch);
     return true;
@@ -186,8 +175,7 @@ static void settle(struct device *device)
     do
         pager_plan(device->pager);
     while (pager_has_work(device->pager) && run_batches(device));
-    if (!launches_in_flight(device))
-        take_rewritten_entries(device);
+    pager_take_rewritten(device->pager, NULL, 0); /* none, but refused blocks get another chance */
     if (device->fetched_ahead)
         device_pass_time(device, SPARED_NS);
     device->fetched_ahead = false;
@@ -212,7 +200,7 @@ void device_adopt(struct device *device, ferry_block first, ferry_block end, boo
             device_free(device, device->space.blocks[id].allocation_first);
         if (is_allocated(device, id))
             device_end_launches(device, 0);
-        device->entries[id].uncopied = false;
+        device->histories[id].uncopied = false;
     }
     extends = extends && is_live(device, first - 1);
     pager_adopt(device->pager, &(struct adoption){first, end, .extends = extends});
@@ -271,7 +259,6 @@ void device_launch(struct device *device, const ferry_launch_info *info)
     assert(work && "an empty list means a launch in flight, whose end refills it");
     device->spare_work = work->next;
     *work = (struct work){.kind = WORK_CHECKED};
-    take_rewritten_entries(device);
     ledger_begin(&device->ledger, work);
     ledger_submit(&device->ledger, work, &device->stream, device->ledger.launches + 1);
     pager_launch(device->pager, NULL);
@@ -292,22 +279,21 @@ void device_end_launches(struct device *device, uint32_t left)
 
 /* ---- Kernels: the protocol of ferry/detail/protocol.h, for warps that never overlap ---- */
 
-static bool is_clean(const struct entry *entry)
+static bool is_clean(const struct device *device, ferry_block block)
 {
-    return !((entry->tag ^ entry->order) & FERRY_PARITY);
+    return !((device->states[block] ^ device->orders[block]) & FERRY_PARITY);
 }
 
-/* Where a kernel would use the block now. */
-static uint32_t place_of(const struct entry *entry)
+/* Where a kernel would use the block now. It takes no lease, which would hide its hits. */
+static uint32_t place_of(const struct device *device, ferry_block block)
 {
-    return (is_clean(entry) ? entry->order : entry->tag) & FERRY_PLACE_MASK;
+    return (is_clean(device, block) ? device->orders[block] : device->states[block]) &
+           FERRY_PLACE_MASK;
 }
 
 static void mark_dirty(struct device *device, ferry_block block)
 {
-    struct entry *entry = &device->entries[block];
-    if (is_clean(entry))
-        device->reports[block] = entry->tag ^= FERRY_PARITY;
+    device->states[block] ^= is_clean(device, block) ? FERRY_PARITY : 0;
 }
 
 static void count_usage(uint64_t *word, uint32_t order, ferry_usage usage)
@@ -323,17 +309,17 @@ static void count_usage(uint64_t *word, uint32_t order, ferry_usage usage)
 /* Uses the block wherever it is. */
 static void enter(struct device *device, const struct device_access *access)
 {
-    struct entry *entry = &device->entries[access->block];
-    const uint32_t place = place_of(entry);
-    entry->tag = (uint8_t)((entry->tag & FERRY_PARITY) | place);
-    entry->awaited = false;
-    entry->uncopied |= place != FERRY_PLACE_HOST;
+    const ferry_block block = access->block;
+    const uint32_t place = place_of(device, block);
+    device->states[block] = (uint8_t)((device->states[block] & FERRY_PARITY) | place);
+    device->histories[block].awaited = false;
+    device->histories[block].uncopied |= place != FERRY_PLACE_HOST;
     device->counts.remote += place == FERRY_PLACE_HOST;
     if (access->usage.written)
-        mark_dirty(device, access->block);
-    device->traffic[access->block] += access->usage.accesses * (LINE_BYTES / FERRY_TRAFFIC_UNIT);
+        mark_dirty(device, block);
+    device->traffic[block] += access->usage.accesses * (LINE_BYTES / FERRY_TRAFFIC_UNIT);
     if (device->usage)
-        count_usage(&device->usage[access->block], entry->order, access->usage);
+        count_usage(&device->usage[block], device->orders[block], access->usage);
 }
 
 /* An access that was heard late may name a launch that has ended. */
@@ -355,10 +341,10 @@ static void serve_misses(struct device *device, const struct device_access **wai
         struct message hits[DEVICE_MOST_ACCESSES];
         size_t hit_count = 0;
         for (size_t index = count; index-- > 0;) {
-            const struct entry *entry = &device->entries[waiting[index]->block];
-            if (place_of(entry) != FERRY_PLACE_HOST)
+            const ferry_block block = waiting[index]->block;
+            if (place_of(device, block) != FERRY_PLACE_HOST)
                 hits[hit_count++] = message_of(device, waiting[index], false);
-            else if (moved || !(gives_up || (entry->order & FERRY_ORDER_REMOTE)))
+            else if (moved || !(gives_up || (device->orders[block] & FERRY_ORDER_REMOTE)))
                 continue;
             enter(device, waiting[index]);
             waiting[index] = waiting[--count];
@@ -384,12 +370,12 @@ size_t device_access(struct device *device, const struct device_access *accesses
     for (const struct device_access *access = accesses; access < accesses + count; access++) {
         if (!is_allocated(device, access->block))
             continue;
-        struct entry *entry = &device->entries[access->block];
-        const bool waits = place_of(entry) == FERRY_PLACE_HOST;
+        struct history *history = &device->histories[access->block];
+        const bool waits = place_of(device, access->block) == FERRY_PLACE_HOST;
         messages[message_count++] = message_of(device, access, waits);
         if (waits) {
-            misses += !entry->awaited && !device_has_copy(device, access->block);
-            entry->awaited = true;
+            misses += !history->awaited && !device_has_copy(device, access->block);
+            history->awaited = true;
             waiting[waiting_count++] = access;
         } else {
             enter(device, access);
@@ -399,24 +385,23 @@ size_t device_access(struct device *device, const struct device_access *accesses
     device->counts.misses += misses;
 
     pager_hear(device->pager, messages, message_count);
-    if (waiting_count || pager_has_work(device->pager)) {
-        serve_misses(device, waiting, waiting_count);
+    serve_misses(device, waiting, waiting_count);
+    if (pager_has_work(device->pager) || device->fetched_ahead ||
+        (waiting_count && pager_keeps_frames_free(device->pager)))
         settle(device);
-    }
     return misses;
 }
 
 void device_note_written(struct device *device, ferry_block block)
 {
-    if (!is_allocated(device, block) || !device->entries[block].uncopied)
+    if (!is_allocated(device, block) || !device->histories[block].uncopied)
         return;
-    struct entry *entry = &device->entries[block];
-    const uint32_t place = place_of(entry);
-    if (place != FERRY_PLACE_HOST && place == (entry->tag & FERRY_PLACE_MASK)) {
+    const uint32_t place = place_of(device, block);
+    if (place != FERRY_PLACE_HOST && place == (device->states[block] & FERRY_PLACE_MASK)) {
         mark_dirty(device, block);
         return;
     }
     /* It has left, so it is too late to tell the pager, which would have copied it. */
-    entry->uncopied = false;
+    device->histories[block].uncopied = false;
     device->space.journal.stats.bytes_to_host += device->space.block_size;
 }

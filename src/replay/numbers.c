@@ -74,7 +74,7 @@ static const char *parse(char *text, uint64_t *number)
     const size_t zeros = *text == '.' ? strspn(text + 1, "0") : 0;
     if (zeros && zeros != 3 && !isdigit((unsigned char)text[1 + zeros]))
         text += 1 + zeros;
-    const char *rest = *text ? skip(text, PADDING) : text;
+    const char *rest = skip(text, PADDING);
     if (is_over(rest))
         return NULL;
     if (rest > text)
@@ -101,12 +101,25 @@ static bool is_header(const char *text)
     return !isdigit((unsigned char)*text) && !is_missing_value(text);
 }
 
+/* Nearly every line is, and strtoull takes as long as a hit. No 19 digits overflow. */
+static bool is_only_digits(const char *line, uint64_t *number)
+{
+    uint64_t value = 0;
+    size_t length = 0;
+    while (length < 19 && line[length] >= '0' && line[length] <= '9')
+        value = value * 10 + (uint64_t)(line[length++] - '0');
+    *number = value;
+    return length && !line[length];
+}
+
 int numbers_read(struct numbers *numbers, uint64_t *number)
 {
     char *line = numbers->line;
     int result;
     while ((result = read_line(numbers)) > 0) {
-        char *text = isdigit((unsigned char)*line) ? line : skip(line, PADDING);
+        if (is_only_digits(line, number))
+            return numbers->past_header = true;
+        char *text = skip(line, PADDING);
         if (is_over(text))
             continue;
         if (!numbers->past_header && is_header(text)) {

@@ -37,18 +37,18 @@ static int read_again(struct source *source, struct numbers *numbers, uint64_t p
 static int survey_text(struct source *source, bool prefetching)
 {
     struct numbers numbers = {.input = &source->input};
-    uint64_t number;
+    uint64_t piece[PIECE];
     int result;
     /* Parsing is much of a replay's time, so it is done only once if the numbers can be kept. */
     (void)input_temporary(&source->decoded);
-    while ((result = numbers_read(&numbers, &number)) > 0 &&
-           !(result = layout_add(&source->layout, number))) {
-        if (source->decoded && !fwrite_unlocked(&number, sizeof number, 1, source->decoded))
+    for (size_t count = PIECE; count == PIECE; source->accesses += count) {
+        for (count = 0; count < PIECE && (result = numbers_read(&numbers, &piece[count])) > 0 &&
+                        !(result = layout_add(&source->layout, piece[count]));)
+            count++;
+        if (source->decoded && (fwrite(piece, sizeof *piece, count, source->decoded) < count ||
+                                fflush(source->decoded)))
             drop_decoded(source);
-        source->accesses++;
     }
-    if (source->decoded && fflush(source->decoded))
-        drop_decoded(source);
     if (!result && !source->accesses)
         return error_set(EINVAL, "%s has no block numbers: expected one a line",
                          source->input.name);

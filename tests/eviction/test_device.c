@@ -183,7 +183,7 @@ CASE(a_free_waits_for_its_launches_and_not_for_later_ones)
     assert_heard("L M0 A0 H0! ");
     device_end_launches(device, 1);
     assert_false(read_block(0));
-    assert_heard("F1 F2 F3 F4 F5 F6 F7 R0 F0 ");
+    assert_heard("R0 F0 F1 F2 F3 F4 F5 F6 F7 ");
 }
 
 int main(void)
