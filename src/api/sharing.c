@@ -9,6 +9,7 @@
 #define LARGE_CHUNK (GROUP_GRANULES * GRANULE)
 
 static struct share *share;
+static ferry_block next_to_pin;
 
 static uint64_t catch_up(void *context)
 {
@@ -72,6 +73,31 @@ static size_t limit(void *context, size_t ceiling, size_t allowance)
     return use.held;
 }
 
+static bool needs_pinning(const struct runtime *runtime, ferry_block id)
+{
+    const size_t extent = id * runtime->settings.block_size / ARENA_EXTENT;
+    return runtime->arena.extents[extent] != EXTENT_PINNED && runtime->space.blocks[id].has_frame &&
+           !runtime->space.blocks[id].pooled;
+}
+
+/* Data that kernels made has no pinned host memory yet, and that takes far longer than the copy. */
+static bool get_ready_to_give(void *context)
+{
+    struct runtime *runtime = context;
+    const size_t block_size = runtime->settings.block_size;
+    if (!runtime->backend->ops->pin)
+        return false;
+    runtime_lock(runtime);
+    while (next_to_pin < runtime->space.end && !needs_pinning(runtime, next_to_pin))
+        next_to_pin++;
+    const bool is_found = next_to_pin < runtime->space.end;
+    runtime_unlock(runtime);
+    const size_t offset = next_to_pin * block_size;
+    const bool has_pinned = is_found && !pool_pin_others(runtime, offset, offset + block_size);
+    next_to_pin = has_pinned ? next_to_pin + 1 : 0;
+    return has_pinned;
+}
+
 static bool find_free_bytes(void *context, size_t *free_bytes)
 {
     struct backend *backend = ((struct runtime *)context)->backend;
@@ -95,13 +121,14 @@ int sharing_start(struct runtime *runtime)
                          ferry_last_error());
     if ((error = backend->ops->identify(backend, device, sizeof device)))
         return error;
-    return share_join(
-        &(struct share_config){.directory = settings->share_directory,
-                               .device = device,
-                               .size = settings->shared_budget,
-                               .most = settings_shared_bytes(settings, backend),
-                               .port = {look, catch_up, limit, find_free_bytes, runtime}},
-        &share);
+    const struct share_config config = {
+        .directory = settings->share_directory,
+        .device = device,
+        .size = settings->shared_budget,
+        .most = settings_shared_bytes(settings, backend),
+        .port = {look, catch_up, limit, get_ready_to_give, find_free_bytes, runtime},
+    };
+    return share_join(&config, &share);
 }
 
 void sharing_stop(void)

@@ -41,20 +41,32 @@ static size_t room_to_divide(const struct board *board, uint64_t now)
     return room;
 }
 
-unsigned rules_contenders(const struct board *board, uint64_t now)
+/* How many members are of a kind if those do not fit together, or else 0. */
+static unsigned count_rivals(const struct board *board, uint64_t now,
+                             bool (*is_of_kind)(const struct peer *peer, uint64_t now))
 {
     const size_t whole = room_to_divide(board, now);
     size_t room = whole;
-    unsigned busy = 0;
+    unsigned count = 0;
     bool fit = true;
     for (const struct peer *peer = board->peers; peer < board->peers + MOST_MEMBERS; peer++) {
-        if (!peer_is_busy(peer, now))
+        if (!is_of_kind(peer, now))
             continue;
         const size_t wanted = MIN(peer->card.wanted, whole);
         fit &= take(&room, wanted) == wanted;
-        busy++;
+        count++;
     }
-    return fit ? 0 : busy;
+    return fit ? 0 : count;
+}
+
+bool rules_is_crowded(const struct board *board, uint64_t now)
+{
+    return count_rivals(board, now, peer_responds) > 0;
+}
+
+unsigned rules_contenders(const struct board *board, uint64_t now)
+{
+    return count_rivals(board, now, peer_is_busy);
 }
 
 /* ---- Dividing it ---- */

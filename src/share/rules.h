@@ -17,6 +17,8 @@ struct allotment {
 
 /* The least of the capacities that the members have found. */
 size_t rules_capacity(const struct board *board, uint64_t now);
+/* Whether the members, idle ones too, do not fit together, so that handovers are to be expected. */
+bool rules_is_crowded(const struct board *board, uint64_t now);
 /* How many members are busy if they do not fit together, or else 0. */
 unsigned rules_contenders(const struct board *board, uint64_t now);
 

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define PACE_NAP_NS (200 * MICROSECOND)
+#define BETWEEN_READYING_NS (50 * MILLISECOND)
 
 struct share {
     struct share_port port;
@@ -29,6 +30,7 @@ struct share {
     struct member member;
     struct card posted;
     uint64_t inspected_at;
+    uint64_t got_ready_at; /* when there was last nothing left to do for that */
 
     /* Between the thread and those that launch. */
     _Atomic size_t admits_below; /* a launch with fewer bytes allocated need not ask */
@@ -90,6 +92,18 @@ static struct verdict move_stake(struct share *share, size_t goal, uint64_t now)
     return verdict;
 }
 
+/* Returns whether to go on with that at once. */
+static bool get_ready_to_give(struct share *share, uint64_t now)
+{
+    if (now - share->got_ready_at < BETWEEN_READYING_NS ||
+        share->meeting.stake > share->member.goal || !rules_is_crowded(&share->board, now))
+        return false;
+    if (share->port.get_ready_to_give(share->port.context))
+        return true;
+    share->got_ready_at = now;
+    return false;
+}
+
 /* Returns how long to wait for news. */
 static uint64_t step(struct share *share)
 {
@@ -110,9 +124,10 @@ static uint64_t step(struct share *share)
         if (atomic_exchange(&share->answered, asked) != asked)
             os_wake(&share->answered);
     }
+    const uint64_t nap = get_ready_to_give(share, now) ? 0 : verdict.nap;
     if (now - share->inspected_at >= 2 * HEARTBEAT_NS)
         inspect(share);
-    return MIN(verdict.nap, share->posted.posted_at + HEARTBEAT_NS - now);
+    return MIN(nap, share->posted.posted_at + HEARTBEAT_NS - now);
 }
 
 static void await_news(const struct share *share, uint64_t nap)

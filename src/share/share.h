@@ -19,6 +19,8 @@ struct share_port {
      * how much is held. That can only fall while it is above the allowance.
      */
     size_t (*limit)(void *context, size_t ceiling, size_t allowance);
+    /* Does a little of what makes a later handover quick. Returns whether there may be more. */
+    bool (*get_ready_to_give)(void *context);
     /* False if it cannot be told. */
     bool (*find_free_bytes)(void *context, size_t *free_bytes);
     void *context;

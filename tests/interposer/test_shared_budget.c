@@ -4,10 +4,12 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #define SHARED "32M"
 #define DATA_SIZE (24 * MIB)
+#define PIN "cuMemHostRegister_v2"
 
 /* Returns how many passes it made. A busy machine may make it do without memory at first. */
 static uint32_t update_until_resident(uint32_t *words)
@@ -40,25 +42,37 @@ static int be_a_program(void)
     return 0;
 }
 
+/* Its data is all made by a kernel, so nothing but the other program's presence has it pinned. */
+static int be_a_newcomer(void)
+{
+    gpu_open();
+    uint32_t *words = new_managed(DATA_SIZE);
+    const uint64_t pins = test_driver_calls(PIN);
+    update_until_resident(words);
+    while (test_driver_calls(PIN) == pins)
+        usleep(1000);
+    return 0;
+}
+
 static char directory[] = "/tmp/ferry-test-share-XXXXXX";
 static char setting[64];
 
-static struct process start_program(const char *size)
+static struct process start(const char *role, const char *size)
 {
     return process_start(WORDS(setting), WORDS(FERRY_COMMAND, "run", "--share", size, "--",
-                                               built("test_shared_budget").text, "program"));
+                                               built("test_shared_budget").text, role));
 }
 
 CASE(memory_goes_to_the_program_that_works_and_another_size_is_refused)
 {
     struct process programs[2];
     for (size_t index = 0; index < LENGTH(programs); index++) {
-        programs[index] = start_program(SHARED);
+        programs[index] = start("program", SHARED);
         process_wait_for_output(programs[index], "idle");
     }
     struct outcome outcome = run(WORDS(setting), WORDS(FERRY_COMMAND, "ps"));
     assert_output_has(&outcome, "GPU-7e570000-0000-0000-0000-000000000000: sharing 32 MiB");
-    outcome = process_finish(start_program("64M"));
+    outcome = process_finish(start("program", "64M"));
     assert_output_has(&outcome, "is 64 MiB here, but 32 MiB in process");
 
     for (size_t index = 0; index < LENGTH(programs); index++) {
@@ -68,13 +82,25 @@ CASE(memory_goes_to_the_program_that_works_and_another_size_is_refused)
     }
 }
 
-int main(int argc, char **argv __attribute__((unused)))
+CASE(a_program_that_will_have_to_give_way_pins_its_host_memory_ahead)
+{
+    const struct process first = start("program", SHARED);
+    process_wait_for_output(first, "idle");
+    struct outcome outcome = process_finish(start("newcomer", SHARED));
+    assert_success(&outcome);
+    assert_int_equal(kill(first.id, SIGUSR1), 0);
+    outcome = process_finish(first);
+    assert_success(&outcome);
+}
+
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(memory_goes_to_the_program_that_works_and_another_size_is_refused),
+        cmocka_unit_test(a_program_that_will_have_to_give_way_pins_its_host_memory_ahead),
     };
     if (argc > 1)
-        return be_a_program();
+        return strcmp(argv[1], "program") == 0 ? be_a_program() : be_a_newcomer();
     require(mkdtemp(directory));
     (void)snprintf(setting, sizeof setting, "FERRY_SHARE_DIR=%s", directory);
     const int failed = RUN_TESTS(tests);
