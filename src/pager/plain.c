@@ -248,16 +248,18 @@ int pager_prepare(struct pager *pager, const struct launch *launch)
     pager->plain.preparing = launch;
     if (pager->plain.remapping || promises_next_to_unmap(pager, 0) != FERRY_NO_BLOCK)
         return -EAGAIN;
-    const bool is_partial = pager->plain.is_partial;
-    int error = is_partial ? check_partial_room(pager, launch) : 0;
+    int error = pager->plain.is_partial ? check_partial_room(pager, launch) : 0;
     if (error)
         return error;
     /* No frame will come for them while that work runs, so they are mapped from the host. */
     if (has_plain_work && frames_wanted(pager) > free_frames(pager))
         pager_give_up_uploads(pager);
+    error = pager->plain.is_partial ? 0 : check_room(pager);
     /* Another thread may have allocated more, or advice may keep too much on the host. */
-    if (!is_partial && (error = check_room(pager)))
-        return shelving_begin(pager, launch, true) ? pager_prepare(pager, launch) : error;
+    if (error && shelving_begin(pager, launch, true))
+        error = check_partial_room(pager, launch);
+    if (error)
+        return error;
 
     const ferry_block first = plain_next_unready(pager, launch, 0);
     const bool can_clear_stale = pager->plain.stale.count && !has_plain_work && is_idle(pager);
