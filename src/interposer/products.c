@@ -86,8 +86,10 @@ static void copy_inputs(struct product *product, struct sidetrack *sidetrack)
     copy_in(sidetrack, &product->b, &product->operands[1], product->stream);
 }
 
-static void begin_captured(struct product *product, uint64_t stream_id)
+static void begin_captured(struct product *product)
 {
+    /* Asking for the stream's id would spoil the capture. */
+    const uint64_t stream_id = (uintptr_t)product->stream;
     const uint64_t capture = captures_find(product->stream);
     if (capture)
         product->buffer = ferry_private_operands_begin(product->operands, stream_id, capture);
@@ -123,12 +125,11 @@ bool product_begin(struct product *product, CUstream stream)
     is_in_product = true;
     link_bytes = 0;
     writes_spare_inputs(operands);
-    if (driver()->cuStreamGetId(stream, &id))
-        return true;
     const enum route route = devices_route(stream);
     if (route == ROUTE_UNSEEN)
-        begin_captured(product, id);
-    return route != ROUTE_BRACKETED || begin_now(product, id);
+        begin_captured(product);
+    return route != ROUTE_BRACKETED || driver()->cuStreamGetId(stream, &id) ||
+           begin_now(product, id);
 }
 
 static void note_uses(const struct product *product)
