@@ -32,8 +32,8 @@ def _prepare(budget: int | str | None, trust_arguments: bool | str | None) -> No
 def enable(budget: int | str | None = None, *, trust_arguments: bool | str | None = None) -> None:
     """From now on, device allocations on every thread come from Ferry. Existing ones stay.
 
-    `trust_arguments=True` lets copies run ahead of kernels. It promises that no kernel changes a
-    matrix unless it is passed that tensor. `"check"` tests the promise instead, slowly.
+    `trust_arguments=True` lets copies run ahead of kernels. It promises that each kernel uses
+    only the tensors that it is passed. `"check"` tests the promise instead, slowly.
     """
     _prepare(budget, trust_arguments)
     _take_allocations(True)

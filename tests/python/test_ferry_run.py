@@ -39,6 +39,15 @@ def test_blocks_nest_and_survive_exceptions() -> None:
     assert run_under_ferry(TAKING + source).split() == ["1", "1", "0", str(32 * MIB)]
 
 
+@pytest.mark.parametrize(("value", "mode"), [(None, "0"), (True, "1"), ("check", "2")])
+def test_enable_passes_on_the_promise(value, mode):
+    source = f"""
+        ferry.enable(trust_arguments={value!r})
+        print(ferry._library.library().ferry_private_trust())
+    """
+    assert run_under_ferry(source) == mode
+
+
 def test_switching_empties_pytorchs_cache() -> None:
     source = """
         import sys, types

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from matrix_rows import GIB, ROWS, Report, Side, compare
+from matrix_rows import GIB, RIVALS, ROWS, Report, Side, compare
 from programs import ferry_command
 
 EXAMPLE = Path(__file__).parents[2] / "examples/llm.py"
@@ -25,7 +25,9 @@ OURS = NATIVE | {"ms": [900, 900, 130], "decode_ms": [[900, 900, 52], [900, 900,
 
 def verdict(row: str, ours: Report) -> tuple[float, float, bool]:
     link = {"bytes": GIB, "ms": [900, 900, 20]}
-    return compare(row, {Side("measure_link"): link, Side(ROWS[row].job): NATIVE, ROWS[row]: ours})
+    reports = dict.fromkeys(RIVALS.values(), NATIVE | {"ms": [900, 900, 70]})
+    reports |= {Side("measure_link"): link, Side(ROWS[row].job): NATIVE, ROWS[row]: ours}
+    return compare(row, reports)
 
 
 @pytest.mark.parametrize(
@@ -33,6 +35,8 @@ def verdict(row: str, ours: Report) -> tuple[float, float, bool]:
     [
         ("llm-prefill", 130, 61 + 3 * 20),
         ("llm-decode", 55, 10 + 2 * 20),
+        ("llm-prefill-trusted", 130, 70),
+        ("llm-decode-trusted", 55, 2 * 20),
         ("llm-near", 130, 61),
         ("lora", 130, 61),
         ("matmul-over", 130, 61),
