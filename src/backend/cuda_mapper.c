@@ -155,8 +155,10 @@ static int map_frames(struct backend *backend, char *address, const uint32_t *fr
     }
     if (!error)
         error = grant_access(device, start, mapped);
-    if (error && mapped)
-        CUDA_TIDY(device, cuMemUnmap(start, mapped));
+    for (size_t undone = 0, size; error && undone < mapped; undone += size) {
+        size = device->chunks[frames[undone / GRANULE]].size;
+        CUDA_TIDY(device, cuMemUnmap(start + undone, size));
+    }
     return error;
 }
 

@@ -244,8 +244,10 @@ int pager_resize(struct pager *pager, uint32_t count)
     const uint32_t nominal = count ? count : NOMINAL_FRAMES;
     struct policy *policies[POLICY_KINDS] = {0};
     ferry_block *owners = realloc(frames->owners, end * sizeof *owners);
-    frames->owners = owners ? owners : frames->owners;
-    int error = owners ? backing_reserve(&frames->backing, count) : error_no_memory();
+    if (!owners)
+        return error_no_memory();
+    frames->owners = owners;
+    int error = backing_reserve(&frames->backing, count);
     if (error || (error = policies_create(pager, nominal, policies)))
         return error;
 
