@@ -1,5 +1,7 @@
 /* The budget as a ceiling, by the device's own count of what it has given. */
 #include "base/os.h"
+#include "runtime/runtime.h"
+#include "support/access_kernels.h"
 #include "support/workload.h"
 
 #include <errno.h>
@@ -119,6 +121,29 @@ CASE(memory_goes_back_while_a_kernel_that_does_not_use_it_runs)
     assert_ok(ferry_free(array.words));
 }
 
+/* Only a GPU's kernels load before they look at the lease, so the CPU has to stand in for them. */
+static void load_without_a_lease(struct array array)
+{
+    const ferry_view *view = &the_runtime()->table.view;
+    if (is_emulated())
+        assert_int_equal(*(volatile char *)view->frames + view->frames[view->block_size - 1], 0);
+    const struct words_args args = {
+        .words = array.words, .count = array.count, .seed = UPDATE_SEED};
+    assert_ok(ferry_launch(&update_by_element, array.count, &args, NULL));
+    assert_ok(ferry_sync());
+}
+
+CASE(elements_can_be_loaded_while_no_frame_has_memory)
+{
+    start(8 * MIB, BLOCK);
+    const struct array foreign = array_at(foreign_memory(), FOREIGN_BYTES);
+    load_without_a_lease(foreign);
+    assert_ok(ferry_free(filled_on_device(BLOCK).words));
+    await_held(0, 0);
+    load_without_a_lease(foreign);
+    assert_true(cpu_sees(foreign, 1, 2));
+}
+
 CASE(a_bad_budget_is_refused)
 {
     start_runtime(16, BLOCK);
@@ -135,6 +160,7 @@ int main(void)
         RUNTIME_TEST(a_lower_budget_evicts_and_a_higher_one_is_used),
         RUNTIME_TEST(the_budget_changes_under_running_kernels),
         RUNTIME_TEST(memory_goes_back_while_a_kernel_that_does_not_use_it_runs),
+        RUNTIME_TEST(elements_can_be_loaded_while_no_frame_has_memory),
         RUNTIME_TEST(a_bad_budget_is_refused),
     };
     return RUN_RUNTIME_TESTS(tests);

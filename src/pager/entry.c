@@ -2,7 +2,8 @@
 
 void entry_set_order(struct block *block, uint32_t place_and_flags)
 {
-    const uint32_t frame = block->frame == NO_FRAME ? 0 : block->frame;
+    /* Kernels count from the decoy, which comes before the first frame. */
+    const uint32_t frame = block->frame == NO_FRAME ? 0 : block->frame + 1;
     block->order_is_dated = false;
     block->order = (block->order & (FERRY_PARITY | FERRY_ORDER_SERIAL)) | place_and_flags |
                    frame << FERRY_ORDER_FRAME_SHIFT;

@@ -121,7 +121,7 @@ static void make_do(struct runtime *runtime, const struct backing_step *failed)
 void budget_run_step(struct runtime *runtime, struct backing_step *step, int error)
 {
     struct backend *backend = runtime->backend;
-    const size_t offset = step->first * runtime->settings.block_size;
+    const size_t offset = DECOY_GRANULES * GRANULE + step->first * runtime->settings.block_size;
     const size_t size = step->count * runtime->settings.block_size;
     /* Clearing would wait for them. */
     step->clears &=

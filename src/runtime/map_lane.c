@@ -42,7 +42,7 @@ static int map_frames(struct runtime *runtime, const struct remapping *changes, 
                      changes[*taken].block == changes->block + length;
          ++*taken)
         for (uint32_t index = 0; index < changes[*taken].count; index++)
-            frames[length++] = changes[*taken].to - MAPPING_FRAME + index;
+            frames[length++] = DECOY_GRANULES + changes[*taken].to - MAPPING_FRAME + index;
     return runtime->backend->mapper->map_frames(
         runtime->backend, address_of(runtime, changes->block), frames, length);
 }

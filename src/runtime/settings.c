@@ -307,10 +307,10 @@ int settings_complete(struct settings *settings, const struct backend *backend)
     settings->arena = round_down(arena, ARENA_EXTENT);
 
     const size_t frames = budget / settings->block_size;
-    if (frames < MIN_FRAMES || frames > FERRY_MAX_FRAMES)
+    if (frames < MIN_FRAMES || frames >= FERRY_MAX_FRAMES)
         return error_set(EINVAL, "the budget (%s) of %s must hold %d to %u blocks of %s",
                          is_shared ? "FERRY_SHARED_BUDGET" : "FERRY_BUDGET",
-                         size_format(budget).text, MIN_FRAMES, FERRY_MAX_FRAMES,
+                         size_format(budget).text, MIN_FRAMES, FERRY_MAX_FRAMES - 1,
                          size_format(settings->block_size).text);
     if (host_budget && host_budget / settings->block_size < MIN_SLOTS)
         return error_set(

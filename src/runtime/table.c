@@ -48,25 +48,26 @@ static int open_chunks(struct table *table)
 {
     struct backend *backend = table->backend;
     const size_t budget = round_up(table->frame_bytes, GRANULE);
+    const size_t decoy = DECOY_GRANULES * GRANULE;
     const size_t most =
-        MIN(backend->total_bytes, (size_t)FERRY_MAX_FRAMES * table->view.block_size);
+        MIN(backend->total_bytes, (size_t)(FERRY_MAX_FRAMES - 1) * table->view.block_size);
     if (backend->free_bytes && MIN_FRAMES * (size_t)table->view.block_size >= backend->free_bytes)
         return error_set(ENOMEM, "the device has only %s free",
                          size_format(backend->free_bytes).text);
     void *frames;
     size_t size = MAX(budget, round_down(most, GRANULE));
-    int error = backend->chunks->open(backend, size, &frames);
-    if (error == -ENOMEM)
-        error = backend->chunks->open(backend, size = budget, &frames);
+    int error = backend->chunks->open(backend, decoy + size, &frames);
+    if (error == -ENOMEM) {
+        size = budget;
+        error = backend->chunks->open(backend, decoy + size, &frames);
+    }
     if (error)
         return error;
-    /* A driver may offer chunks and then refuse them. */
-    if ((error = backend->chunks->make(backend, 0, GRANULE, GRANULE, false))) {
+    if ((error = backend->chunks->make(backend, 0, decoy, GRANULE, false))) {
         backend->chunks->close(backend);
         return error;
     }
-    backend->chunks->give_back(backend, 0, GRANULE);
-    table->view.frames = frames;
+    table->view.frames = (char *)frames + decoy - table->view.block_size;
     table->most_frame_bytes = size;
     return error_set(0, "%s", "");
 }
@@ -83,14 +84,16 @@ static int allocate_frames(struct table *table)
         table->maps_frames = backend->compresses = false;
     }
     table->most_frame_bytes = table->frame_bytes;
-    return backend->ops->allocate_device(backend, table->frame_bytes, (void **)&table->view.frames);
+    return backend->ops->allocate_device(backend, table->view.block_size + table->frame_bytes,
+                                         (void **)&table->view.frames);
 }
 
 static void free_frames(struct table *table)
 {
     struct backend *backend = table->backend;
     if (!backend->chunks)
-        backend->ops->free_device(backend, table->view.frames, table->frame_bytes);
+        backend->ops->free_device(backend, table->view.frames,
+                                  table->view.block_size + table->frame_bytes);
     else if (table->view.frames)
         backend->chunks->close(backend);
     table->view.frames = NULL;

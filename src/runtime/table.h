@@ -5,6 +5,13 @@
 #include "host/arena.h"
 #include "runtime/settings.h"
 
+/*
+ * A kernel that has no lease still loads from what it knows as frame 0, and drops the value. So
+ * that is a decoy, which holds no block and always has memory. With chunks, it ends the first
+ * granule.
+ */
+#define DECOY_GRANULES 1
+
 struct table {
     struct backend *backend;
     uint32_t blocks;

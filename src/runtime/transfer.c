@@ -96,7 +96,7 @@ static void add_data(const struct transfers *transfers, struct copy_list *list,
         const bool pooled = step->slot != NO_SLOT;
         const size_t offset = (pooled ? step->slot : step->block) * size;
         char *host = (pooled ? transfers->space->tier.window.pool : view->host_frames) + offset;
-        char *frame = view->frames + step->frame * size;
+        char *frame = view->frames + (step->frame + 1) * size; /* past the decoy */
         const size_t used = pooled ? tier_bytes_in_use(transfers->space, step->block) : size;
         /* Checked launches and prefetches pin ahead. If pinning fails, the copy is merely slower.
          */

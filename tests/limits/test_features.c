@@ -258,10 +258,11 @@ static void require_compressible(const char *block_size, size_t bytes, bool all)
     require(ferry_shutdown() == 0 && test_driver_count().compressible_bytes == 0);
 }
 
+/* The decoy takes 2 MiB of it. */
 static void frames_of_any_size_can_be_compressible(void)
 {
-    require_compressible("2M", 16 * MIB, true);
-    require_compressible("64K", 18 * MIB, true);
+    require_compressible("2M", 18 * MIB, true);
+    require_compressible("64K", 20 * MIB, true);
     require_tour(64 * KIB, NULL);
     require_tour(2 * MIB, NULL);
 }

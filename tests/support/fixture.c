@@ -141,7 +141,7 @@ size_t device_memory_allowed(void)
     const struct runtime *runtime = the_runtime();
     const size_t blocks = runtime->arena.size / runtime->settings.block_size;
     const size_t words_for_each_block = 6 + runtime->stream_count;
-    return round_up(runtime->budget.ceiling, GRANULE) +
+    return round_up(runtime->budget.ceiling, GRANULE) + DECOY_GRANULES * GRANULE +
            blocks * words_for_each_block * sizeof(uint32_t) + 4 * KIB;
 }
 
