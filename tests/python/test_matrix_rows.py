@@ -36,6 +36,7 @@ def verdict(row: str, ours: Report) -> tuple[float, float, bool]:
         ("llm-prefill", 130, 61 + 3 * 20),
         ("llm-decode", 55, 10 + 2 * 20),
         ("llm-prefill-trusted", 130, 70),
+        ("llm-unpinned", 130, 70),
         ("llm-decode-trusted", 55, 2 * 20),
         ("llm-near", 130, 61),
         ("lora", 130, 61),
