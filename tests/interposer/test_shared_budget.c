@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define SHARED "32M"
@@ -99,8 +100,10 @@ int main(int argc, char **argv)
         cmocka_unit_test(memory_goes_to_the_program_that_works_and_another_size_is_refused),
         cmocka_unit_test(a_program_that_will_have_to_give_way_pins_its_host_memory_ahead),
     };
-    if (argc > 1)
+    if (argc > 1) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
         return strcmp(argv[1], "program") == 0 ? be_a_program() : be_a_newcomer();
+    }
     require(mkdtemp(directory));
     (void)snprintf(setting, sizeof setting, "FERRY_SHARE_DIR=%s", directory);
     const int failed = RUN_TESTS(tests);
