@@ -110,8 +110,13 @@ double measure(const problem &problem, way way, bool is_resident)
     int arrays = 0;
     work.sums = allocate_zeroed(MOST_THREADS);
     work.stopped = allocate_zeroed(1);
-    CHECK(cudaHostAlloc(&work.signals, sizeof *work.signals, cudaHostAllocMapped));
-    *work.signals = {};
+    // Polling the host would hold a resident pass to the link's pace. Only the search signals it.
+    const bool signals_host = problem.workload == &workload_bfs;
+    if (signals_host)
+        CHECK(cudaHostAlloc(&work.signals, sizeof(signals), cudaHostAllocMapped));
+    else
+        CHECK(cudaMalloc(&work.signals, sizeof(signals)));
+    CHECK(cudaMemset(work.signals, 0, sizeof(signals)) || cudaDeviceSynchronize());
     for (; arrays < MOST_ARRAYS && (bytes[arrays] = problem_bytes(&problem, arrays)); arrays++) {
         work.arrays[arrays] = seen_by_cpu[arrays] = static_cast<uint32_t *>(
             way == way::original ? malloc(bytes[arrays])
@@ -143,7 +148,8 @@ double measure(const problem &problem, way way, bool is_resident)
     const uint32_t answer = take_sum(work.sums) + problem_checksum(&problem, seen_by_cpu);
     for (int array = 0; way == way::original && array < arrays; array++)
         free(seen_by_cpu[array]);
-    CHECK(cudaFree(work.stopped) || cudaFreeHost(work.signals) || ferry_shutdown());
+    CHECK(cudaFree(work.stopped) || (signals_host ? cudaFreeHost : cudaFree)(work.signals) ||
+          ferry_shutdown());
     return answer == problem.answer
                ? double(std::accumulate(bytes, bytes + arrays, size_t{0})) / seconds / 1e9
                : 0;

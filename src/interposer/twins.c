@@ -201,9 +201,9 @@ static void compile(struct source *source, struct symbol *symbol, const char *na
     char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
-    const struct rewrite_options options = {.registers = build->registers};
     if (stream &&
-        finish_text(stream, &text, rewrite_kernel(&source->ptx, symbol, options, stream)) &&
+        finish_text(stream, &text,
+                    rewrite_kernel(&source->ptx, symbol, build->registers, stream)) &&
         jit_load((struct bytes){text, size}, jit_architecture(serving_device()), &build->module) ==
             CUDA_SUCCESS)
         (void)driver()->cuModuleGetFunction(&build->function, build->module, name);

@@ -138,11 +138,11 @@ static void write_load_name(struct writer *writer, const struct instruction *loa
 }
 
 static void write_access(struct writer *writer, const struct instruction *access, struct text guard,
-                         const char *address, int64_t offset, bool may_use_l1)
+                         const char *address, int64_t offset)
 {
     const struct statement *statement = &access->statement;
     (void)fprintf(writer->to, guard.size ? "\t@%.*s " : "\t%.*s", TEXT(guard));
-    if (access->form == FORM_LOAD && (!may_use_l1 || text_starts_with(statement->name, "ldu")))
+    if (access->form == FORM_LOAD && access->role == ROLE_CHECKED)
         write_load_name(writer, access);
     else
         (void)fprintf(writer->to, "%.*s", TEXT(statement->name));
@@ -208,7 +208,7 @@ static void write_emptying_of_l1(struct writer *writer)
 
 static void write_hits(struct writer *writer, const struct batch *batch)
 {
-    bool l1_is_fresh = writer->options.uses_l1;
+    bool l1_is_fresh = false;
     for (unsigned number = 0; number < batch->count; number++) {
         const struct group *group = &batch->groups[number];
         char address[32];
@@ -221,7 +221,7 @@ static void write_hits(struct writer *writer, const struct batch *batch)
                 l1_is_fresh = true;
             }
             write_access(writer, access, access->statement.guard, address,
-                         access->offset - group->start, writer->options.uses_l1);
+                         access->offset - group->start);
         }
     }
 }
@@ -249,7 +249,7 @@ static void write_access_in_turn(struct writer *writer, const struct instruction
                "sub.u32 %%ferry_spare, %" PRId64 ", %%ferry_from; "
                "setp.lt%s.u32 %%ferry_now, %%ferry_spare, %%ferry_count%s%.*s;",
                offset, guard.size ? ".and" : "", guard.size ? ", " : "", TEXT(guard));
-    write_access(writer, access, text_of("%ferry_now"), "%ferry_found", offset, false);
+    write_access(writer, access, text_of("%ferry_now"), "%ferry_found", offset);
     /* The extra group that this commits can only make the kernel's own waits cover more. */
     if (access->form == FORM_COPY)
         write_line(writer, "cp.async.wait_all;");
@@ -330,9 +330,9 @@ void checks_write_matrix(struct writer *writer, const struct instruction *access
     paste_piece(writer, "ferry_ptx_look_up");
     write_line(writer, "vote.sync.all.pred %%ferry_hit, %%ferry_hit, -1;");
     write_line(writer, "@!%%ferry_hit bra $ferry_miss_%u;", label);
-    if (access->has_result && !writer->options.uses_l1)
+    if (access->has_result)
         write_emptying_of_l1(writer);
-    write_access(writer, access, (struct text){0}, "%ferry_found", 0, true);
+    write_access(writer, access, (struct text){0}, "%ferry_found", 0);
     write_line(writer, "bra $ferry_next_%u;", label);
 
     /* In a stage the rows lie side by side, as they do when no stride is given. */
@@ -342,7 +342,7 @@ void checks_write_matrix(struct writer *writer, const struct instruction *access
     write_line(writer, "mov.b32 %%ferry_size, %u; mov.b32 %%ferry_used, %u;", access->size,
                access->size / access->rows);
     paste_piece(writer, "ferry_ptx_take_stage");
-    write_access(writer, &staged, (struct text){0}, "%ferry_found", 0, true);
+    write_access(writer, &staged, (struct text){0}, "%ferry_found", 0);
     paste_piece(writer, "ferry_ptx_leave_stage");
     (void)fprintf(writer->to, "$ferry_next_%u:\n", label);
 }

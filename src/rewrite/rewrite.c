@@ -34,7 +34,7 @@ static void forget_visits(struct module *module)
         symbol->is_visited = false;
 }
 
-static bool write_twins(const struct module *module, struct rewrite_options options, bool is_apart,
+static bool write_twins(const struct module *module, unsigned registers, bool is_apart,
                         size_t view_end, FILE *to)
 {
     struct writer *writer = calloc(1, sizeof *writer);
@@ -42,7 +42,7 @@ static bool write_twins(const struct module *module, struct rewrite_options opti
         return false;
     writer->to = to;
     writer->module = module;
-    writer->options = options;
+    writer->registers = registers;
     writer->is_apart = is_apart;
     writer->view_end = view_end;
     bool is_written = checks_open(writer);
@@ -72,8 +72,7 @@ bool rewrite_module(struct module *module, enum rewrite_choice choice, FILE *to)
     write_version(module, to);
     (void)fwrite(after_version, 1, (size_t)(module->text.start + module->text.size - after_version),
                  to);
-    return !has_twins ||
-           write_twins(module, (struct rewrite_options){0}, false, sizeof(ferry_view), to);
+    return !has_twins || write_twins(module, 0, false, sizeof(ferry_view), to);
 }
 
 size_t rewrite_assign_slots(struct module *module, struct symbol *kernel)
@@ -97,8 +96,7 @@ static void write_declaration(const struct symbol *symbol, FILE *to)
                   (int)(symbol->whole.start + symbol->whole.size - rest), rest);
 }
 
-bool rewrite_kernel(struct module *module, struct symbol *kernel, struct rewrite_options options,
-                    FILE *to)
+bool rewrite_kernel(struct module *module, struct symbol *kernel, unsigned registers, FILE *to)
 {
     const size_t view_end = rewrite_assign_slots(module, kernel);
     (void)fputs(".version ", to);
@@ -107,5 +105,5 @@ bool rewrite_kernel(struct module *module, struct symbol *kernel, struct rewrite
     for (const struct symbol *symbol = module->symbols; symbol; symbol = symbol->next)
         if (symbol->is_visited && (symbol->kind == SYMBOL_REPEATABLE || symbol_is_harmless(symbol)))
             write_declaration(symbol, to);
-    return write_twins(module, options, true, view_end, to);
+    return write_twins(module, registers, true, view_end, to);
 }

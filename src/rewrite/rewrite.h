@@ -11,13 +11,6 @@
 #define REWRITE_VIEW_UNIT 256
 #define REWRITE_REGISTERS_FOR_ANY_BLOCK 64
 
-struct rewrite_options {
-    /* The most for a thread. 0 keeps a kernel's launch bounds, or else allows any block size. */
-    unsigned registers;
-    /* Hits load as the original does. Then no other launch may use leases while this one runs. */
-    bool uses_l1;
-};
-
 /*
  * Reads and analyses PTX. On failure the module's error says why; close it in either case. Then a
  * kernel can be rewritten unless it has an obstacle.
@@ -33,10 +26,10 @@ enum rewrite_choice {
 bool rewrite_module(struct module *module, enum rewrite_choice choice, FILE *to);
 /*
  * Writes a module with just the twin of a kernel that does not need its own. That twin uses the
- * original's variables: their addresses follow the view, each at its symbol's slot.
+ * original's variables: their addresses follow the view, each at its symbol's slot. `registers`
+ * is the most for a thread. 0 keeps the kernel's launch bounds, or else allows any block size.
  */
-bool rewrite_kernel(struct module *module, struct symbol *kernel, struct rewrite_options options,
-                    FILE *to);
+bool rewrite_kernel(struct module *module, struct symbol *kernel, unsigned registers, FILE *to);
 /* Gives a slot to each variable that the kernel uses, and 0 to the others. Returns where they end.
  */
 size_t rewrite_assign_slots(struct module *module, struct symbol *kernel);

@@ -146,7 +146,7 @@ static bool has_directive(const struct symbol *kernel, const char *list)
 /* Without a limit, the checks' registers might rule out a block size that the original allows. */
 static void write_register_limit(struct writer *writer, const struct symbol *kernel)
 {
-    const unsigned asked = writer->options.registers;
+    const unsigned asked = writer->registers;
     if (!has_directive(kernel, asked ? " .maxnreg " : " .maxnreg .maxntid .reqntid "))
         (void)fprintf(writer->to, " .maxnreg %u", asked ? asked : REWRITE_REGISTERS_FOR_ANY_BLOCK);
 }

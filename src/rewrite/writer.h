@@ -11,7 +11,7 @@
 struct writer {
     FILE *to;
     const struct module *module;
-    struct rewrite_options options;
+    unsigned registers;     /* as for rewrite_kernel */
     bool is_apart;          /* from the module, so it is given its variables' addresses */
     size_t view_end;        /* in a kernel's first parameter, of the view and those addresses */
     struct module protocol; /* protocol.cu, compiled */

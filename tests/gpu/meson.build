@@ -63,7 +63,7 @@ on_demand = executable('on_demand', kernels.process('on_demand.cu'),
   dependencies: [ferry, kernel_runtime, cmocka, dl], link_language: 'c')
 
 small = {'FERRY_BUDGET': '16M', 'XDG_CACHE_HOME': meson.current_build_dir() / 'cache'}
-bare = small + {'FERRY_DISABLE': 'all'}
+bare = small + {'FERRY_DISABLE': 'all', 'FERRY_PIN_LIMIT': '512M'}
 foreach name, run : {
   'rewritten': [['--checked', rewritten], small + {'FERRY_BLOCK_SIZE': '2M'}],
   'rewritten in small blocks': [['--checked', rewritten], small + {'FERRY_BLOCK_SIZE': '64K'}],

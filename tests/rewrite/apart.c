@@ -12,9 +12,7 @@ int main(int count, char **arguments)
     if (count == 2 && getdelim(&ptx, &room, '\0', stdin) > 0 &&
         rewrite_open(&module, text_of(ptx), false))
         kernel = module_find(&module, text_of(arguments[1]));
-    const bool is_written =
-        kernel &&
-        rewrite_kernel(&module, kernel, (struct rewrite_options){.registers = 32}, stdout);
+    const bool is_written = kernel && rewrite_kernel(&module, kernel, 32, stdout);
     module_close(&module);
     free(ptx);
     return !is_written;

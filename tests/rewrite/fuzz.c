@@ -19,7 +19,7 @@ static void write_twins(struct module *module, struct symbol *kernel)
     char *output;
     size_t size;
     FILE *to = open_memstream(&output, &size);
-    check(to && (kernel ? rewrite_kernel(module, kernel, (struct rewrite_options){0}, to)
+    check(to && (kernel ? rewrite_kernel(module, kernel, 0, to)
                         : rewrite_module(module, REWRITE_ALL_KERNELS, to)),
           "the twins are written");
     (void)fclose(to);

@@ -27,7 +27,7 @@ static const char *twin_of(const char *ptx, const char *name)
     assert_true(rewrite_open(&module, text_of(ptx), false));
     struct symbol *kernel = module_find(&module, text_of(name));
     assert_null(kernel->obstacle.reason);
-    assert_true(rewrite_kernel(&module, kernel, (struct rewrite_options){0}, to));
+    assert_true(rewrite_kernel(&module, kernel, 0, to));
     assert_int_equal(fclose(to), 0);
     module_close(&module);
     return strstr(output, ".entry ");
