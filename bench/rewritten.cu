@@ -148,8 +148,8 @@ double measure(const problem &problem, way way, bool is_resident)
     const uint32_t answer = take_sum(work.sums) + problem_checksum(&problem, seen_by_cpu);
     for (int array = 0; way == way::original && array < arrays; array++)
         free(seen_by_cpu[array]);
-    CHECK(cudaFree(work.stopped) || (signals_host ? cudaFreeHost : cudaFree)(work.signals) ||
-          ferry_shutdown());
+    CHECK(cudaFree(work.stopped) ||
+          (signals_host ? cudaFreeHost(work.signals) : cudaFree(work.signals)) || ferry_shutdown());
     return answer == problem.answer
                ? double(std::accumulate(bytes, bytes + arrays, size_t{0})) / seconds / 1e9
                : 0;
