@@ -9,6 +9,7 @@
  * slot.
  */
 #include "rewrite/protocol.h"
+#include "rewrite/stash.h"
 #include "rewrite/writer.h"
 
 #include <ferry/detail/table.h>
@@ -104,6 +105,7 @@ void checks_write_prologue(struct writer *writer, const struct symbol *function)
                        "%%ferry_from, %%ferry_count, %%ferry_grant, %%ferry_polls, %%ferry_spare;");
     write_line(writer, ".reg .b64 %%ferry_view, %%ferry_first, %%ferry_found, %%ferry_at<%d>;",
                BATCH_GROUPS);
+    stash_write_declaration(writer);
     if (is_kernel)
         write_kernels_view(writer);
     else
@@ -228,19 +230,6 @@ static void write_hits(struct writer *writer, const struct batch *batch)
 
 /* ---- Turns ---- */
 
-/* Otherwise the assembler cannot tell that some turn sets them, and keeps their old values alive.
- */
-static void write_zero_results(struct writer *writer, const struct step *step)
-{
-    for (unsigned index = 0; index < step->written.count; index++) {
-        const struct text name = step->written.all[index];
-        const unsigned bits = step->result_bits[index];
-        if (bits >= 16 && bits <= 64 && !step->instruction.statement.guard.size &&
-            !step->has_too_many_names && !names_have(&step->read, name))
-            write_line(writer, "mov.b%u %.*s, 0;", bits, TEXT(name));
-    }
-}
-
 static void write_access_in_turn(struct writer *writer, const struct instruction *access,
                                  int64_t offset)
 {
@@ -255,15 +244,14 @@ static void write_access_in_turn(struct writer *writer, const struct instruction
         write_line(writer, "cp.async.wait_all;");
 }
 
-static void write_turns(struct writer *writer, const struct group *group)
+static void write_turns(struct writer *writer, const struct stash *stash, const struct group *group)
 {
     const unsigned label = writer->labels++;
     unsigned used = 0;
+    stash_load(writer, stash, &group->first->read);
     write_range(writer, group);
-    for (const struct step *step = group->first; step; step = step->next_in_group) {
-        write_zero_results(writer, step);
+    for (const struct step *step = group->first; step; step = step->next_in_group)
         used += step->instruction.size;
-    }
     write_line(writer,
                "mov.b32 %%ferry_used, %u; mov.b32 %%ferry_from, 0; mov.b32 %%ferry_count, 0; "
                "mov.b32 %%ferry_grant, 0; mov.b32 %%ferry_polls, 0;",
@@ -271,9 +259,18 @@ static void write_turns(struct writer *writer, const struct group *group)
     (void)fprintf(writer->to, "$ferry_turn_%u:\n", label);
     write_line(writer, ".pragma \"nounroll\";");
     paste_piece(writer, "ferry_ptx_take_turn");
+    write_line(writer, "@%%ferry_done bra $ferry_done_%u;", label);
+    /* No result is stored until all the accesses have started, so that they overlap. */
+    for (const struct step *step = group->first; step; step = step->next_in_group) {
+        stash_load(writer, stash, &step->read);
+        stash_load(writer, stash, &step->written);
+    }
     for (const struct step *step = group->first; step; step = step->next_in_group)
         write_access_in_turn(writer, &step->instruction, step->instruction.offset - group->start);
-    write_line(writer, "@!%%ferry_done bra $ferry_turn_%u;", label);
+    for (const struct step *step = group->first; step; step = step->next_in_group)
+        stash_store(writer, stash, &step->written);
+    write_line(writer, "bra $ferry_turn_%u;", label);
+    (void)fprintf(writer->to, "$ferry_done_%u:\n", label);
 }
 
 /* The lanes decide together, so a warp that came in step is still in step afterwards. */
@@ -289,8 +286,11 @@ void checks_write_batch(struct writer *writer, const struct batch *batch)
     write_hits(writer, batch);
     write_line(writer, "bra $ferry_next_%u;", label);
     (void)fprintf(writer->to, "$ferry_miss_%u:\n", label);
+    struct stash stash;
+    stash_open(writer, &stash, batch);
     for (unsigned number = 0; number < batch->count; number++)
-        write_turns(writer, &batch->groups[number]);
+        write_turns(writer, &stash, &batch->groups[number]);
+    stash_close(writer, &stash);
     (void)fprintf(writer->to, "$ferry_next_%u:\n", label);
 }
 

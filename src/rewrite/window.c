@@ -186,7 +186,9 @@ void window_add(struct window *window, const struct instruction *instruction,
         return;
 
     for (unsigned index = 0; index < step->written.count; index++)
-        step->result_bits[index] = body_register_bits(reader, step->written.all[index]);
+        step->written.bits[index] = body_register_bits(reader, step->written.all[index]);
+    for (unsigned index = 0; index < step->read.count; index++)
+        step->read.bits[index] = body_register_bits(reader, step->read.all[index]);
     step->copied_bits = body_register_bits(reader, instruction->copied);
     for (;; step->phase += 2) {
         if (step->phase / 2 == window->batch_count)

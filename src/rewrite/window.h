@@ -18,6 +18,7 @@
 
 struct names {
     struct text all[MOST_NAMES];
+    unsigned bits[MOST_NAMES]; /* as body_register_bits gives them; only in a checked step */
     unsigned count;
     uint64_t summary; /* a bit for each name's hash */
 };
@@ -26,7 +27,6 @@ struct step {
     struct instruction instruction;
     struct names read, written;
     bool has_too_many_names;
-    unsigned result_bits[MOST_NAMES]; /* of each written register */
     unsigned copied_bits;
 
     /* Batches have the odd numbers, and the code between them has the even ones. */
