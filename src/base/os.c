@@ -130,11 +130,18 @@ int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *), v
     os_restore_signals();
     if (code) {
         handover->is_taken = false;
+        *thread = 0;
         errno = code;
         return error_from_errno("cannot start the thread %s", name);
     }
     pthread_setname_np(*thread, name);
     return 0;
+}
+
+void os_join_thread(pthread_t thread)
+{
+    if (thread)
+        pthread_join(thread, NULL);
 }
 
 void *os_reserve(size_t size)

@@ -33,7 +33,9 @@ void os_restore_signals(void);
 
 /* The thread blocks every signal, so that the program's handlers never run on it. */
 int os_start_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
-/* Whether that call started the thread with this kernel id, or the calling one. */
+/* Does nothing for 0, which is what a failure of that call leaves. */
+void os_join_thread(pthread_t thread);
+/* Whether os_start_thread started the thread with this kernel id, or the calling one. */
 bool os_has_started(pid_t id);
 extern _Thread_local bool os_is_ferry_thread __attribute__((tls_model("initial-exec")));
 

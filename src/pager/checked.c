@@ -68,7 +68,7 @@ bool pager_announce(struct pager *pager, const struct launch *launch)
     return pager->requests.fetches > 0;
 }
 
-size_t pager_take_rewritten(struct pager *pager, struct rewritten_entry *entries, size_t most)
+size_t pager_take_rewritten(struct pager *pager, ferry_block *blocks, uint32_t *orders, size_t most)
 {
     if (!is_idle(pager))
         return 0;
@@ -82,8 +82,8 @@ size_t pager_take_rewritten(struct pager *pager, struct rewritten_entry *entries
             entry_refresh(pager, id);
     }
     size_t count = 0;
-    for (ferry_block id; count < most && bitset_take(&pager->rewritten, &id);)
-        entries[count++] = (struct rewritten_entry){id, block_at(pager, id)->order};
+    for (; count < most && bitset_take(&pager->rewritten, &blocks[count]); count++)
+        orders[count] = block_at(pager, blocks[count])->order;
     return count;
 }
 

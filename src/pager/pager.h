@@ -108,11 +108,6 @@ bool pager_is_retiring(const struct pager *pager);
 
 /* ---- checked.c: checked launches ---- */
 
-struct rewritten_entry {
-    ferry_block block;
-    uint32_t order;
-};
-
 struct lease_terms {
     uint32_t flags; /* see lease_flags in ferry_view */
     bool may_renew; /* the leases on the allocations that the launch names */
@@ -133,7 +128,8 @@ bool pager_announce(struct pager *pager, const struct launch *launch);
  * Before a launch on an idle device: takes some of the entries that were changed meanwhile, for the
  * caller to send. The launch may go ahead once there are none.
  */
-size_t pager_take_rewritten(struct pager *pager, struct rewritten_entry *entries, size_t most);
+size_t pager_take_rewritten(struct pager *pager, ferry_block *blocks, uint32_t *orders,
+                            size_t most);
 /* After the ledger has numbered a checked launch. `launch` may be NULL if nothing follows them. */
 void pager_launch(struct pager *pager, const struct launch *launch);
 /* For each piece of work that the ledger gives up. */

@@ -175,7 +175,8 @@ static void settle(struct device *device)
     do
         pager_plan(device->pager);
     while (pager_has_work(device->pager) && run_batches(device));
-    pager_take_rewritten(device->pager, NULL, 0); /* none, but refused blocks get another chance */
+    /* There are none to take, but refused blocks get another chance. */
+    pager_take_rewritten(device->pager, NULL, NULL, 0);
     if (device->fetched_ahead)
         device_pass_time(device, SPARED_NS);
     device->fetched_ahead = false;

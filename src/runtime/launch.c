@@ -106,14 +106,14 @@ static void let_policies_prepare(struct runtime *runtime, const struct launch *l
 /* Faults may change more entries while some are on their way, so it goes on until none is left. */
 static int update_table(struct runtime *runtime)
 {
-    struct transfers *transfers = &runtime->transfers;
+    struct transfers *transfers = runtime->transfers;
     for (;;) {
         while (transfers->rewriting || pager_is_unmapping_host(runtime->pager))
             runtime_wait(runtime);
         stream_advance_all(runtime);
         if (!transfers->unsent)
-            transfers->unsent =
-                pager_take_rewritten(runtime->pager, transfers->rewritten, REWRITE_ENTRIES);
+            transfers->unsent = pager_take_rewritten(runtime->pager, transfers->rewritten_blocks,
+                                                     transfers->rewritten_orders, REWRITE_ENTRIES);
         if (!transfers->unsent)
             return 0;
         transfers->rewriting = true;

@@ -125,17 +125,13 @@ void map_lane_wake(struct runtime *runtime)
 
 int map_lane_start(struct runtime *runtime)
 {
-    const int error = os_start_thread(&runtime->map_lane.thread, "ferry-map", run_lane, runtime);
-    runtime->map_lane.has_thread = !error;
-    return error;
+    return os_start_thread(&runtime->map_lane.thread, "ferry-map", run_lane, runtime);
 }
 
 void map_lane_stop(struct runtime *runtime)
 {
-    if (!runtime->map_lane.has_thread)
-        return;
     map_lane_wake(runtime);
-    pthread_join(runtime->map_lane.thread, NULL);
+    os_join_thread(runtime->map_lane.thread);
     for (ferry_block id = 0; id < runtime->space.end;) {
         const struct remapping change = pager_undoing_of(runtime->pager, id);
         if (change.from != MAPPING_NONE)

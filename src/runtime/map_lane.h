@@ -10,7 +10,6 @@ struct runtime;
 
 struct map_lane {
     pthread_t thread;
-    bool has_thread;
     struct doorbell bell;
 
     /* Guarded by the runtime's lock. The lane rests until the next launch clears a failure. */

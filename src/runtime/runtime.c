@@ -115,7 +115,7 @@ void runtime_read_stats(struct runtime *runtime, ferry_stats *stats)
     stats->launches = runtime->ledger.launches + runtime->ledger.plain_launches;
     stats->allocated_bytes = space->allocated * space->block_size;
     stats->device_bytes = pager_frames_in_use(runtime->pager) * space->block_size;
-    stats->bookkeeping_bytes = table_bytes(&runtime->table, space->end) + transfers_bytes() +
+    stats->bookkeeping_bytes = table_bytes(&runtime->table, space->end) + sizeof(struct transfers) +
                                runtime->heap.bookkeeping_bytes + space->end * sizeof(struct run *) +
                                pager_bookkeeping_bytes(runtime->pager);
     runtime_unlock(runtime);
@@ -252,8 +252,7 @@ static int start_pager(struct runtime *runtime)
         .traffic = runtime->table.view.traffic_copies,
         .usage = runtime->table.view.usage_copies,
     };
-    for (int kind = 0; kind < POLICY_KINDS; kind++)
-        config.policies[kind] = settings->policies[kind];
+    memcpy(config.policies, settings->policies, sizeof config.policies);
     int error = space_init(&runtime->space, settings->block_size, runtime->table.blocks,
                            (struct protection_port){protect_blocks, map_slot, runtime});
     budget_init(runtime);
@@ -290,8 +289,8 @@ static int start_parts(struct runtime *runtime)
     if (!error)
         runtime->heap.gaps.allowance = settings->arena / settings->block_size;
     if (!error)
-        error =
-            transfers_init(&runtime->transfers, &runtime->table, &runtime->arena, &runtime->space);
+        error = transfers_create(&runtime->table, &runtime->arena, &runtime->space,
+                                 &runtime->transfers);
     if (!error)
         error = pool_start(runtime);
     if (!error)
@@ -326,7 +325,7 @@ void runtime_destroy(struct runtime *runtime)
     pool_stop(runtime);
     while (runtime->streams)
         stream_destroy(runtime, runtime->streams);
-    transfers_destroy(&runtime->transfers);
+    transfers_destroy(runtime->transfers);
     map_lane_stop(runtime);
     heap_destroy(&runtime->heap);
     pager_destroy(runtime->pager);

@@ -35,7 +35,7 @@ struct runtime {
     struct backend *backend;
     struct arena arena;
     struct table table;
-    struct transfers transfers;
+    struct transfers *transfers;
     struct service service;
     struct map_lane map_lane;
     struct admission admission;

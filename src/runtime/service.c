@@ -126,7 +126,7 @@ static void finish_batches(struct runtime *runtime)
 {
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
         for (const struct transfer *transfer;
-             (transfer = transfers_take_completed(&runtime->transfers, lane));) {
+             (transfer = transfers_take_completed(runtime->transfers, lane));) {
             runtime->space.journal.stats.copies += transfer->data_copies;
             if (transfer->batch.failed)
                 *runtime->space.tier.failure = '\0';
@@ -140,13 +140,13 @@ static bool start_batches(struct runtime *runtime)
 {
     bool started = false;
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        struct batch *batch = transfers_vacancy(&runtime->transfers, lane);
+        struct batch *batch = transfers_vacancy(runtime->transfers, lane);
         if (!batch || !pager_next_batch(runtime->pager, lane, batch))
             continue;
         if (batch->failed)
             runtime_note_failure(runtime, error_set(ENOMEM, "cannot protect managed memory"));
         runtime_unlock_quietly(runtime);
-        const int error = transfers_start(&runtime->transfers, lane);
+        const int error = transfers_start(runtime->transfers, lane);
         runtime_lock(runtime);
         runtime_note_failure(runtime, error);
         started = true;
@@ -205,7 +205,7 @@ static bool look_around(struct runtime *runtime, bool has_business, struct findi
 {
     findings->faults = fault_posted();
     bool news = findings->faults || table_has_messages(&runtime->table);
-    const int transfer_error = transfers_poll(&runtime->transfers, &news);
+    const int transfer_error = transfers_poll(runtime->transfers, &news);
     const int stream_error = stream_poll_all(runtime, &news);
     /* Asking about plain work that is in nobody's way would only slow the next launch. */
     const int plain_error = news || has_business ? admission_poll(runtime, &news) : 0;
@@ -266,10 +266,8 @@ int service_start(struct runtime *runtime)
 {
     struct service *service = &runtime->service;
     int error = os_start_thread(&service->thread, "ferry-service", run_service, runtime);
-    service->has_thread = !error;
     if (!error)
         error = os_start_thread(&service->standby_thread, "ferry-standby", run_standby, runtime);
-    service->has_standby_thread = !error;
     if (error)
         return error;
     return fault_install(&(struct fault_config){
@@ -288,8 +286,6 @@ void service_stop(struct runtime *runtime)
     service->stopping = true;
     doorbell_ring(&service_bell);
     doorbell_ring(&standby_bell);
-    if (service->has_thread)
-        pthread_join(service->thread, NULL);
-    if (service->has_standby_thread)
-        pthread_join(service->standby_thread, NULL);
+    os_join_thread(service->thread);
+    os_join_thread(service->standby_thread);
 }

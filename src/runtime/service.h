@@ -14,7 +14,6 @@ struct waiter;
 
 struct service {
     pthread_t thread, standby_thread;
-    bool has_thread, has_standby_thread;
     atomic_bool stopping;
     uint64_t unanswered;      /* fault seats; guarded by the runtime's lock */
     uint64_t were_unanswered; /* at the service thread's last step */

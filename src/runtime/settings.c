@@ -80,21 +80,6 @@ static int parse_block_size(const char *text, struct settings *settings)
     return error;
 }
 
-static int parse_arena(const char *text, struct settings *settings)
-{
-    return parse_size(text, &settings->arena, ARENA_EXTENT);
-}
-
-static int parse_host_budget(const char *text, struct settings *settings)
-{
-    return parse_size(text, &settings->host_budget, MIN_SLOTS * MIN_BLOCK_SIZE);
-}
-
-static int parse_pin_limit(const char *text, struct settings *settings)
-{
-    return parse_size(text, &settings->pin_limit, 2 * ARENA_EXTENT);
-}
-
 static int parse_spill_directory(const char *text, struct settings *settings)
 {
     const int length = snprintf(settings->spill_directory, PATH_MAX, "%s", text);
@@ -153,9 +138,10 @@ static struct setting {
     const char *name;
     const char *variable;
     const char *fallback;
-    /* How it is read: by a parser, as a switch, or as the name of a policy. */
+    /* How it is read: by a parser, as a switch, as a size, or as the name of a policy. */
     int (*parse)(const char *text, struct settings *settings);
     size_t switch_at; /* the FIELD that is its bool */
+    size_t size_at, least;
     bool is_policy;
     ferry_policy_kind kind;
     char *override;
@@ -166,9 +152,10 @@ static struct setting {
     {"shared_budget", "FERRY_SHARED_BUDGET", NULL, .parse = parse_shared_budget},
     {"share_dir", "FERRY_SHARE_DIR", NULL, .parse = parse_share_directory},
     {"block_size", "FERRY_BLOCK_SIZE", NULL, .parse = parse_block_size},
-    {"arena", "FERRY_ARENA", NULL, .parse = parse_arena},
-    {"host_budget", "FERRY_HOST_BUDGET", NULL, .parse = parse_host_budget},
-    {"pin_limit", "FERRY_PIN_LIMIT", NULL, .parse = parse_pin_limit},
+    {"arena", "FERRY_ARENA", NULL, .size_at = FIELD(arena), ARENA_EXTENT},
+    {"host_budget", "FERRY_HOST_BUDGET", NULL, .size_at = FIELD(host_budget),
+     MIN_SLOTS *MIN_BLOCK_SIZE},
+    {"pin_limit", "FERRY_PIN_LIMIT", NULL, .size_at = FIELD(pin_limit), 2 * ARENA_EXTENT},
     {"spill_dir", "FERRY_SPILL_DIR", "/var/tmp", .parse = parse_spill_directory},
     {"spill_compress", "FERRY_SPILL_COMPRESS", "off", .switch_at = FIELD(spill_compress)},
     {"disable", "FERRY_DISABLE", NULL, .parse = parse_disable},
@@ -220,6 +207,8 @@ static int parse(const struct setting *setting, const char *label, const char *v
         error = setting->parse(value, settings);
     else if (value && setting->switch_at)
         error = parse_switch(value, (bool *)((char *)settings + setting->switch_at));
+    else if (value && setting->size_at)
+        error = parse_size(value, (size_t *)((char *)settings + setting->size_at), setting->least);
     else if (value && setting->is_policy)
         error = policy_choose(setting->kind, value, &settings->policies[setting->kind]);
     if (!error)

@@ -1,29 +1,17 @@
 #include "runtime/transfer.h"
 
-/* The host ends of one batch's table copies, indexed by step. */
-struct staging {
-    uint64_t states[BATCH_STEPS];
-    uint32_t orders[BATCH_STEPS];
-    uint32_t leases[FERRY_LEASE_TABLES][BATCH_STEPS];
-};
-
-struct mapped_memory {
-    struct staging staging[LANE_COUNT][LANE_DEPTH];
-    uint32_t zeros[BATCH_STEPS];
-    uint64_t rewritten_states[REWRITE_ENTRIES];
-    uint32_t rewritten_orders[REWRITE_ENTRIES];
-};
-
-int transfers_init(struct transfers *transfers, struct table *table, struct arena *arena,
-                   const struct space *space)
+int transfers_create(struct table *table, struct arena *arena, const struct space *space,
+                     struct transfers **created)
 {
     struct backend *backend = table->backend;
+    int error = backend->ops->allocate_mapped(backend, sizeof **created, (void **)created);
+    if (error)
+        return error;
+    struct transfers *transfers = *created;
     transfers->ops = backend->ops;
     transfers->table = table;
     transfers->arena = arena;
     transfers->space = space;
-    int error = backend->ops->allocate_mapped(backend, sizeof *transfers->mapped,
-                                              (void **)&transfers->mapped);
     for (size_t index = 0; !error && index < LENGTH(transfers->queues); index++)
         error =
             backend->ops->create_queue(backend, QUEUE_KIND_OWN, NULL, &transfers->queues[index]);
@@ -32,19 +20,13 @@ int transfers_init(struct transfers *transfers, struct table *table, struct aren
 
 void transfers_destroy(struct transfers *transfers)
 {
-    if (!transfers->table)
+    if (!transfers)
         return;
     for (size_t index = 0; index < LENGTH(transfers->queues) && transfers->queues[index]; index++) {
         transfers->ops->wait(transfers->queues[index]);
         transfers->ops->destroy_queue(transfers->queues[index]);
     }
-    transfers->ops->free_mapped(transfers->table->backend, transfers->mapped,
-                                sizeof *transfers->mapped);
-}
-
-size_t transfers_bytes(void)
-{
-    return sizeof(struct transfers) + sizeof(struct mapped_memory);
+    transfers->ops->free_mapped(transfers->table->backend, transfers, sizeof *transfers);
 }
 
 /* ---- Merging copies ---- */
@@ -110,7 +92,7 @@ static void add_data(const struct transfers *transfers, struct copy_list *list,
 }
 
 static void add_table_writes(const struct transfers *transfers, struct copy_list *list,
-                             const struct transfer *transfer)
+                             struct transfer *transfer)
 {
     const struct batch *batch = &transfer->batch;
     for (uint32_t table = 0; table < batch->lease_tables; table++) {
@@ -118,13 +100,12 @@ static void add_table_writes(const struct transfers *transfers, struct copy_list
         for (uint32_t index = 0; index < batch->count; index++) {
             const struct step *step = &batch->steps[index];
             if ((step->flags & STEP_END_LEASES) && (step->lessees >> table & 1))
-                add(list, &leases[step->block], &transfers->mapped->zeros[index], sizeof *leases,
-                    true);
+                add(list, &leases[step->block], &transfers->zeros[index], sizeof *leases, true);
         }
     }
     for (uint32_t index = 0; index < batch->count; index++) {
         const struct step *step = &batch->steps[index];
-        uint32_t *order = &transfer->staging->orders[index];
+        uint32_t *order = &transfer->orders[index];
         *order = step->order;
         if (step->flags & STEP_WRITE_ORDER)
             add(list, &transfers->table->view.orders[step->block], order, sizeof *order, true);
@@ -152,12 +133,12 @@ static int send_batch(struct transfers *transfers, struct transfer *transfer)
     transfer->data_copies = list.sent;
     add_table_writes(transfers, &list, transfer);
     send(&list, COPY_DATA);
-    add_reads(&list, batch, STEP_READ_STATE, transfer->staging->states,
-              transfers->table->view.states, sizeof(uint64_t));
+    add_reads(&list, batch, STEP_READ_STATE, transfer->states, transfers->table->view.states,
+              sizeof(uint64_t));
     send(&list, COPY_DATA);
     /* After the states: a warp takes its lease before it stops being an occupant. */
     for (uint32_t table = 0; table < batch->lease_tables; table++)
-        add_reads(&list, batch, STEP_READ_LEASES, transfer->staging->leases[table],
+        add_reads(&list, batch, STEP_READ_LEASES, transfer->leases[table],
                   table_leases(transfers->table, table), sizeof(uint32_t));
     send(&list, COPY_DATA);
 
@@ -179,7 +160,6 @@ int transfers_start(struct transfers *transfers, enum lane name)
 {
     struct transfer_lane *lane = &transfers->lanes[name];
     struct transfer *transfer = &lane->ring[lane->started++ % LANE_DEPTH];
-    transfer->staging = &transfers->mapped->staging[name][transfer - lane->ring];
     transfer->data_copies = 0;
     const int error = transfer->batch.failed ? 0 : send_batch(transfers, transfer);
     transfer->batch.failed |= error != 0;
@@ -215,12 +195,12 @@ const struct transfer *transfers_take_completed(struct transfers *transfers, enu
     struct transfer *transfer = &lane->ring[lane->finished++ % LANE_DEPTH];
     for (uint32_t index = 0; index < transfer->batch.count; index++) {
         struct step *step = &transfer->batch.steps[index];
-        step->state = transfer->staging->states[index];
+        step->state = transfer->states[index];
         if (!(step->flags & STEP_READ_LEASES))
             continue;
         step->lessees = 0;
         for (uint32_t table = 0; table < transfer->batch.lease_tables; table++)
-            if (transfer->staging->leases[table][index] & FERRY_LEASE_ACCESS)
+            if (transfer->leases[table][index] & FERRY_LEASE_ACCESS)
                 step->lessees |= (uint8_t)(1U << table);
     }
     return transfer;
@@ -230,7 +210,6 @@ const struct transfer *transfers_take_completed(struct transfers *transfers, enu
 
 int transfers_send_rewritten(struct transfers *transfers)
 {
-    struct mapped_memory *mapped = transfers->mapped;
     const ferry_view *view = &transfers->table->view;
     struct queue *queue = transfers->queues[LANE_COUNT];
     struct copy copies[2][BATCH_STEPS];
@@ -238,13 +217,12 @@ int transfers_send_rewritten(struct transfers *transfers)
     struct copy_list orders = {transfers->ops, queue, copies[1], .kind = COPY_DATA};
 
     for (size_t index = 0; index < transfers->unsent; index++) {
-        const ferry_block id = transfers->rewritten[index].block;
-        const uint32_t order = transfers->rewritten[index].order;
-        mapped->rewritten_orders[index] = order;
-        mapped->rewritten_states[index] = (uint64_t)(order & (FERRY_PLACE_MASK | FERRY_PARITY))
-                                          << FERRY_STATE_TAG_SHIFT;
-        add(&states, &view->states[id], &mapped->rewritten_states[index], sizeof(uint64_t), true);
-        add(&orders, &view->orders[id], &mapped->rewritten_orders[index], sizeof(uint32_t), true);
+        const ferry_block id = transfers->rewritten_blocks[index];
+        const uint32_t *order = &transfers->rewritten_orders[index];
+        uint64_t *state = &transfers->rewritten_states[index];
+        *state = (uint64_t)(*order & (FERRY_PLACE_MASK | FERRY_PARITY)) << FERRY_STATE_TAG_SHIFT;
+        add(&states, &view->states[id], state, sizeof *state, true);
+        add(&orders, &view->orders[id], order, sizeof *order, true);
     }
     send(&states, COPY_DATA);
     send(&orders, COPY_DATA);

@@ -10,9 +10,13 @@
 
 struct transfer {
     struct batch batch;
-    struct staging *staging;
     uint32_t data_copies;
     uint64_t mark; /* it is complete once its queue has passed this */
+
+    /* The host ends of its table copies, indexed by step. */
+    uint64_t states[BATCH_STEPS];
+    uint32_t orders[BATCH_STEPS];
+    uint32_t leases[FERRY_LEASE_TABLES][BATCH_STEPS];
 };
 
 /* Only the service thread uses the lanes. */
@@ -22,6 +26,7 @@ struct transfer_lane {
     struct transfer ring[LANE_DEPTH];
 };
 
+/* It is in mapped memory, so that copies can begin and end in it. */
 struct transfers {
     const struct backend_ops *ops;
     struct table *table;
@@ -29,19 +34,20 @@ struct transfers {
     const struct space *space;            /* only for what is fixed while a block is allocated */
     struct queue *queues[LANE_COUNT + 1]; /* the last is for rewritten entries */
     struct transfer_lane lanes[LANE_COUNT];
-    struct mapped_memory *mapped;
+    uint32_t zeros[BATCH_STEPS];
 
     /* For the thread that has set `rewriting`, which the runtime's lock guards. */
     bool rewriting;
     size_t unsent; /* of these. After a failure, they go first at the next launch. */
-    struct rewritten_entry rewritten[REWRITE_ENTRIES];
+    ferry_block rewritten_blocks[REWRITE_ENTRIES];
+    uint32_t rewritten_orders[REWRITE_ENTRIES];
+    uint64_t rewritten_states[REWRITE_ENTRIES];
 };
 
-/* On failure, transfers_destroy is still due. */
-int transfers_init(struct transfers *transfers, struct table *table, struct arena *arena,
-                   const struct space *space);
+/* On failure, transfers_destroy is still due. It does nothing for NULL. */
+int transfers_create(struct table *table, struct arena *arena, const struct space *space,
+                     struct transfers **created);
 void transfers_destroy(struct transfers *transfers);
-size_t transfers_bytes(void);
 
 /* The batch for the pager to fill next, or NULL if the lane is full. */
 struct batch *transfers_vacancy(struct transfers *transfers, enum lane name);
