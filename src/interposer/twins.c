@@ -12,13 +12,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The driver's time grows faster than the PTX, and beyond this it would seem to hang. */
+#define LARGEST_TWIN (2 * MIB)
+
 /* One build of a twin. */
 struct build {
     struct build *next;
     unsigned registers;
     CUmodule module;     /* NULL if it is in the program's */
     CUfunction function; /* NULL if it could not be built */
-    int shared_bytes;    /* the most that a launch may ask for */
+    bool is_too_large;
+    int shared_bytes; /* the most that a launch may ask for */
 };
 
 struct kernel {
@@ -170,8 +174,12 @@ char *twins_add_to_image(struct bytes image)
         !source.obstacle && needs_twins_added(&source.ptx) ? open_memstream(&text, &size) : NULL;
     if (stream)
         finish_text(stream, &text, rewrite_module(&source.ptx, REWRITE_BOUND_KERNELS, stream));
+    const bool is_too_large = text && size > source.ptx.text.size + LARGEST_TWIN;
     close_source(&source);
-    return text;
+    if (!is_too_large)
+        return text;
+    free(text);
+    return NULL;
 }
 
 void twins_note_added(const void *owner, char *ptx)
@@ -201,9 +209,11 @@ static void compile(struct source *source, struct symbol *symbol, const char *na
     char *text = NULL;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
-    if (stream &&
-        finish_text(stream, &text,
-                    rewrite_kernel(&source->ptx, symbol, build->registers, stream)) &&
+    const bool is_written =
+        stream &&
+        finish_text(stream, &text, rewrite_kernel(&source->ptx, symbol, build->registers, stream));
+    build->is_too_large = is_written && size > LARGEST_TWIN;
+    if (is_written && !build->is_too_large &&
         jit_load((struct bytes){text, size}, jit_architecture(serving_device()), &build->module) ==
             CUDA_SUCCESS)
         (void)driver()->cuModuleGetFunction(&build->function, build->module, name);
@@ -306,6 +316,8 @@ static const char *find_twin(struct source *source, const struct origin *origin,
     const struct demand demand = registers_demand(kernel->original, launch);
     struct build *build =
         find_build(source, origin, symbol, kernel, symbol->needs_module ? 0 : demand.registers);
+    if (build && build->is_too_large)
+        return "has a twin of more than 2 MiB of PTX, which would take minutes to compile";
     if (!build || !build->function)
         return build ? "has a twin that the driver could not compile" : no_memory;
     if (build->shared_bytes < (int)launch->sharedMemBytes) {

@@ -99,6 +99,29 @@ static void plain_kernels_share_the_data(void)
     require(twins_count() == 4 && is_numbered_from(words, SIZE, 8));
 }
 
+static void a_huge_kernel_stays_plain(void)
+{
+    char *ptx;
+    size_t size;
+    CUmodule module;
+    CUfunction add;
+    FILE *text = open_memstream(&ptx, &size);
+    (void)fputs(
+        ".version 8.0\n.target sm_75\n.address_size 64\n"
+        ".entry add(.param .u64 words, .param .u64 size, .param .u32 value)\n{ .reg .b64 a;",
+        text);
+    for (int access = 0; access < 2000; access++)
+        (void)fputs("ld.u64 a, [a];", text);
+    require(fputs("}", text) != EOF && fclose(text) == 0);
+    twins_prepare();
+    require_ok(cuModuleLoadData(&module, ptx));
+    require_ok(cuModuleGetFunction(&add, module, "add"));
+    uint32_t *words = new_numbers(MIB);
+    add_one(add, words, MIB);
+    require(!test_driver_calls("cuLinkCreate_v2") && is_numbered_from(words, MIB, 1));
+    free(ptx);
+}
+
 static void a_graph_stays_plain(void)
 {
     const struct rewritable with = prepare();
@@ -219,6 +242,8 @@ int main(int argc, char **argv)
         {SCENARIO(a_twin_that_needs_its_module_is_loaded_with_it), CHECKED},
         {SCENARIO(plain_kernels_share_the_data), CHECKED_WITH_STATS,
          .message = "left plain       2: the kernel calls printf"},
+        {SCENARIO(a_huge_kernel_stays_plain), CHECKED_WITH_STATS,
+         .message = "more than 2 MiB of PTX"},
         {SCENARIO(a_graph_stays_plain), CHECKED_WITH_STATS,
          .message = "left plain       1: the kernel was part of a graph"},
         {SCENARIO(twins_end_with_their_module_or_context), CHECKED},
