@@ -292,6 +292,7 @@ static void use_part(struct array *array, uint32_t choice)
     }
 }
 
+/* For a longer run, or another, set CHUNK_STEPS and CHUNK_SEED. */
 static void a_random_mix_loses_nothing_and_keeps_to_the_budget(void)
 {
     const char *steps = getenv("CHUNK_STEPS");
@@ -303,6 +304,8 @@ static void a_random_mix_loses_nothing_and_keeps_to_the_budget(void)
     for (long step = steps ? strtol(steps, NULL, 10) : 150; step > 0; step--) {
         struct array *array = &arrays[below(LENGTH(arrays))];
         const uint32_t choice = below(12);
+        /* The other choices need not wait for earlier kernels. */
+        require(choice == 3 || choice >= 5 || !ferry_sync());
         if (choice < 5)
             use_part(array, choice);
         else if (choice < 10)
@@ -311,9 +314,12 @@ static void a_random_mix_loses_nothing_and_keeps_to_the_budget(void)
             resize(array);
         else
             require(!ferry_set_budget(0, budget = (8 + below(3 * SPAN)) * BLOCK));
+        if (choice != 2 && below(2))
+            continue;
         require(!ferry_sync());
         await_held_at_most(budget);
     }
+    require(!ferry_sync());
     for (size_t index = 0; index < LENGTH(arrays); index++) {
         check(&arrays[index]);
         require(!ferry_free(arrays[index].words));
