@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { typeKeys, useBrowser } from "./browser.js";
-import { kindsIn, record } from "./traces.js";
+import { GPU_RUN, REWRITTEN_RUN, kindsIn, record } from "./traces.js";
 
 const open = useBrowser();
 const MOVES = ["upload", "recall", "remote", "stored", "loaded"];
@@ -106,6 +106,8 @@ const RUNS = [
   ["a spill file", stencil("spill.trace", { FERRY_HOST_BUDGET: "1M" }), []],
   ["a mapped file", histogramRun(), ["file"]],
   ["a trace of version 1", released, ["eviction", "return"]],
+  ["a GPU", GPU_RUN, ["eviction", "prefetch", "return"]],
+  ["rewritten kernels", REWRITTEN_RUN, ["eviction"]],
 ];
 
 for (const [name, trace, expected] of RUNS) {

@@ -1,6 +1,7 @@
 // Real traces, and made-up ones that are written from the description in docs/trace.md.
 import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 
 export const BLOCK = 65536;
 export const MS = 1e6;
@@ -151,6 +152,15 @@ export function record(path, example, settings, ...parameters) {
   execFileSync(`${process.env.EXAMPLES}/${example}`, parameters, { env, stdio: "pipe" });
   return path;
 }
+
+const kept = (name) => fileURLToPath(new URL(name, import.meta.url));
+/** From an H200: examples/stencil, with FERRY_BUDGET=16M. */
+export const GPU_RUN = kept("h200-stencil.trace");
+/**
+ * From an H200: ordinary kernels that fill 24 MiB and double it three times, under
+ * `ferry run --all --checked --budget 16M`, with FERRY_EVICT=lru.
+ */
+export const REWRITTEN_RUN = kept("h200-rewritten.trace");
 
 /** The kind of each record in a trace. */
 export function kindsIn(path) {
