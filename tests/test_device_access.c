@@ -2,6 +2,8 @@
 #include "support/access_kernels.h"
 #include "support/workload.h"
 
+#include <ferry/device.h>
+
 #define ASSERT_INTEGER_RESULTS(type, found, rounds)                                                \
     do {                                                                                           \
         type sum = 0;                                                                              \
@@ -66,6 +68,32 @@ static struct record record_of(size_t number)
     for (size_t index = 0; index < LENGTH(record.values); index++)
         record.values[index] = (uint32_t)(number + 1000 * index);
     return record;
+}
+
+/* On a made-up table of one block. */
+CASE(a_load_skips_the_protocol_only_while_its_block_is_told_to_stay_on_the_host)
+{
+#ifdef __SANITIZE_THREAD__
+    skip_because("loads always enter under the thread sanitizer");
+#endif
+    uint64_t place = FERRY_PLACE_HOST;
+    uint32_t order = FERRY_ORDER_REMOTE;
+    uint32_t stamp = 0;
+    const ferry_view view = {
+        .blocks = 1, .states = &place, .orders = &order, .stamps = &stamp, .tick_shift = 31};
+    assert_false(ferry_may_load_remotely(&view, 0)); /* the host has yet to hear of this launch */
+    stamp = ferry_stamp(&view, order, true, UINT32_MAX);
+    assert_true(ferry_may_load_remotely(&view, 0));
+    assert_false(ferry_may_load_remotely(&view, 1));
+
+    place = (uint64_t)FERRY_PLACE_FRAME_A << FERRY_STATE_TAG_SHIFT;
+    assert_false(ferry_may_load_remotely(&view, 0));
+    place = FERRY_PLACE_HOST;
+    const uint32_t others[] = {0, FERRY_PLACE_FRAME_B, FERRY_ORDER_REMOTE | FERRY_ORDER_PAUSE};
+    for (size_t index = 0; index < LENGTH(others); index++) {
+        order = others[index];
+        assert_false(ferry_may_load_remotely(&view, 0));
+    }
 }
 
 CASE(structs_may_straddle_blocks)
@@ -254,6 +282,7 @@ int main(void)
         RUNTIME_TEST(atomics_work_in_device_memory),
         RUNTIME_TEST(atomics_work_while_blocks_come_and_go),
         RUNTIME_TEST(atomics_work_over_the_link),
+        RUNTIME_TEST(a_load_skips_the_protocol_only_while_its_block_is_told_to_stay_on_the_host),
         RUNTIME_TEST(structs_may_straddle_blocks),
         RUNTIME_TEST(stored_pointers_lead_to_other_allocations),
         RUNTIME_TEST(foreign_pointers_pass_through),

@@ -169,6 +169,12 @@ active [WARPS] proctype warp()
     byte s = _pid % STREAMS;
 end:
     do
+    /* ferry_may_load_remotely. A later copy that set the host frame back would be a lost write. */
+    :: d_step {
+            stream.kernel == USER_KERNEL && !halted && !block.freed &&
+            place_of(table.state) == PLACE_HOST && place_of(table.order) == PLACE_HOST ->
+            load(HOST)
+        }
     :: ferry_enter(stream.kernel == USER_KERNEL && !halted && !block.freed);
         do
         :: d_step { access_by_grant(READ) }

@@ -52,12 +52,17 @@ FERRY_INLINE void ferry_scalar_poke(void *address, uint64_t bits, size_t size)
 FERRY_OUTLINE uint64_t ferry_scalar_load_slowly(const ferry_view *view, const void *ptr,
                                                 unsigned size)
 {
-    if (ferry_block_of(view, ptr) >= view->arena_blocks)
+    const uint32_t block = ferry_block_of(view, ptr);
+    if (block >= view->arena_blocks)
         return ferry_scalar_peek(ptr, size);
-    const uint32_t grant = ferry_grant(view, ptr, FERRY_READ, 0);
+    const uint32_t grant = ferry_may_load_remotely(view, block)
+                               ? FERRY_GRANT_REMOTE
+                               : ferry_grant(view, ptr, FERRY_READ, 0);
     const uint64_t bits = ferry_scalar_peek(ferry_granted_address(view, grant, ptr), size);
     if (grant & FERRY_GRANT_COUNTED)
-        ferry_surrender(view, ferry_block_of(view, ptr), grant, 1);
+        ferry_surrender(view, block, grant, 1);
+    else if (grant == FERRY_GRANT_REMOTE && ferry_peers_lead(ferry_peers(block)))
+        ferry_count_traffic(view, block, 1);
     return bits;
 }
 

@@ -102,6 +102,18 @@ FERRY_INLINE uint32_t ferry_word_acquire(const uint32_t *word)
     return value;
 }
 
+FERRY_INLINE uint64_t ferry_state_acquire(const uint64_t *word)
+{
+    uint64_t value;
+#if __CUDA_ARCH__ >= 700
+    asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+#else
+    value = FERRY_PEEK(word);
+    __threadfence();
+#endif
+    return value;
+}
+
 /* Later reads of host memory see what preceded the word's last change. Cheaper than a fence. */
 FERRY_INLINE void ferry_acquire_system(const uint32_t *word)
 {
@@ -212,6 +224,7 @@ FERRY_INLINE void ferry_acquire_system(const uint32_t *word)
 #define FERRY_RMW32(name, builtin, word, value) __atomic_##builtin(word, value, __ATOMIC_SEQ_CST)
 #define FERRY_RMW64 FERRY_RMW32
 #define ferry_word_switch ferry_word_cas_u64
+#define ferry_state_acquire FERRY_PEEK
 
 FERRY_INLINE uint32_t ferry_word_acquire(const uint32_t *word)
 {

@@ -333,6 +333,30 @@ FERRY_INLINE void ferry_surrender(const ferry_view *view, uint32_t block, uint32
     }
 }
 
+/*
+ * Whether loads may read the host frame right now, without entering. While the state names the host
+ * frame, that is current. If the block moves before a load is done, the frame is only ever given
+ * newer values, so the load still gets one that the word held meanwhile. That is no licence to keep
+ * the address, as a span does, and it does not hold for a slot, which other blocks reuse.
+ */
+FERRY_INLINE bool ferry_may_load_remotely(const ferry_view *view, uint32_t block)
+{
+#ifdef __SANITIZE_THREAD__
+    return false; /* it would report that race with a later copy, which is intended */
+#endif
+    if (block >= view->blocks)
+        return false;
+    const uint32_t order = FERRY_PEEK(&view->orders[block]);
+    const uint32_t stamp = FERRY_PEEK(&view->stamps[block]);
+    const uint64_t state = ferry_state_acquire(&view->states[block]);
+    const uint32_t wish = order & (FERRY_PLACE_MASK | FERRY_ORDER_REMOTE | FERRY_ORDER_PAUSE);
+    if (ferry_state_place(state) != FERRY_PLACE_HOST || wish != FERRY_ORDER_REMOTE ||
+        ferry_stamp_is_news(ferry_stamp(view, order, true, ferry_clock()), stamp))
+        return false;
+    ferry_acquire_system(&view->orders[block]);
+    return true;
+}
+
 /* Slow paths stay out of line, but only one call deep: each level costs the kernel registers. */
 FERRY_OUTLINE uint32_t ferry_grant_slowly(const ferry_view *view, const void *ptr,
                                           ferry_access access)
