@@ -130,6 +130,7 @@ static double time_passes(struct device_job *run)
 {
     const struct problem *problem = run->problem;
     double speeds[WARM_PASSES + SAMPLES] = {0};
+    double last_seconds = 0;
     size_t size = 0;
     for (int array = 0; array < MOST_ARRAYS; array++)
         size += problem_bytes(problem, array);
@@ -138,7 +139,10 @@ static double time_passes(struct device_job *run)
             empty_the_device(run);
         const uint64_t start = os_now();
         job_run_pass(&run->job, problem, pass);
-        speeds[pass] = gigabytes_per_second(size, start);
+        /* Where two arrays take turns, single passes can be quick and slow by turns. */
+        const double seconds = seconds_since(start);
+        speeds[pass] = 2 * (double)size / (last_seconds + seconds) / 1e9;
+        last_seconds = seconds;
     }
     return median_of(speeds + WARM_PASSES, problem->passes - WARM_PASSES);
 }

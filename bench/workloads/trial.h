@@ -25,7 +25,7 @@ enum verdict {
 
 struct trial {
     enum verdict verdict;
-    double speed;      /* the data's size over the time of the median pass, in GB/s */
+    double speed;      /* in GB/s: the median over each timed pass and the one before it */
     uint64_t duration; /* of all the passes */
     ferry_stats stats; /* since Ferry started */
 };
