@@ -43,6 +43,12 @@ void arena_destroy(struct arena *arena);
 
 /* Offsets are in bytes. `access` is 0 or a ferry_access. */
 int arena_protect(const struct arena *arena, size_t start, size_t end, unsigned access);
+/*
+ * Before the CPU writes at an offset; safe in a signal handler. A writer that goes on into
+ * untouched memory will soon have its extent pinned. Its own thread makes the pages, beside the
+ * other writers.
+ */
+void arena_prepare_write(const struct arena *arena, size_t offset);
 /* Before the driver pins a range at the program's addresses. */
 void arena_keep(struct arena *arena, size_t start, size_t end);
 /* Makes a range reachable by the device. May call CUDA, and so may wait for a kernel. */

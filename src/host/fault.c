@@ -2,6 +2,7 @@
 
 #include "base/cancel.h"
 #include "base/error.h"
+#include "host/arena.h"
 #include "host/chain.h"
 #include "host/signals.h"
 
@@ -165,6 +166,8 @@ static void handle(int number, siginfo_t *info, void *context)
             error_print("managed memory is not available in the child of a fork");
         else
             answer = post_and_wait(fault);
+        if (answer == FAULT_SERVED && fault.access == FERRY_WRITE)
+            arena_prepare_write(config.arena, fault.offset);
     }
 
     errno = saved_errno;

@@ -47,6 +47,7 @@ static inline struct waiter fault_waiter(void)
 }
 
 struct fault_config {
+    const struct arena *arena;
     char *base;
     size_t size;
     struct doorbell *service;

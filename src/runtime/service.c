@@ -271,6 +271,7 @@ int service_start(struct runtime *runtime)
     if (error)
         return error;
     return fault_install(&(struct fault_config){
+        .arena = &runtime->arena,
         .base = runtime->arena.base,
         .size = runtime->arena.size,
         .service = &service_bell,
