@@ -15,7 +15,7 @@
 
 #include <stdlib.h>
 
-/* Until blocks are fetched ahead, the passage needs no room for them. */
+/* Unless blocks are being fetched ahead, the passage needs no room for them. */
 #define LEAST_PASSAGE 4
 #define LONG_STREAK 4
 #define MOST_SKIPS 16
@@ -48,7 +48,7 @@ struct keeper {
     uint32_t evictions;
     uint32_t promised;     /* places among the kept, to blocks that are on their way */
     uint32_t outside_uses; /* of blocks that are not kept, once for each launch */
-    bool fetches_ahead;
+    uint32_t wide_until;   /* the first launch that needs no room for blocks fetched ahead */
     uint64_t newest_launch;
     uint32_t launch; /* of the last miss or use */
     struct history blocks[];
@@ -87,7 +87,7 @@ static void take_out(struct keeper *keeper, ferry_block block)
 static uint32_t kept_limit(const struct keeper *keeper)
 {
     const uint32_t transit = keeper->pager->transit_frames;
-    const bool is_wide = keeper->fetches_ahead || transit < LEAST_PASSAGE;
+    const bool is_wide = keeper->launch < keeper->wide_until || transit < LEAST_PASSAGE;
     return keeper->pager->frames - (is_wide ? transit : LEAST_PASSAGE) - keeper->extra_passage;
 }
 
@@ -99,18 +99,32 @@ static void demote_oldest(struct keeper *keeper)
     keeper->blocks[block].part = PASSAGE;
 }
 
-/* Tries to make the oldest kept block one that was not seen hot, and returns whether it is. */
-static bool skip_hot(struct keeper *keeper)
+/*
+ * Makes the oldest kept block one that is likely to be cool, and returns whether it found any. Kept
+ * blocks are leased and so uncounted. The best guess is that small allocations are the busy ones.
+ */
+static bool find_cool(struct keeper *keeper)
 {
     struct list *kept = &keeper->parts[KEPT];
-    for (int skips = 0; kept->length && skips < MOST_SKIPS; skips++) {
+    ferry_block coolest = FERRY_NO_BLOCK;
+    uint32_t largest = 0;
+    uint32_t skips = 0;
+    for (ferry_block block = kept->oldest; skips < kept->length && skips < MOST_SKIPS;
+         block = keeper->links[block].newer, skips++) {
+        ferry_block first;
+        ferry_block end;
+        keeper->pager->allocation(keeper->pager, block, &first, &end);
+        if (!keeper->blocks[block].is_hot && end - first > largest) {
+            coolest = block;
+            largest = end - first;
+        }
+    }
+    for (; skips && kept->oldest != coolest; skips--) {
         const ferry_block oldest = kept->oldest;
-        if (!keeper->blocks[oldest].is_hot)
-            return true;
         list_remove(kept, oldest);
         list_add_newest(kept, oldest);
     }
-    return false;
+    return coolest != FERRY_NO_BLOCK;
 }
 
 static void resize_passage(struct keeper *keeper, const ferry_event *event)
@@ -119,7 +133,6 @@ static void resize_passage(struct keeper *keeper, const ferry_event *event)
         keeper->newest_launch = event->launch;
         keeper->extra_passage -= (keeper->extra_passage + 7) / 8;
     }
-    keeper->fetches_ahead |= event->kind == FERRY_EVENT_ADMIT && event->cause < FERRY_CAUSE_FAULT;
     const uint32_t most = keeper->pager->frames / 4;
     const uint32_t evicted_at = keeper->blocks[event->block].evicted_at;
     const bool left_too_soon = event->kind == FERRY_EVENT_ADMIT &&
@@ -129,7 +142,7 @@ static void resize_passage(struct keeper *keeper, const ferry_event *event)
     if (left_too_soon && keeper->extra_passage < most && kept_limit(keeper) > 1)
         keeper->extra_passage++;
     if (keeper->parts[KEPT].length > kept_limit(keeper)) {
-        skip_hot(keeper);
+        find_cool(keeper);
         demote_oldest(keeper);
     }
 }
@@ -169,7 +182,7 @@ static void catch_up(struct keeper *keeper, ferry_block block, uint32_t launch)
         history->gap = gap;
 }
 
-/* Kept blocks are leased and so uncounted. One is taken to be cooler unless it was seen hot. */
+/* Whether the block is hot, and a kept one can make way for it. */
 static bool is_hotter(struct keeper *keeper, ferry_block block)
 {
     const ferry_pager *pager = keeper->pager;
@@ -177,7 +190,7 @@ static bool is_hotter(struct keeper *keeper, ferry_block block)
         pager->traffic(pager, block) < HOT * pager->block_size)
         return false;
     keeper->blocks[block].is_hot = true;
-    return skip_hot(keeper);
+    return find_cool(keeper);
 }
 
 /* A promise lapses with its launch, since the block may never come. */
@@ -193,7 +206,10 @@ static void use(struct keeper *keeper, const ferry_event *event)
     const struct list *kept = &keeper->parts[KEPT];
     struct history *history = &keeper->blocks[event->block];
     const uint32_t launch = enter_launch(keeper, event);
-    keeper->promised -= keeper->promised && event->kind == FERRY_EVENT_ADMIT;
+    if (event->kind == FERRY_EVENT_ADMIT && keeper->promised)
+        keeper->promised--;
+    else if (event->kind == FERRY_EVENT_ADMIT && event->cause < FERRY_CAUSE_FAULT)
+        keeper->wide_until = launch + 2;
     const bool insists = event->cause == FERRY_CAUSE_REQUEST ||
                          (history->part != KEPT && is_hotter(keeper, event->block));
     /* The passage keeps its order of arrival, or used blocks would outlive those fetched ahead. */

@@ -128,7 +128,7 @@ const ferry_policy policy_place_default = {
     .kind = FERRY_POLICY_PLACE,
     .name = "default",
     .summary = "migrates, but where that gains nothing, only the blocks with the most remote use",
-    .parameters = {{"reuse", "uses of a block in one launch that are worth a passing stay", 3.5, 0,
+    .parameters = {{"reuse", "uses of a block in one launch that are worth a passing stay", 4.5, 0,
                     1000}},
     .create = create,
     .destroy = free,

@@ -38,6 +38,9 @@ CASE(after_one_stay_each_a_lightly_used_loop_moves_no_more)
     static const char *const prefetchers[] = {"none", "default", "sequential"};
     for (size_t index = 0; index < LENGTH(prefetchers); index++) {
         settle_into_a_loop(prefetchers[index]);
+        /* Frames that prefetching needed are filled once it has stopped. */
+        for (int round = 0; round < 3; round++)
+            assert_in_range(pass(0, LOOP, 1), 0, pager->transit_frames);
         const uint64_t remote = device_counts(device).remote;
         for (int round = 0; round < 40; round++)
             assert_int_equal(pass(0, LOOP, 1), 0);
@@ -58,7 +61,7 @@ static void assert_streams(uint32_t times)
 CASE(the_excess_streams_if_it_is_used_more_than_reuse_says)
 {
     open_defaults("default", "none", "default");
-    assert_streams(4);
+    assert_streams(5);
     open_defaults("default", "none", "default:reuse=0");
     assert_streams(1);
 }
@@ -158,6 +161,38 @@ CASE(a_vacancy_lets_in_one_block_of_a_batch)
     assert_int_equal(device_counts(device).remote - remote, LENGTH(batch) - 1);
 }
 
+static uint32_t kept_after_a_prefetched_loop(const char *place)
+{
+    uint32_t kept = 0;
+    open_all((const char *const[]){"default", "default", place}, 192, 96);
+    for (int round = 0; round < 6; round++)
+        pass(0, 192, 1);
+    for (ferry_block block = 0; block < 192; block++)
+        kept += is_kept(block);
+    return kept;
+}
+
+CASE(frames_are_set_aside_for_prefetching_only_while_it_goes_on)
+{
+    assert_int_equal(kept_after_a_prefetched_loop("default"), 96 - 4);
+    const uint32_t kept = kept_after_a_prefetched_loop("always");
+    assert_int_equal(kept, 96 - pager->transit_frames);
+}
+
+CASE(a_hot_block_displaces_a_large_allocation_before_a_small_one)
+{
+    open_defaults("default", "none", "default");
+    device_free(device, 0);
+    device_allocate(device, 0, 4);
+    device_allocate(device, 4, 256);
+    for (int round = 0; round < 2; round++)
+        pass(0, LOOP, 1);
+    assert_true(uses_remotely(40, 8) && !uses_remotely(40, 8) && is_kept(40));
+    for (ferry_block block = 0; block < 4; block++)
+        assert_true(is_kept(block));
+    assert_false(is_kept(4));
+}
+
 CASE(hot_blocks_do_not_displace_each_other)
 {
     open_defaults("default", "none", "default");
@@ -187,6 +222,8 @@ int main(void)
         cmocka_unit_test(a_block_that_turns_hot_is_kept_within_the_launch),
         cmocka_unit_test(hot_blocks_at_the_head_of_the_loop_do_not_shield_the_others),
         cmocka_unit_test(a_vacancy_lets_in_one_block_of_a_batch),
+        cmocka_unit_test(frames_are_set_aside_for_prefetching_only_while_it_goes_on),
+        cmocka_unit_test(a_hot_block_displaces_a_large_allocation_before_a_small_one),
         cmocka_unit_test(hot_blocks_do_not_displace_each_other),
     };
     return RUN_TESTS(tests);
