@@ -248,10 +248,15 @@ static void write_turns(struct writer *writer, const struct stash *stash, const 
 {
     const unsigned label = writer->labels++;
     unsigned used = 0;
+    bool only_loads = true;
     stash_load(writer, stash, &group->first->read);
     write_range(writer, group);
-    for (const struct step *step = group->first; step; step = step->next_in_group)
+    for (const struct step *step = group->first; step; step = step->next_in_group) {
         used += step->instruction.size;
+        only_loads &= step->instruction.form == FORM_LOAD && !step->instruction.is_ordered;
+    }
+    if (only_loads)
+        write_line(writer, "or.b32 %%ferry_access, %%ferry_access, %u;", PROTOCOL_ONLY_LOADS);
     write_line(writer,
                "mov.b32 %%ferry_used, %u; mov.b32 %%ferry_from, 0; mov.b32 %%ferry_count, 0; "
                "mov.b32 %%ferry_grant, 0; mov.b32 %%ferry_polls, 0;",

@@ -5,7 +5,8 @@ if have_cuda
   foreach name, options : {'protocol_ptx': [], 'protocol_before_volta': ['-DBEFORE_VOLTA']}
     compiled = custom_target(input: 'protocol.cu', output: name + '.ptx', depfile: name + '.d',
       command: [nvcc, options, '-std=c++17', '-O3', '-rdc=true', '-arch=compute_75', '--ptx',
-                '-I' + meson.project_source_root() / 'include', '-MD', '-MF', '@DEPFILE@',
+                '-I' + meson.project_source_root() / 'include',
+                '-I' + meson.project_source_root() / 'src', '-MD', '-MF', '@DEPFILE@',
                 '@INPUT@', '-o', '@OUTPUT@'])
     rewrite_sources += custom_target(input: compiled, output: name + '.c', capture: true,
       command: [bin2c, '--const', '--padd', '0', '--name', name, '@INPUT@'])

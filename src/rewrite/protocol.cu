@@ -11,6 +11,8 @@
 #define __CUDA_ARCH__ 500
 #endif
 
+#include "rewrite/protocol.h"
+
 #include <ferry/detail/table.h>
 
 /* Each level of calls costs a kernel registers, and ferry_ptx_next_turn is one already. */
@@ -70,20 +72,29 @@ struct turn {
     uint32_t polls; /* for a slot; ALL_DONE when no lane has anything left */
 };
 
+static __device__ __forceinline__ uint32_t find_grant(const ferry_view *view, const char *ptr,
+                                                      uint32_t size, uint32_t wish, uint32_t polls)
+{
+    const uint32_t block = ferry_block_of(view, ptr);
+    const auto access = (ferry_access)(wish & ~PROTOCOL_ONLY_LOADS);
+    const uint32_t lease =
+        block < view->blocks && !polls ? ferry_word_acquire(&view->leases[block]) : 0;
+    if (lease & access)
+        return ferry_grant_of_lease(lease);
+    if ((wish & PROTOCOL_ONLY_LOADS) && !view->has_extras && ferry_may_load_remotely(view, block))
+        return FERRY_GRANT_REMOTE;
+    return ferry_try_with_extras(view, ptr, size, access, polls);
+}
+
 static __device__ __forceinline__ void open_turn(const ferry_view *view, const char *first,
-                                                 uint32_t size, ferry_access access,
-                                                 struct turn *turn)
+                                                 uint32_t size, uint32_t wish, struct turn *turn)
 {
     const char *ptr = first + turn->from;
-    const uint32_t block = ferry_block_of(view, ptr);
     const uint32_t count =
         min(size - turn->from, view->block_size - ferry_offset_in_block(view, ptr));
     turn->found = (char *)first;
-    if (block < view->arena_blocks) {
-        const uint32_t lease =
-            block < view->blocks && !turn->polls ? ferry_word_acquire(&view->leases[block]) : 0;
-        turn->grant = lease & access ? ferry_grant_of_lease(lease)
-                                     : ferry_try_with_extras(view, ptr, count, access, turn->polls);
+    if (ferry_block_of(view, ptr) < view->arena_blocks) {
+        turn->grant = find_grant(view, ptr, count, wish, turn->polls);
         turn->found = ferry_any_granted_address(view, turn->grant, ptr) - turn->from;
     }
     /* An ordinary program would never ask whether the launch had failed, so it must not go on. */
@@ -105,15 +116,17 @@ ferry_ptx_next_turn(const ferry_view *view, const char *first, uint32_t size, ui
                     uint32_t access, uint32_t lanes, uint32_t from, uint32_t count, uint32_t grant,
                     uint32_t polls)
 {
+    const uint32_t block = ferry_block_of(view, first + from);
     if (count && (grant & FERRY_GRANT_COUNTED))
-        ferry_surrender_with_extras(view, ferry_block_of(view, first + from), grant,
-                                    used * __popc(lanes));
+        ferry_surrender_with_extras(view, block, grant, used * __popc(lanes));
+    else if (count && grant == FERRY_GRANT_REMOTE && ferry_peers_lead(ferry_peers(block)))
+        ferry_count_traffic(view, block, used * __popc(lanes));
     struct turn turn = {NULL, from + count, 0, 0, polls};
     const bool has_more = turn.from < size;
     if (!__any_sync(lanes, has_more))
         turn.polls = ALL_DONE;
     if (has_more)
-        open_turn(view, first, size, (ferry_access)access, &turn);
+        open_turn(view, first, size, access, &turn);
     __syncwarp(lanes);
     return turn;
 }

@@ -126,6 +126,15 @@ CASE(a_store_asks_for_the_right_to_write)
     assert_null(strstr(twin_of(KERNEL("atom.add.u32 %r1, [%rd1], 1;"), "k"), "%ferry_access, 1;"));
 }
 
+CASE(only_plain_loads_may_go_to_the_host_uncounted)
+{
+    static const char mark[] = "or.b32 %ferry_access";
+    assert_non_null(strstr(twin_of(FORMS, "nearby"), mark));
+    assert_null(strstr(twin_of(FORMS, "ordered"), mark));
+    assert_null(strstr(twin_of(FORMS, "copies"), mark));
+    assert_null(strstr(twin_of(KERNEL("ld.u32 %r1, [%rd1]; st.u32 [%rd1+4], 0;"), "k"), mark));
+}
+
 CASE(other_memory_is_left_alone)
 {
     assert_checks(twin_of(KERNEL("ld.shared.u32 %r1, [%rd1]; st.local.u32 [%rd2], %r1;"
@@ -294,6 +303,7 @@ int main(void)
         cmocka_unit_test(a_load_stays_behind_a_store_that_it_may_overlap),
         cmocka_unit_test(nothing_crosses_a_barrier_or_a_label),
         cmocka_unit_test(a_store_asks_for_the_right_to_write),
+        cmocka_unit_test(only_plain_loads_may_go_to_the_host_uncounted),
         cmocka_unit_test(other_memory_is_left_alone),
         cmocka_unit_test(a_matrix_is_measured_by_its_shape_and_layout),
         cmocka_unit_test(launch_bounds_hold),
