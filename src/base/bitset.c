@@ -58,6 +58,8 @@ static uint32_t find(const struct bitset *set, uint32_t from, uint32_t end, uint
 
 uint32_t bitset_next(const struct bitset *set, uint32_t from)
 {
+    if (from <= set->low && set->count && bitset_has(set, set->low))
+        return set->low;
     return find(set, MAX(from, set->low), set->high, 0);
 }
 

@@ -156,6 +156,15 @@ static void play(struct walk *walk, const struct trace_record *record)
 
 /* ---- Reading ---- */
 
+/* Most records are of these kinds, which say only how the recorded run made its moves. */
+static bool is_of_moves(const struct trace_record *record)
+{
+    const enum trace_kind kind = record->kind;
+    return kind == TRACE_BATCH || kind == TRACE_PREDICT || kind == TRACE_EVICT ||
+           kind == TRACE_UPLOADED || kind == TRACE_DOWNLOADED || kind == TRACE_RECALL ||
+           kind == TRACE_PROMPT;
+}
+
 /* The end of the blocks that a record is about. */
 static ferry_block end_of(const struct trace_record *record)
 {
@@ -182,6 +191,8 @@ static int read_all(struct source *source, struct walk *walk)
     if (result)
         return result;
     for (struct trace_record record; (result = trace_read(&reader, &record)) > 0;) {
+        if (is_of_moves(&record))
+            continue;
         if (!walk)
             survey(source, &record);
         else if (end_of(&record) <= source->blocks && walk->device)

@@ -24,7 +24,8 @@ static inline void journal_write(const struct journal *journal, struct trace_rec
 /* Takes the record's kind, and then its other fields by name. It evaluates them only for a trace.
  */
 #define JOURNAL(journal, ...)                                                                      \
-    ((journal)->trace ? journal_write(journal, (struct trace_record){.kind = __VA_ARGS__}, NULL)   \
-                      : (void)0)
+    (__builtin_expect((journal)->trace != NULL, 0)                                                 \
+         ? journal_write(journal, (struct trace_record){.kind = __VA_ARGS__}, NULL)                \
+         : (void)0)
 
 #endif
