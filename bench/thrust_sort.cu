@@ -15,7 +15,7 @@ struct shuffled {
     }
 };
 
-int main()
+int main() // NOLINT(bugprone-exception-escape): an error should end the program
 {
     thrust::device_vector<unsigned> keys(COUNT);
     thrust::tabulate(keys.begin(), keys.end(), shuffled());

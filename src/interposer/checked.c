@@ -115,7 +115,7 @@ bool checked_launch(const struct kernel_launch *launch, CUresult *result)
 
 CUresult checked_launch_instead(const struct kernel_launch *launch, CUresult refusal)
 {
-    CUresult result;
+    CUresult result = refusal;
     if (serving_is_emulated() ||
         (refusal != CUDA_ERROR_NOT_SUPPORTED && refusal != CUDA_ERROR_OUT_OF_MEMORY))
         return refusal;

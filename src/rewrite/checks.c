@@ -179,13 +179,14 @@ static void write_null_unless_used(struct writer *writer, const struct step *ste
 /* Fills in the registers that both pieces read. */
 static void write_range(struct writer *writer, const struct group *group)
 {
+    const struct text base = group->first->instruction.base;
     bool writes = false;
     for (const struct step *step = group->first; step; step = step->next_in_group)
         writes |= step->instruction.form == FORM_STORE || step->instruction.form == FORM_ATOMIC;
     write_line(writer,
                "add.s64 %%ferry_first, %.*s, %" PRId64 "; mov.b32 %%ferry_size, %" PRId64
                "; mov.b32 %%ferry_access, %d;",
-               TEXT(group->first->instruction.base), group->start, group->end - group->start,
+               TEXT(base), group->start, group->end - group->start,
                writes ? FERRY_WRITE : FERRY_READ);
     write_null_unless_used(writer, group->first);
 }

@@ -118,9 +118,9 @@ ferry_ptx_next_turn(const ferry_view *view, const char *first, uint32_t size, ui
 {
     const uint32_t block = ferry_block_of(view, first + from);
     if (count && (grant & FERRY_GRANT_COUNTED))
-        ferry_surrender_with_extras(view, block, grant, used * __popc(lanes));
+        ferry_surrender_with_extras(view, block, grant, used * ferry_peers_count(lanes));
     else if (count && grant == FERRY_GRANT_REMOTE && ferry_peers_lead(ferry_peers(block)))
-        ferry_count_traffic(view, block, used * __popc(lanes));
+        ferry_count_traffic(view, block, used * ferry_peers_count(lanes));
     struct turn turn = {NULL, from + count, 0, 0, polls};
     const bool has_more = turn.from < size;
     if (!__any_sync(lanes, has_more))

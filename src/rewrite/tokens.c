@@ -154,8 +154,9 @@ struct text tokens_take(struct tokens *tokens)
 {
     tokens->last = tokens->next;
     const char *start = skip_blanks(tokens, tokens->next.start + tokens->next.size);
-    const char *end = start == tokens->end ? start : skip_token(tokens, start);
-    if (end)
+    const bool is_at_end = start == tokens->end;
+    const char *end = is_at_end ? start : skip_token(tokens, start);
+    if (is_at_end || end)
         tokens->next = (struct text){start, (size_t)(end - start)};
     else
         tokens_fail(tokens, *start == '"' ? "a string has no end"

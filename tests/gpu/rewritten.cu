@@ -72,8 +72,8 @@ void every_width_crosses_blocks(void **)
     uint32_t *copy = allocate_counting(WORDS);
     check_width<uint8_t>(numbers, copy);
     check_width<uint16_t>(numbers, copy);
-    check_width<float>(numbers, copy);
-    check_width<double>(numbers, copy);
+    check_width<uint32_t>(numbers, copy);
+    check_width<uint64_t>(numbers, copy);
     check_width<uchar4>(numbers, copy);
     check_width<uint4>(numbers, copy);
     assert_true(read_stats().gpu_faults > 0);
@@ -130,7 +130,7 @@ void atomics_lose_nothing(void **)
         assert_int_equal(tallies[index].count, EACH);
         assert_int_equal(tallies[index].largest, (EACH - 1) * COUNT + index);
         assert_int_equal(tallies[index].swapped, 3 * EACH);
-        assert_true(tallies[index].halves == EACH / 2);
+        assert_true(tallies[index].halves == 0.5F * EACH);
     }
 }
 

@@ -43,9 +43,11 @@ static size_t count_of(const char *text, const char *part)
 
 static void assert_in_order(const char *text, const char *const *parts)
 {
-    for (const char *at = text; *parts; parts++)
-        if (!(at = strstr(at, *parts)))
-            fail_msg("'%s' is missing, or too early, in\n%s", *parts, text);
+    const char *at = text;
+    while (*parts && (at = strstr(at, *parts)))
+        parts++;
+    if (*parts)
+        fail_msg("'%s' is missing, or too early, in\n%s", *parts, text);
 }
 
 #define ASSERT_IN_ORDER(text, ...) assert_in_order(text, (const char *[]){__VA_ARGS__, NULL})
