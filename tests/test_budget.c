@@ -15,13 +15,15 @@ static void start(size_t budget, size_t block_size)
 {
     assert_ok(ferry_configure("arena", "1G"));
     start_runtime(budget / block_size, block_size);
+    if (!the_runtime()->backend->chunks)
+        skip_because("without the virtual memory API, the budget is taken at the start");
     /* The first launch loads kernels, which takes device memory too. */
     gpu_fill(array_at(foreign_memory(), FOREIGN_BYTES), 1, NULL);
     assert_ok(ferry_sync());
     at_start = device_memory_used();
 }
 
-/* Another process may use a real GPU meanwhile, and its driver needs memory for its own tables. */
+/* A real GPU must have no other user meanwhile, and its driver needs memory for its own tables. */
 static void await_held(size_t least, size_t most)
 {
     const size_t slack = is_real_gpu() ? 4 * MIB : 0;

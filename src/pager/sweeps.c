@@ -33,13 +33,17 @@ bool pager_has_sweeps(const struct pager *pager)
     return false;
 }
 
+/* With no checked launch to miss on it, a block that is not queued is not going to move. */
+static bool stays_put(const struct pager *pager, ferry_block id)
+{
+    return is_idle(pager) && !block_at(pager, id)->upload_cause;
+}
+
 static bool may_close(const struct pager *pager, ferry_block id)
 {
     const struct space_block *host = host_at(pager, id);
-    /* With no checked launch to miss on it, a block that is not queued is not going to move. */
-    const bool may_move = !is_idle(pager) || block_at(pager, id)->upload_cause;
     return !host->cpu_access ||
-           (may_move && !host->holds &&
+           (!stays_put(pager, id) && !host->holds &&
             !cpu_asked_during(pager, id, pager->ledger->launches_finished + 1) &&
             !space_keeps_on_host(pager->space, id));
 }
@@ -49,6 +53,10 @@ static void close_next_stretch(struct pager *pager, struct sweep *sweep)
 {
     const size_t least = CLOSING_BYTES / pager->space->block_size;
     const size_t most = clamp(queue_length(pager, QUEUE_DEMAND), least, 8 * least);
+    while (sweep->high < sweep->end && stays_put(pager, sweep->high))
+        sweep->high++;
+    while (sweep->low > sweep->first && stays_put(pager, sweep->low - 1))
+        sweep->low--;
     sweep->upward = sweep->high < sweep->end && (!sweep->upward || sweep->low == sweep->first);
     ferry_block first = sweep->upward ? sweep->high : sweep->low;
     ferry_block end = first;
@@ -59,7 +67,7 @@ static void close_next_stretch(struct pager *pager, struct sweep *sweep)
     } else {
         while (first > sweep->first && end - first < most && may_close(pager, first - 1))
             first--;
-        sweep->low = MIN(first, sweep->low - 1);
+        sweep->low = MIN(first, MAX(sweep->low, sweep->first + 1) - 1);
     }
     protection_begin_closing(pager->space, first, end);
 }
