@@ -61,12 +61,12 @@ static struct result compare_workloads(const struct bench *bench, const char *co
 
 struct result row_rewritten_resident(struct bench *bench)
 {
-    return compare_workloads(bench, REWRITTEN_ROW("--checked --budget 1G", "resident"));
+    return compare_workloads(bench, REWRITTEN_ROW("--checked --budget 256M", "resident"));
 }
 
 struct result row_rewritten_over(struct bench *bench)
 {
-    return compare_workloads(bench, REWRITTEN_ROW("--checked --budget 256M", "over"));
+    return compare_workloads(bench, REWRITTEN_ROW("--checked --budget 128M", "over"));
 }
 
 struct result row_rewritten_skewed(struct bench *bench)

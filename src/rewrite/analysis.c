@@ -16,6 +16,7 @@ static void add_use(struct module *module, struct symbol *user, struct symbol *u
     }
     *use = (struct use){user, used, user->uses, used->users};
     user->uses = used->users = use;
+    user->open_uses++;
 }
 
 static void obstruct(struct symbol *function, const char *reason, struct text word, unsigned line)
@@ -159,6 +160,32 @@ static void analyse_pointers(struct module *module)
     }
 }
 
+/*
+ * The driver sizes a thread's stack for the code, unless that may recurse. Then the program has
+ * sized it, for the original's frames, and a twin's are larger.
+ */
+static void obstruct_recursion(struct module *module)
+{
+    struct symbol *stack = module->any_function.open_uses ? NULL : &module->any_function;
+    for (struct symbol *symbol = module->symbols; symbol; symbol = symbol->next) {
+        symbol->next_to_visit = stack;
+        stack = symbol->open_uses ? stack : symbol;
+    }
+    while (stack) {
+        const struct use *use = stack->users;
+        for (stack = stack->next_to_visit; use; use = use->next_of_used) {
+            if (--use->user->open_uses)
+                continue;
+            use->user->next_to_visit = stack;
+            stack = use->user;
+        }
+    }
+    for (struct symbol *symbol = module->symbols; symbol; symbol = symbol->next)
+        if (symbol->open_uses)
+            obstruct(symbol, "may recurse, and would need a larger stack", symbol->name,
+                     symbol->body.line);
+}
+
 /* The twins bring names of their own. */
 static bool is_rewritten(const struct module *module)
 {
@@ -184,6 +211,8 @@ bool module_analyse(struct module *module)
         symbol->next_to_visit = NULL;
         tell_users(symbol);
     }
+    module->any_function.next_to_visit = NULL;
+    obstruct_recursion(module);
     return !module->error;
 }
 

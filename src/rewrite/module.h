@@ -50,6 +50,7 @@ struct symbol {
 
     /* For whoever walks the uses. */
     struct symbol *next_to_visit;
+    size_t open_uses; /* of symbols that are not yet known to lead to no cycle */
     bool is_visited;
 };
 

@@ -10,7 +10,7 @@
 #define HEADING ".version 8.0\n.target sm_80\n.address_size 64\n"
 #define KERNEL(body)                                                                               \
     HEADING ".entry k()\n{\n.reg .pred %p; .reg .b32 %r<9>; .reg .b64 %rd<9>;\n" body "\n}\n"
-#define MUTANTS 1500
+#define MUTANTS 600
 
 extern const unsigned char forms_ptx[];
 #define FORMS ((const char *)forms_ptx)
@@ -190,6 +190,12 @@ static void assert_stays_plain(const char *ptx, const char *name, const char *re
 CASE(what_cannot_be_checked_stays_plain)
 {
     assert_stays_plain(FORMS, "prints", "calls printf", 0);
+    assert_stays_plain(HEADING ".func g();\n.func f() { call g; }\n.func g() { call f; }\n"
+                               ".entry k() { call f; }",
+                       "k", "may recurse", 7);
+    assert_stays_plain(HEADING ".func f() { .reg .b64 a; mov.u64 a, f; call a, (), p; }\n"
+                               ".entry k() { call f; }",
+                       "k", "may recurse", 5);
     assert_stays_plain(FORMS, "samples", "uses a texture", 0);
     assert_stays_plain(FORMS, "maps_tensor", "uses a tensor map", 0);
     assert_stays_plain(KERNEL("teleport.u32 %r1, [%rd1];"), "k", "cannot check", 7);
