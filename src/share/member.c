@@ -148,6 +148,15 @@ static void follow_plan(struct member *member, const struct board *board, uint64
     member->card.plan = plan;
 }
 
+/* One slow handover says little of the next: the first has to pin host memory. */
+static bool is_turn_over(const struct member *member, uint64_t now)
+{
+    const uint64_t handover = MIN(member->handover, member->earlier_handover);
+    return member->contenders && member->card.plan.division == DIVISION_TURNS &&
+           member->turn_since &&
+           now - member->turn_since > rules_turn_length(member->contenders, handover);
+}
+
 static void aim_for(struct member *member, size_t goal, uint64_t now)
 {
     if (member->stake == member->goal || (member->stake < goal) != (member->stake < member->goal))
@@ -177,12 +186,10 @@ size_t member_decide(struct member *member, struct board *board, unsigned self,
         follow_plan(member, board, now);
     measure_filling(member, sighting, now);
 
-    if (is_idle(member, now)) {
+    if (is_idle(member, now))
         card->ticket = 0;
-    } else if (member->contenders && card->plan.division == DIVISION_TURNS && member->turn_since &&
-               now - member->turn_since > rules_turn_length(member->contenders, member->handover)) {
+    else if (is_turn_over(member, now))
         card->ticket = member->turn_since = now;
-    }
     take_place(member, board, self, now);
 
     struct allotment allotments[MOST_MEMBERS];
@@ -205,6 +212,7 @@ static void time_turn(struct member *member, bool awaits_memory, uint64_t now)
     } else if (!member->turn_since && awaits_memory) {
         member->asked_at = member->asked_at ? member->asked_at : now;
     } else if (!member->turn_since) {
+        member->earlier_handover = member->handover ? member->handover : member->earlier_handover;
         member->handover = member->asked_at ? now - member->asked_at : 0;
         /* A wait that ran out says nothing of the link. */
         if (member->stake < member->allotment.due)

@@ -43,10 +43,12 @@ struct member {
     uint64_t resumed_at, last_pause;
     uint64_t longest_pause; /* that does not make it idle */
 
-    uint64_t turn_since;  /* 0 until it has its turn, and the memory for it */
-    uint64_t ran_at;      /* the last time that it was not waiting for a turn */
-    uint64_t asked_at;    /* when it began to wait for that memory, or 0 */
-    uint64_t handover;    /* how long that took */
+    uint64_t turn_since; /* 0 until it has its turn, and the memory for it */
+    uint64_t ran_at;     /* the last time that it was not waiting for a turn */
+    uint64_t asked_at;   /* when it began to wait for that memory, or 0 */
+    uint64_t handover;   /* how long that took */
+    uint64_t earlier_handover;
+
     uint64_t moved_at;    /* when the stake last met the goal, or got nearer */
     size_t most_resident; /* in this turn */
     uint64_t grew_at;     /* when that last rose, or nothing was being uploaded */

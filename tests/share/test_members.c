@@ -168,10 +168,26 @@ CASE(a_turn_outlasts_a_slow_upload_even_if_the_other_had_nothing_to_copy)
     link_speed = 700 * KIB;
     start(0, 3 * GIB, UINT64_MAX)->is_clean = true;
     start(1, 3 * GIB, UINT64_MAX)->is_clean = true;
-    run_for(45 * SECOND);
-    const uint64_t most = 45 * SECOND / (PASS_TICKS * TICK);
-    assert_in_range(programs[0].passes + programs[1].passes, most / 2, most);
-    assert_in_range(MIN(programs[0].passes, programs[1].passes), most / 8, most);
+    /* The first turns are short, and shares are tried twice. */
+    run_for(30 * SECOND);
+    programs[0].passes = programs[1].passes = 0;
+    run_for(25 * SECOND);
+    const uint64_t most = 25 * SECOND / (PASS_TICKS * TICK);
+    assert_in_range(programs[0].passes + programs[1].passes, most / 3 * 2, most);
+    assert_in_range(MIN(programs[0].passes, programs[1].passes), most / 4, most);
+}
+
+/* As the first is, for which host memory has to be pinned. */
+CASE(one_slow_handover_does_not_lengthen_a_turn)
+{
+    finish(start(0, 3 * GIB, 1));
+    link_speed /= 12;
+    finish(start(1, 3 * GIB, 1));
+    link_speed = LINK_BYTES_PER_TICK;
+    start(0, 3 * GIB, UINT64_MAX);
+    start(1, 3 * GIB, UINT64_MAX);
+    run_for(4 * SECOND);
+    assert_in_range(programs[0].longest_wait, SECOND, 1200 * MILLISECOND);
 }
 
 CASE(none_of_four_starves_whatever_its_size)
@@ -300,6 +316,7 @@ int main(void)
         TEST(programs_that_alternate_hand_over_at_the_speed_of_the_link),
         TEST(programs_that_use_all_their_data_take_turns),
         TEST(a_turn_outlasts_a_slow_upload_even_if_the_other_had_nothing_to_copy),
+        TEST(one_slow_handover_does_not_lengthen_a_turn),
         TEST(none_of_four_starves_whatever_its_size),
         TEST(programs_whose_hot_data_fits_keep_to_shares_until_that_changes),
         TEST(programs_that_pause_for_less_than_a_handover_do_not_thrash),
