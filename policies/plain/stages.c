@@ -20,6 +20,8 @@
 /* In nanoseconds for a byte: crossing a quick link, and a trade until one has been timed. */
 #define CROSSING_COST 0.02
 #define FIRST_COST (4 * CROSSING_COST)
+/* A block's first trade may have to pin its host memory, and take up to this many times as long. */
+#define COLD_SLOWDOWN 4
 /* Draining the device and waking threads costs about as much as trading this many more blocks. */
 #define OVERHEAD_BLOCKS 4
 /* What was measured is checked again after so many launches, then that many times more, and on. */
@@ -48,6 +50,7 @@ struct stage_block {
     uint64_t shape; /* of a launch that uses it: one that trades, if there is any */
     uint64_t spared_at;
     bool is_visitor, is_displaced;
+    bool has_been_traded; /* this outlives its allocation, as pinning does */
     /* For a range, in its first block: the time that it has lost on the host, and since when. */
     double lost;
     uint64_t losing_since;
@@ -65,6 +68,7 @@ struct plan {
     uint64_t shape;
     uint64_t since; /* a block that was used after this is not idle */
     uint32_t on_host, brought;
+    bool is_cold; /* it moves a block that no trade has moved before */
     size_t count;
     struct range ranges[MOST_RANGES];
 };
@@ -117,7 +121,8 @@ void stages_observe(struct stages *stages, const ferry_event *event)
     if (!stages->ranges.now)
         return;
     if (event->kind == FERRY_EVENT_FREE) {
-        stages->blocks[event->block] = (struct stage_block){0};
+        stages->blocks[event->block] =
+            (struct stage_block){.has_been_traded = stages->blocks[event->block].has_been_traded};
         stages->ranges.blocks[event->block] = (struct range_block){0};
     } else if (event->kind == FERRY_EVENT_ADMIT) {
         stages->blocks[event->block].is_displaced = false;
@@ -202,10 +207,12 @@ static void note_traded_time(struct stages *stages, struct shape *shape, uint64_
         shape->quickest = time;
 }
 
-/* One trade can be far slower than the rest, as when its host memory has never been touched. */
-static void note_cost(struct stages *stages, uint32_t blocks, uint64_t time)
+/* One trade can be far slower than the rest, so the cost rises step by step. */
+static void note_cost(struct stages *stages, const struct plan *plan, uint64_t time)
 {
-    const double cost = (double)time / (blocks + OVERHEAD_BLOCKS);
+    double cost = (double)time / (plan->brought + OVERHEAD_BLOCKS);
+    if (plan->is_cold && cost > stages->cost)
+        cost = cost / COLD_SLOWDOWN > stages->cost ? cost / COLD_SLOWDOWN : stages->cost;
     stages->cost = cost < 2 * stages->cost ? cost : 2 * stages->cost;
 }
 
@@ -248,6 +255,7 @@ static void start_plan(struct stages *stages, const ferry_launch_info *launch, s
     plan->shape = launch->shape;
     plan->since = stages->ranges.now;
     plan->count = plan->brought = 0;
+    plan->is_cold = false;
     for (const struct range *range = plan->ranges; launch->shape && range < plan->ranges + found;
          range++) {
         note_shape(stages, *range, launch->shape);
@@ -379,9 +387,15 @@ static struct victim judge_span(struct stages *stages, const struct plan *plan, 
     return verdict;
 }
 
+static void note_move(struct stage_block *record, struct plan *plan)
+{
+    plan->is_cold |= !record->has_been_traded;
+    record->has_been_traded = true;
+}
+
 /* Takes from one run of spans, because long runs are the quickest to remap. Returns what is left.
  */
-static uint32_t take_run(struct stages *stages, const struct plan *plan, uint32_t wanted)
+static uint32_t take_run(struct stages *stages, struct plan *plan, uint32_t wanted)
 {
     struct victim best = {SPARED, 0};
     ferry_block block = 0;
@@ -397,10 +411,12 @@ static uint32_t take_run(struct stages *stages, const struct plan *plan, uint32_
     for (ferry_block end = block;
          wanted && block < stages->end && !goes_before(best, judge_span(stages, plan, &end));) {
         for (; block < end; block++) {
-            const bool is_taken = stages->pager->take_frame(stages->pager, block);
             stages->blocks[block].spared_at = stages->ranges.now;
-            stages->blocks[block].is_displaced |= is_taken && best.rank != IDLE;
-            wanted -= is_taken && wanted;
+            if (!stages->pager->take_frame(stages->pager, block))
+                continue;
+            stages->blocks[block].is_displaced = best.rank != IDLE;
+            note_move(&stages->blocks[block], plan);
+            wanted -= wanted > 0;
         }
     }
     return wanted;
@@ -417,6 +433,7 @@ static uint32_t give_frames(struct stages *stages, struct plan *plan)
             if (pager->can_admit(pager, block) && pager->give_frame(pager, block)) {
                 record->is_visitor = plan->action == TRADE;
                 plan->brought++;
+                note_move(record, plan);
             }
             left_out += pager->can_admit(pager, block);
             record->spared_at = stages->ranges.now;
@@ -504,7 +521,7 @@ void stages_note_time(struct stages *stages, const ferry_launch_time *time)
     /* Other rules may have moved some of it. */
     const uint32_t on_host = count_on_host(stages, plan);
     if (plan->brought)
-        note_cost(stages, plan->brought, time->preparing);
+        note_cost(stages, plan, time->preparing);
     /* Either bound errs towards a smaller saving. One that outlasts the wait shows none. */
     if (plan->brought && shape)
         note_traded_time(stages, shape, time->most);

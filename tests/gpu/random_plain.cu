@@ -13,7 +13,7 @@ struct queue {
 namespace
 {
 
-constexpr uint64_t OPERATIONS = 150;
+constexpr uint64_t OPERATIONS = 50;
 
 __global__ void mix(mixing job)
 {

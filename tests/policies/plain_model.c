@@ -14,6 +14,7 @@ static ferry_pager view;
 static ferry_block allocation_of[MODEL_BLOCKS];
 static ferry_block allocated;
 static uint32_t spare;
+static uint64_t preparing;
 
 static void tell(ferry_event_kind kind, ferry_cause cause, ferry_block block)
 {
@@ -57,6 +58,8 @@ static bool give_frame(const ferry_pager *pager, ferry_block block)
     spare--;
     model.is_resident[block] = model.has_moved[block] = true;
     model.counts.brought++;
+    preparing += model.trade_time + (model.is_pinned[block] ? 0 : model.pinning_time);
+    model.is_pinned[block] = true;
     tell(FERRY_EVENT_ADMIT, FERRY_CAUSE_REQUEST, block);
     return true;
 }
@@ -147,7 +150,7 @@ void model_launch(uint64_t shape, const struct access *accesses, size_t count)
             index++;
         info.allocation_count += index == info.allocation_count;
     }
-    const uint64_t brought = model.counts.brought;
+    preparing = 0;
     info.is_timed = allocated > view.frames && policy->wants_time(policy_state, &info);
     policy->place_plain(policy_state, &info);
 
@@ -156,9 +159,7 @@ void model_launch(uint64_t shape, const struct access *accesses, size_t count)
         time += play(&accesses[index]);
     model.counts.timed += info.is_timed;
     if (info.is_timed)
-        policy->note_time(
-            policy_state,
-            &(ferry_launch_time){(model.counts.brought - brought) * model.trade_time, time, time});
+        policy->note_time(policy_state, &(ferry_launch_time){preparing, time, time});
 }
 
 void model_launch_named(struct access access)

@@ -27,10 +27,12 @@ struct model_counts {
 
 extern struct model {
     uint64_t trade_time;   /* for each block */
+    uint64_t pinning_time; /* more, the first time that it comes */
     uint64_t compute_time; /* of each launch */
     struct model_counts counts;
     bool is_resident[MODEL_BLOCKS];
     bool has_moved[MODEL_BLOCKS];
+    bool is_pinned[MODEL_BLOCKS];
     bool is_busy[MODEL_BLOCKS];
     bool stays_put[MODEL_BLOCKS]; /* as by advice */
 } model;

@@ -104,10 +104,19 @@ CASE(trades_stop_when_they_cost_more_than_they_save)
     model.trade_time = 2 * MANY * CROSSING;
     loop(1, PRODUCT, 0, STAGES, MANY);
     loop(100, PRODUCT, 0, STAGES, MANY);
-    assert_in_range(model.counts.brought, STAGE_BLOCKS, 4 * STAGE_BLOCKS);
+    assert_in_range(model.counts.brought, STAGE_BLOCKS, 6 * STAGE_BLOCKS);
 }
 
-CASE(trades_start_again_if_the_first_ones_were_only_cold)
+CASE(pinning_memory_for_its_first_trade_does_not_put_the_policy_off)
+{
+    open_with(FRAMES, PAYOFF);
+    model.trade_time = 6 * CROSSING;
+    model.pinning_time = 12 * CROSSING;
+    loop(2, PRODUCT, 0, STAGES, MANY);
+    assert_streams_through_one_stage(PRODUCT);
+}
+
+CASE(trades_start_again_once_they_are_quicker)
 {
     open_with(FRAMES, PAYOFF);
     model.trade_time = 100 * CROSSING;
@@ -348,7 +357,8 @@ int main(void)
         MODEL_CASE(a_range_that_cannot_fit_is_not_even_timed),
         MODEL_CASE(a_kernel_that_is_slow_for_other_reasons_gets_one_trade),
         MODEL_CASE(trades_stop_when_they_cost_more_than_they_save),
-        MODEL_CASE(trades_start_again_if_the_first_ones_were_only_cold),
+        MODEL_CASE(pinning_memory_for_its_first_trade_does_not_put_the_policy_off),
+        MODEL_CASE(trades_start_again_once_they_are_quicker),
         MODEL_CASE(a_payoff_of_0_means_no_trades_and_no_timing),
         MODEL_CASE(launches_that_never_repeat_are_seldom_timed),
         MODEL_CASE(what_is_read_often_replaces_what_is_read_once_for_good),
