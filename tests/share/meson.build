@@ -17,7 +17,12 @@ endforeach
 with_workers = ['worker.c', '../limits/stand_in_absent.c']
 test_processes = executable('test_processes', 'test_processes.c', with_workers,
   dependencies: share_support)
-test('sharing', test_processes, suite: 'cuda', kwargs: on_backend['cuda'])
+# In parts, because each process takes a while to start on a GPU.
+foreach part, cases : {'handovers': 'a_*', 'stopped': 'work_*', 'busy': 'busy_*',
+                       'random': 'four_*', 'total': 'the_driver_*'}
+  test('sharing ' + part, test_processes, suite: 'cuda',
+    kwargs: on_backend['cuda'] + {'env': {'FERRY_BACKEND': 'cuda', 'TEST_FILTER': cases}})
+endforeach
 test('sharing', test_processes, suite: 'share', kwargs: on_backend['emulated'])
 # One short case. Its workers are killed, so a race must end them at once to be noticed.
 test('handover', test_processes, suite: repeated, timeout: 300, env: {

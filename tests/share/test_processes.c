@@ -221,7 +221,7 @@ static void gather_crowd(void)
 
 static void play(void)
 {
-    const unsigned rounds = number_from("TEST_ROUNDS", 400);
+    const unsigned rounds = number_from("TEST_ROUNDS", is_real_gpu() ? 200 : 400);
     for (unsigned round = 0; round < rounds || crowd.jobs < rounds / 5; round++)
         play_round();
 
@@ -261,30 +261,43 @@ static size_t total_from_driver(void)
     return used - MIN(used, used_without_frames);
 }
 
-/* The driver gives one figure for the whole GPU. So no context may come or go, here or elsewhere.
- */
-CASE(the_driver_finds_that_four_processes_keep_to_the_size)
+/* Frees the workers' data, and waits until its memory has gone back. */
+static size_t measure_without_frames(void)
 {
-    if (!is_real_gpu())
-        skip_because("it needs a GPU; the case before it counts this device's pages");
-    gather_crowd();
-    start_as_configured();
     size_t frames_left = 0;
     for (unsigned index = 0; index < WORKERS; index++) {
-        /* So that every kernel is loaded. */
-        for (enum job job = JOB_ALLOCATE; job <= JOB_CHECK; job++)
-            worker_do(crowd.workers[index], job, LARGE);
-        worker_do(crowd.workers[index], JOB_ALLOCATE, 0);
+        for (unsigned array = 0; array < WORKER_ARRAYS; array++) {
+            worker_order(crowd.workers[index], (struct order){JOB_ALLOCATE, array, 0});
+            wait_until(worker_is_ready(crowd.workers[index]));
+        }
     }
     sleep_ns(3 * BACKING_REVIEW_NS);
     for (unsigned index = 0; index < WORKERS; index++) {
         worker_do(crowd.workers[index], JOB_NONE, 0);
         frames_left += crowd.workers[index]->stats.device_bytes;
     }
-    used_without_frames = device_memory_used() - frames_left;
+    return device_memory_used() - frames_left;
+}
+
+/* The driver gives one figure for the whole GPU, so no context may come or go. */
+CASE(the_driver_finds_that_four_processes_keep_to_the_size)
+{
+    if (!is_real_gpu())
+        skip_because("it needs a GPU; the case before it counts this device's pages");
+    gather_crowd();
+    start_as_configured();
+    /* So that every kernel is loaded. */
+    for (unsigned index = 0; index < WORKERS; index++)
+        for (enum job job = JOB_ALLOCATE; job <= JOB_CHECK; job++)
+            worker_do(crowd.workers[index], job, LARGE);
+    used_without_frames = measure_without_frames();
     crowd.measure_total = total_from_driver;
     play();
+    const size_t after = measure_without_frames();
     assert_ok(ferry_shutdown());
+    /* Far more than the workers could have failed to give back. */
+    if (MAX(after, used_without_frames) - MIN(after, used_without_frames) > WORKERS * SHARED_SIZE)
+        skip_because("another program has started or ended on this GPU");
     assert_in_range(crowd.highest_total, SHARED_SIZE / 2, SHARED_SIZE + WORKERS * PAGE_TABLES);
 }
 

@@ -122,7 +122,8 @@ void worker_dispatch(int argc, char **argv)
     fixture_choose_backend();
     require(!ferry_configure("shared_budget", SHARED_SIZE_TEXT) &&
             !ferry_configure("block_size", "2M") && !ferry_sync());
-    self->frames = (uintptr_t)api_running()->table.view.frames;
+    /* Past the decoy, which like the table is no part of a budget. */
+    self->frames = (uintptr_t)api_running()->table.view.frames + GRANULE;
     for (;;) {
         wait_until(self->given != self->done);
         const uint32_t given = self->given;
