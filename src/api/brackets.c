@@ -25,7 +25,14 @@ static int begin(struct runtime *runtime, struct plain_request *request)
     struct work *work;
     request->is_nested = brackets.innermost != NULL;
     sharing_admit(runtime);
-    const int error = admission_begin(runtime, request, &work);
+    int error = admission_begin(runtime, request, &work);
+    /* The buffers of matrix products may be all that keeps it from fitting. */
+    if (error == -ENOMEM && runtime->pool.takes_all) {
+        pthread_mutex_lock(&runtime->heap_lock);
+        operands_free_buffers(runtime);
+        pthread_mutex_unlock(&runtime->heap_lock);
+        error = admission_begin(runtime, request, &work);
+    }
     if (error)
         return error;
     fault_has_launched = true;

@@ -9,6 +9,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+/* A system that is not known for a limit may have none, and each GiB of the trial takes time. */
+#define LONGEST_TRIAL (8 * GIB)
+
 /* 0 if the driver does not know it. */
 static int attribute(const struct cuda_device *device, CUdevice_attribute name)
 {
@@ -54,7 +57,8 @@ static unsigned offered_features(const struct cuda_device *device)
 static size_t find_pin_limit(struct backend *backend, size_t given)
 {
     const size_t half = host_memory_usable() / 2;
-    return MAX(probe_pinnable(backend, given ? MIN(given, half) : half), 1);
+    const size_t usual = is_windows_subsystem() ? half : LONGEST_TRIAL;
+    return MAX(probe_pinnable(backend, MIN(given ? given : usual, half)), 1);
 }
 
 void cuda_find_features(struct cuda_device *device, const struct backend_options *options)

@@ -210,6 +210,16 @@ static int check_room(const struct pager *pager)
     return on_host <= limit ? 0 : refuse(pager, "can reach all", space->allocated);
 }
 
+/* Their frames were not free when the policy was asked. */
+static int check_room_after_frees(struct pager *pager, const struct launch *launch)
+{
+    if (pager_is_retiring(pager))
+        return -EBUSY;
+    if (pager->config.maps_frames && !launch->on_host && free_frames(pager))
+        ask_policy(pager, launch, NULL, 0);
+    return check_room(pager);
+}
+
 static bool may_write(const struct work *work, ferry_block id)
 {
     bool writes = work->range_count == 0;
@@ -258,6 +268,8 @@ int pager_prepare(struct pager *pager, const struct launch *launch)
     /* Another thread may have allocated more, or advice may keep too much on the host. */
     if (error && shelving_begin(pager, launch, true))
         error = check_partial_room(pager, launch);
+    else if (error)
+        error = check_room_after_frees(pager, launch);
     if (error)
         return error;
 

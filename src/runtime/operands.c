@@ -15,11 +15,11 @@
 
 /* ---- Buffers. All of these need the heap's lock. ---- */
 
-/* Under a limit on host memory, a buffer could be what makes a launch too large to run. */
+/* Under a host budget, a buffer could be what makes a launch too large to run. */
 static size_t room_for_buffers(const struct runtime *runtime)
 {
     const struct settings *settings = &runtime->settings;
-    return runtime->pool.takes_all && !settings->trust_arguments
+    return settings->host_budget && !settings->trust_arguments
                ? 0
                : round_down(runtime->budget.ceiling / 4, settings->block_size);
 }
@@ -197,6 +197,19 @@ static bool is_oversubscribed(struct runtime *runtime)
     return answer;
 }
 
+/* Where pinning has a limit, a launch must still fit. A graph would never give its buffer up. */
+static bool can_spare_buffers(struct runtime *runtime, uint64_t capture)
+{
+    if (!runtime->pool.takes_all || runtime->settings.trust_arguments)
+        return true;
+    runtime_lock(runtime);
+    const bool fits =
+        runtime->space.allocated + room_for_buffers(runtime) / runtime->space.block_size <=
+        pager_plain_room(runtime->pager);
+    runtime_unlock(runtime);
+    return fits && !capture;
+}
+
 struct operand_buffer *operands_begin(struct runtime *runtime, struct operand operands[OPERANDS],
                                       uint64_t stream, uint64_t capture)
 {
@@ -218,7 +231,9 @@ struct operand_buffer *operands_begin(struct runtime *runtime, struct operand op
     for (size_t index = 0; index < OPERANDS; index++)
         operands[index].on_host =
             capture ? described[index].end - described[index].start : on_host[index];
-    return is_placed ? lend_buffer(runtime, operands, stream, capture) : NULL;
+    return is_placed && can_spare_buffers(runtime, capture)
+               ? lend_buffer(runtime, operands, stream, capture)
+               : NULL;
 }
 
 void operands_end(struct runtime *runtime, struct operand_buffer *buffer)

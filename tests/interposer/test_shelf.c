@@ -78,12 +78,16 @@ static void require_output_of(const struct model *model, size_t index)
         require(column[row] == weighted_sum(model->firsts[index] + row * K) + weighted_sum(0));
 }
 
-static void pass(struct model *model)
+/* Returns how many layers were copied for their products. */
+static size_t pass(struct model *model)
 {
+    size_t copied = 0;
     for (size_t index = 0; index < LAYERS; index++) {
         apply(model, index);
         require_output_of(model, index);
+        copied += model->handle.a != layer(model, index);
     }
+    return copied;
 }
 
 static void add_to_layer(struct model *model, size_t index, uint32_t value)
@@ -105,6 +109,15 @@ static void a_system_that_can_pin_enough_needs_no_promise(void)
 {
     require(!setenv("FERRY_DISABLE", "large-pinned", 1));
     struct model model = load_model("off");
+    require(pass(&model) > 0);
+}
+
+static void products_buffers_give_way_to_a_launch(void)
+{
+    struct model model = load_model("off");
+    require(pass(&model) > 0);
+    /* The model has 120 MiB of blocks, and a launch can have 64 and 102. */
+    launch_add(new_managed(46 * MIB), 46 * MIB, 1, NULL);
     pass(&model);
 }
 
@@ -261,7 +274,8 @@ int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {SCENARIO(the_error_names_the_option), PINNING, .message = "with --trust-arguments"},
-        {SCENARIO(a_system_that_can_pin_enough_needs_no_promise), TEST_DRIVER_MOST_PINNED "=256"},
+        {SCENARIO(a_system_that_can_pin_enough_needs_no_promise), TEST_DRIVER_MOST_PINNED "=320"},
+        {SCENARIO(products_buffers_give_way_to_a_launch), "FERRY_PIN_LIMIT=320M"},
         {SCENARIO(weights_stream_and_nothing_moves), PINNING},
         {SCENARIO(streaming_keeps_within_a_systems_own_limit), TEST_DRIVER_MOST_PINNED "=128"},
         {"weights_stream_from_the_spill_file", products_are_right,
