@@ -151,7 +151,7 @@ int ferry_plain_end(void *cuda_stream)
     struct runtime *runtime;
     int error = api_runtime(&runtime);
     brackets.innermost = error ? NULL : work->outer;
-    const bool is_timed = !error && runtime->admission.stopwatch.work == work;
+    const bool is_timed = !error && work->is_timed;
     if (!error)
         error = admission_submit(runtime, work, cuda_stream);
     if (!brackets.innermost)

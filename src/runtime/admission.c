@@ -109,7 +109,7 @@ static bool begin_timing(struct runtime *runtime, const struct plain_request *re
     /* Moves would wait for open work, and for checked launches without the limit that this has. */
     if (!policy->wants_time(pager_policy_state(runtime->pager, FERRY_POLICY_PLAIN),
                             &launch->info) ||
-        watch->work || runtime->ledger.open || ledger_has(&runtime->ledger, WORK_CHECKED))
+        watch->is_running || runtime->ledger.open || ledger_has(&runtime->ledger, WORK_CHECKED))
         return false;
     const uint64_t patience = stopwatch_patience(watch, runtime_now(runtime), overflow(runtime));
     if (wait_for_work(runtime, WORK_PLAIN, patience) > patience)
@@ -128,7 +128,7 @@ void admission_end_timing(struct runtime *runtime)
         time.most = os_now() - watch->ready_at;
     runtime->settings.policies[FERRY_POLICY_PLAIN].policy->note_time(
         pager_policy_state(runtime->pager, FERRY_POLICY_PLAIN), &time);
-    watch->work = NULL;
+    watch->is_running = false;
     runtime_unlock(runtime);
 }
 
@@ -273,7 +273,7 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
     if (!error && launch.info.is_timed && !launch.on_host) {
         admission->stopwatch.preparing = runtime_now(runtime) - start;
         admission->stopwatch.ready_at = runtime_now(runtime);
-        admission->stopwatch.work = work;
+        admission->stopwatch.is_running = work->is_timed = true;
     }
     if (!error) {
         ledger_begin(&runtime->ledger, work);

@@ -45,7 +45,7 @@ int admission_begin(struct runtime *runtime, const struct plain_request *request
                     struct work **work);
 /* The work is now on this CUDA stream. */
 int admission_submit(struct runtime *runtime, struct work *work, void *cuda_stream);
-/* After that, if the stopwatch had the work: waits for it, and tells the policy its time. */
+/* After that, if the work was to be timed: waits for it, and tells the policy its time. */
 void admission_end_timing(struct runtime *runtime);
 
 /* With the lock: starts the moves that a library call's operands need, unless it returns false. */

@@ -11,8 +11,8 @@
 
 /* The caller serialises calls. Times are in nanoseconds. */
 struct stopwatch {
-    const void *_Atomic work; /* that is being timed, or NULL; its thread may read this any time */
-    uint64_t patient_after;   /* a wait for earlier work ran out not long before */
+    bool is_running;        /* it times one launch at a time */
+    uint64_t patient_after; /* a wait for earlier work ran out not long before */
     uint64_t impatience;
     uint64_t preparing, ready_at; /* how long the work took to get ready, and until when */
 };

@@ -40,6 +40,7 @@ struct timeline {
 struct work {
     enum work_kind kind;
     bool is_launch;   /* for the statistics: it is plain, has run, and is no part of other work */
+    bool is_timed;    /* its thread is to wait for it, and tell the policy its time */
     bool is_promised; /* its ranges are the program's word, which may be wrong */
     uint64_t number;
     uint64_t launch;                 /* its number among the checked launches, if it is one */
