@@ -105,13 +105,14 @@ static void run_with(size_t threads, uint64_t operations)
     mix_function = gpu_load(&body);
     blas_open();
     random_plain_run(threads, operations);
-    /* A short run with another seed may happen to have none. */
-    require(copied_inputs || getenv("TEST_SEED"));
 }
 
 static void one_thread(void)
 {
     run_with(1, 2 * OPERATIONS);
+    printf("%u inputs were copied\n", copied_inputs);
+    /* With other seeds, or with threads that interleave as they please, there may be none. */
+    require(copied_inputs || getenv("TEST_SEED"));
 }
 
 static void three_threads(void)
