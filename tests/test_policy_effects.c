@@ -51,6 +51,22 @@ CASE(default_placement_uses_the_excess_where_it_is_and_follows_the_program)
     assert_in_range((stats().bytes_to_device - uploaded) / BLOCK, FRAMES / 2, UINT64_MAX);
 }
 
+CASE(warps_do_not_wait_again_to_hear_that_what_they_only_read_stays_on_the_host)
+{
+    start_on_demand(FRAMES);
+    if (the_runtime()->pool.takes_all)
+        skip_because("pooled blocks always migrate");
+    const struct array array = new_array(96);
+    cpu_fill(array, 1);
+    for (int pass = 0; pass < 5; pass++)
+        blocks_uploaded_by_pass(array);
+    const ferry_stats before = stats();
+    blocks_uploaded_by_pass(array);
+    assert_in_range(stats().remote_blocks - before.remote_blocks, 0, 16);
+    /* The policies still hear of each. */
+    assert_in_range(stats().gpu_faults - before.gpu_faults, 96 - FRAMES, UINT64_MAX);
+}
+
 CASE(it_streams_the_excess_if_that_has_to_be_staged)
 {
     assert_ok(ferry_configure("disable", "large-pinned"));
@@ -64,6 +80,7 @@ int main(void)
         RUNTIME_TEST(lru_uploads_nearly_all_of_an_oversized_loop),
         RUNTIME_TEST(the_default_uploads_only_the_excess_and_follows_the_program),
         RUNTIME_TEST(default_placement_uses_the_excess_where_it_is_and_follows_the_program),
+        RUNTIME_TEST(warps_do_not_wait_again_to_hear_that_what_they_only_read_stays_on_the_host),
         RUNTIME_TEST(it_streams_the_excess_if_that_has_to_be_staged),
     };
     return RUN_RUNTIME_TESTS(tests);

@@ -201,3 +201,11 @@ bool policies_welcome(struct pager *pager, ferry_block id)
     pager->requests.prompt = outer;
     return welcome;
 }
+
+bool policies_discourage(struct pager *pager, ferry_block id)
+{
+    const struct policy *policy = pager->policies[FERRY_POLICY_PLACE];
+    return policy->calls->place_ahead && space_is_usable(pager->space, id) &&
+           !host_at(pager, id)->pooled &&
+           policy->calls->place_ahead(policy->state, id) != FERRY_MIGRATE;
+}

@@ -23,5 +23,7 @@ void policies_predict(struct pager *pager, const ferry_block *misses, size_t cou
 ferry_placement policies_placement(struct pager *pager, const ferry_event *miss);
 /* Whether placement lets a block be fetched ahead of running kernels. */
 bool policies_welcome(struct pager *pager, ferry_block id);
+/* Whether it would at best let the block come to stay. Unlike the above, it promises no frame. */
+bool policies_discourage(struct pager *pager, ferry_block id);
 
 #endif
