@@ -15,7 +15,7 @@
 
 #include <stdlib.h>
 
-/* Unless blocks are being fetched ahead, the passage needs no room for them. */
+/* The passage while it needs no room for blocks in transit. */
 #define LEAST_PASSAGE 4
 #define LONG_STREAK 4
 #define MOST_SKIPS 16
@@ -38,6 +38,7 @@ struct history {
     uint32_t near_misses; /* its latest misses that a stay in the passage would have saved */
     enum part part;
     bool is_hot;
+    bool is_promised; /* a place among the kept, since it last came */
 };
 
 struct keeper {
@@ -48,7 +49,7 @@ struct keeper {
     uint32_t evictions;
     uint32_t promised;     /* places among the kept, to blocks that are on their way */
     uint32_t outside_uses; /* of blocks that are not kept, once for each launch */
-    uint32_t wide_until;   /* the first launch that needs no room for blocks fetched ahead */
+    uint32_t wide_until;   /* the first launch that needs no room for blocks in transit */
     uint64_t newest_launch;
     uint32_t launch; /* of the last miss or use */
     struct history blocks[];
@@ -182,12 +183,15 @@ static void catch_up(struct keeper *keeper, ferry_block block, uint32_t launch)
         history->gap = gap;
 }
 
+static bool has_heavy_traffic(const struct keeper *keeper, ferry_block block)
+{
+    return keeper->pager->traffic(keeper->pager, block) >= HOT * keeper->pager->block_size;
+}
+
 /* Whether the block is hot, and a kept one can make way for it. */
 static bool is_hotter(struct keeper *keeper, ferry_block block)
 {
-    const ferry_pager *pager = keeper->pager;
-    if (keeper->parts[KEPT].length < kept_limit(keeper) ||
-        pager->traffic(pager, block) < HOT * pager->block_size)
+    if (keeper->parts[KEPT].length < kept_limit(keeper) || !has_heavy_traffic(keeper, block))
         return false;
     keeper->blocks[block].is_hot = true;
     return find_cool(keeper);
@@ -201,15 +205,24 @@ static uint32_t enter_launch(struct keeper *keeper, const ferry_event *event)
     return keeper->launch = (uint32_t)event->launch;
 }
 
+/* Blocks that come ahead of need, or by their traffic, come in numbers and need room to. */
+static void note_arrival(struct keeper *keeper, const ferry_event *event)
+{
+    struct history *history = &keeper->blocks[event->block];
+    if (!history->is_promised &&
+        (event->cause < FERRY_CAUSE_FAULT || has_heavy_traffic(keeper, event->block)))
+        keeper->wide_until = keeper->launch + 2;
+    keeper->promised -= keeper->promised > 0;
+    history->is_promised = false;
+}
+
 static void use(struct keeper *keeper, const ferry_event *event)
 {
     const struct list *kept = &keeper->parts[KEPT];
     struct history *history = &keeper->blocks[event->block];
     const uint32_t launch = enter_launch(keeper, event);
-    if (event->kind == FERRY_EVENT_ADMIT && keeper->promised)
-        keeper->promised--;
-    else if (event->kind == FERRY_EVENT_ADMIT && event->cause < FERRY_CAUSE_FAULT)
-        keeper->wide_until = launch + 2;
+    if (event->kind == FERRY_EVENT_ADMIT)
+        note_arrival(keeper, event);
     const bool insists = event->cause == FERRY_CAUSE_REQUEST ||
                          (history->part != KEPT && is_hotter(keeper, event->block));
     /* The passage keeps its order of arrival, or used blocks would outlive those fetched ahead. */
@@ -282,6 +295,7 @@ static bool will_keep(void *state, ferry_block block)
         demote_oldest(keeper);
     }
     keeper->promised++;
+    keeper->blocks[block].is_promised = true;
     return true;
 }
 

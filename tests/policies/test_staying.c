@@ -161,15 +161,20 @@ CASE(a_vacancy_lets_in_one_block_of_a_batch)
     assert_int_equal(device_counts(device).remote - remote, LENGTH(batch) - 1);
 }
 
-static uint32_t kept_after_a_prefetched_loop(const char *place)
+static uint32_t count_kept(ferry_block end)
 {
     uint32_t kept = 0;
+    for (ferry_block block = 0; block < end; block++)
+        kept += is_kept(block);
+    return kept;
+}
+
+static uint32_t kept_after_a_prefetched_loop(const char *place)
+{
     open_all((const char *const[]){"default", "default", place}, 192, 96);
     for (int round = 0; round < 6; round++)
         pass(0, 192, 1);
-    for (ferry_block block = 0; block < 192; block++)
-        kept += is_kept(block);
-    return kept;
+    return count_kept(192);
 }
 
 CASE(frames_are_set_aside_for_prefetching_only_while_it_goes_on)
@@ -191,6 +196,16 @@ CASE(a_hot_block_displaces_a_large_allocation_before_a_small_one)
     for (ferry_block block = 0; block < 4; block++)
         assert_true(is_kept(block));
     assert_false(is_kept(4));
+}
+
+CASE(hot_blocks_get_room_to_come_in_numbers)
+{
+    open_all((const char *const[]){"default", "none", "default"}, 192, 96);
+    for (int round = 0; round < 4; round++)
+        pass(0, 192, 1);
+    assert_true(uses_remotely(150, 8) && !uses_remotely(150, 8));
+    pass(0, 96, 1);
+    assert_int_equal(count_kept(192), 96 - pager->transit_frames);
 }
 
 CASE(hot_blocks_do_not_displace_each_other)
@@ -224,6 +239,7 @@ int main(void)
         cmocka_unit_test(a_vacancy_lets_in_one_block_of_a_batch),
         cmocka_unit_test(frames_are_set_aside_for_prefetching_only_while_it_goes_on),
         cmocka_unit_test(a_hot_block_displaces_a_large_allocation_before_a_small_one),
+        cmocka_unit_test(hot_blocks_get_room_to_come_in_numbers),
         cmocka_unit_test(hot_blocks_do_not_displace_each_other),
     };
     return RUN_TESTS(tests);
