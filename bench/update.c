@@ -1,5 +1,8 @@
 /* Updating 1.5 times the budget again and again, against pipelines that are written by hand. */
 #include "bench.h"
+#include "workloads/workload.h"
+
+#include <stdio.h>
 
 #define PASSES (WARM_PASSES + SAMPLES)
 
@@ -92,12 +95,24 @@ static double time_ferry(const struct scan_args *args)
     return median(speeds + WARM_PASSES);
 }
 
+struct increments {
+    const uint32_t *data;
+    uint32_t times;
+};
+
+static uint32_t part_differs(const void *context, size_t first, size_t end)
+{
+    const struct increments expected = *(const struct increments *)context;
+    uint32_t differences = 0;
+    for (size_t index = first; index < end; index++)
+        differences |= expected.data[index] ^ (pattern(index) + expected.times);
+    return differences != 0;
+}
+
 static bool was_incremented(const uint32_t *data, size_t size, size_t times)
 {
-    uint32_t differences = 0;
-    for (size_t index = 0; index < size / sizeof *data; index++)
-        differences |= data[index] ^ (pattern(index) + (uint32_t)times);
-    return differences == 0;
+    return !sum_in_parts(size / sizeof *data, part_differs,
+                         &(struct increments){data, (uint32_t)times});
 }
 
 /* The baseline is whichever pipeline is quickest. */
@@ -110,6 +125,8 @@ static struct result against_pipelines(struct bench *bench, const struct pipelin
     double baseline = 0;
     for (size_t index = 0; index < count; index++) {
         const double speed = time_by_hand(bench, pipelines[index]);
+        (void)fprintf(stderr, "by hand, %zu MiB resident, chunks of %zu KiB: %.2f GB/s\n",
+                      pipelines[index].resident / MIB, pipelines[index].chunk / KIB, speed);
         baseline = MAX(baseline, speed);
     }
     const bool correct = was_incremented(args.data, size, PASSES) &&
