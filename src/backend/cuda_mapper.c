@@ -23,10 +23,19 @@ static int grant_access(const struct cuda_device *device, CUdeviceptr address, s
     return CUDA_CALL(device, "open a mapping", cuMemSetAccess(address, size, &access, 1));
 }
 
-static int reserve(struct backend *backend, size_t size, size_t alignment, void **address)
+static int reserve_near(struct backend *backend, CUdeviceptr wish, size_t size, size_t alignment,
+                        void **address)
 {
     return CUDA_CALL(cuda_device_of(backend), "reserve addresses",
-                     cuMemAddressReserve((CUdeviceptr *)address, size, alignment, 0, 0));
+                     cuMemAddressReserve((CUdeviceptr *)address, size, alignment, wish, 0));
+}
+
+/* The driver would start at 12 GiB, where two small integers in a kernel's arguments often point.
+ */
+static int reserve(struct backend *backend, size_t size, size_t alignment, void **address)
+{
+    const CUdeviceptr unlikely = 0x6d3100000000 + 32 * MIB;
+    return reserve_near(backend, unlikely, size, alignment, address);
 }
 
 static void unreserve(struct backend *backend, void *address, size_t size)
@@ -40,7 +49,7 @@ static int open_chunks(struct backend *backend, size_t size, void **frames)
 {
     struct cuda_device *device = cuda_device_of(backend);
     struct cuda_chunk *chunks = calloc(size / GRANULE, sizeof *chunks);
-    const int error = chunks ? reserve(backend, size, GRANULE, frames) : error_no_memory();
+    const int error = chunks ? reserve_near(backend, 0, size, GRANULE, frames) : error_no_memory();
     if (error) {
         free(chunks);
         return error;
