@@ -30,8 +30,7 @@ static int reserve_near(struct backend *backend, CUdeviceptr wish, size_t size, 
                      cuMemAddressReserve((CUdeviceptr *)address, size, alignment, wish, 0));
 }
 
-/* The driver would start at 12 GiB, where two small integers in a kernel's arguments often point.
- */
+/* The driver would start at 12 GiB, where pairs of small integers among arguments point. */
 static int reserve(struct backend *backend, size_t size, size_t alignment, void **address)
 {
     const CUdeviceptr unlikely = 0x6d3100000000 + 32 * MIB;

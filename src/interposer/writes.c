@@ -60,8 +60,7 @@ void writes_note_arguments(CUstream stream, const void *args, size_t size)
     CUdeviceptr word;
     if (!args)
         put(&everything, note);
-    /* Packing can put a pointer at any multiple of four bytes. */
-    for (size_t at = 0; args && at + sizeof word <= size; at += sizeof(uint32_t)) {
+    for (size_t at = 0; args && at + sizeof word <= size; at += sizeof word) {
         memcpy(&word, (const char *)args + at, sizeof word);
         if (word > UINT32_MAX && is_ferry_address(word) && !is_spared(word))
             put(cell_at(word), note);

@@ -105,9 +105,13 @@ static size_t room_for(const struct operand *operand)
     return round_up((uintptr_t)operand->start % ALIGNMENT + operand->size, ALIGNMENT);
 }
 
-static bool may_copy(const struct runtime *runtime, const struct operand *operand)
+/* Each of the two inputs is sure of half the room, and may have what the other leaves. */
+static void share_room(const struct runtime *runtime, struct operand inputs[2])
 {
-    return !operand->written && room_for(operand) <= room_for_buffers(runtime) / 2;
+    const size_t room = room_for_buffers(runtime);
+    for (int index = 0; index < 2; index++)
+        inputs[index].may_copy =
+            room_for(&inputs[index]) <= room - MIN(room_for(&inputs[!index]), room / 2);
 }
 
 /* Empty unless it lies in one allocation. The library will have its own answer to that. */
@@ -118,8 +122,8 @@ static ferry_operand describe(struct runtime *runtime, const struct operand *ope
     if (start >= runtime->arena.size || !heap_find(&runtime->heap, start, &around) ||
         operand->size > around.offset + around.size - start)
         return (ferry_operand){0};
-    return (ferry_operand){start, start + operand->size,
-                           may_copy(runtime, operand) ? 1 : operand->passes, operand->written};
+    return (ferry_operand){start, start + operand->size, operand->may_copy ? 1 : operand->passes,
+                           operand->written};
 }
 
 /* Tells the policy, if it can be told now, and finds what is left on the host. */
@@ -140,12 +144,11 @@ static bool place(struct runtime *runtime, const ferry_operand *described, size_
     return is_placed;
 }
 
-static bool is_worth_copying(const struct runtime *runtime, const struct operand *operand,
-                             bool runs_ahead)
+static bool is_worth_copying(const struct operand *operand, bool runs_ahead)
 {
     /* An early copy saves the time of the one crossing that is left, too. */
     const uint32_t saved = operand->passes - !runs_ahead;
-    return may_copy(runtime, operand) && operand->on_host * saved > operand->size / DEVICE_SPEED_UP;
+    return operand->may_copy && operand->on_host * saved > operand->size / DEVICE_SPEED_UP;
 }
 
 static struct operand_buffer *lend_buffer(struct runtime *runtime,
@@ -158,7 +161,7 @@ static struct operand_buffer *lend_buffer(struct runtime *runtime,
     size_t on_host = 0;
     uint32_t passes = 2;
     for (const struct operand *operand = operands; operand < operands + OPERANDS; operand++) {
-        if (!is_worth_copying(runtime, operand, runs_ahead))
+        if (!is_worth_copying(operand, runs_ahead))
             continue;
         size += room_for(operand);
         on_host += operand->on_host;
@@ -181,7 +184,7 @@ static struct operand_buffer *lend_buffer(struct runtime *runtime,
     (void)place(runtime, &(ferry_operand){start, start + size, passes, true}, 1, &buffer_on_host);
     char *next = runtime->arena.base + start;
     for (struct operand *operand = operands; operand < operands + OPERANDS; operand++) {
-        if (buffer_on_host > on_host / 4 || !is_worth_copying(runtime, operand, runs_ahead))
+        if (buffer_on_host > on_host / 4 || !is_worth_copying(operand, runs_ahead))
             continue;
         operand->copy = next + (uintptr_t)operand->start % ALIGNMENT;
         next += room_for(operand);
@@ -219,6 +222,7 @@ struct operand_buffer *operands_begin(struct runtime *runtime, struct operand op
     DEFER_CANCELLATION;
     if (capture && !is_oversubscribed(runtime))
         return NULL;
+    share_room(runtime, operands);
     ferry_operand described[OPERANDS];
     size_t on_host[OPERANDS];
     pthread_mutex_lock(&runtime->heap_lock);

@@ -14,7 +14,7 @@
 
 #include <stdatomic.h>
 
-#define OPERANDS 3
+#define OPERANDS 3 /* two inputs, and then the output */
 #define OPERAND_BUFFERS 8
 
 struct runtime;
@@ -26,6 +26,7 @@ struct operand {
     bool written;
 
     /* The answer. */
+    bool may_copy;
     size_t on_host;
     char *copy; /* where the caller should copy it for the call, or NULL */
 };

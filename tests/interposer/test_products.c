@@ -101,6 +101,19 @@ static void streamed_data_comes_to_the_device_once_it_fits(void)
     require(test_driver_count().kernel_host_bytes == before);
 }
 
+static void a_large_input_has_the_room_that_a_small_one_leaves(void)
+{
+    struct model model = new_model(2 * MIB);
+    pass(&model, PROMPT);
+    const uint32_t *large = new_scrambled(3 * LAYER_BYTES);
+    const uint32_t *output = model.output;
+    require_ok(cublasSgemm_v2(&model.handle, 1, 0, 3 * M, PROMPT, K, NULL, large, K, model.input, K,
+                              NULL, model.output, 3 * M));
+    require_ok(cuCtxSynchronize());
+    require(model.handle.a != large);
+    require(output[0] == weighted_sum(large, K, 1) + weighted_sum(model.input, K, 1));
+}
+
 static void inputs_too_large_to_copy_stay_and_the_output_goes(void)
 {
     enum {
@@ -432,6 +445,7 @@ int main(int argc, char **argv)
         {SCENARIO(frames_follow_a_change_of_phase_and_come_back), ROOMY},
         {SCENARIO(an_input_that_a_kernel_has_just_made_keeps_its_frames), ROOMY},
         {SCENARIO(streamed_data_comes_to_the_device_once_it_fits), ROOMY},
+        {SCENARIO(a_large_input_has_the_room_that_a_small_one_leaves), ROOMY},
         {SCENARIO(inputs_too_large_to_copy_stay_and_the_output_goes)},
         {SCENARIO(a_write_through_a_stored_pointer_reaches_the_next_product), ROOMY},
         {SCENARIO(threads_and_streams_never_share_a_buffer), ROOMY},
