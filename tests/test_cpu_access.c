@@ -1,5 +1,6 @@
 /* What the CPU's reads and writes move, and what they cost. */
 #include "base/os.h"
+#include "host/arena.h"
 #include "support/workload.h"
 
 #include <stdio.h>
@@ -192,6 +193,36 @@ CASE(an_idle_runtime_burns_no_cpu)
     assert_in_range(clock() - before, 0, CLOCKS_PER_SEC / 4 / 10);
 }
 
+static int pin_nothing(struct backend *backend, void *memory, size_t size)
+{
+    (void)backend, (void)memory, (void)size;
+    return 0;
+}
+
+static bool prepares(const struct arena *arena, size_t offset)
+{
+    arena_prepare_write(arena, offset);
+    return arena_next_touched(arena, offset, arena->size) == offset;
+}
+
+CASE(pages_are_made_ahead_only_for_a_writer_in_order_and_within_its_extent)
+{
+    static const struct backend_ops ops = {.pin = pin_nothing};
+    struct backend backend = {.ops = &ops};
+    struct arena arena;
+    assert_ok(arena_init(&arena, &backend, 2 * ARENA_EXTENT, 0));
+    arena.uses_huge_pages = true;
+    arena.frames[0] = 7;
+    assert_false(prepares(&arena, 4 * MIB));
+    arena.has_pooled_blocks = true;
+    assert_false(prepares(&arena, 2 * MIB));
+    arena.has_pooled_blocks = false;
+    assert_true(prepares(&arena, 2 * MIB));
+    assert_int_equal(arena_next_touched(&arena, ARENA_EXTENT, arena.size), arena.size);
+    assert_true(arena.frames[0] == 7 && arena.frames[2 * MIB] == 0);
+    arena_destroy(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -204,6 +235,7 @@ int main(void)
         RUNTIME_TEST(early_upload_can_be_turned_off),
         RUNTIME_TEST(many_threads_fault_on_one_block),
         RUNTIME_TEST(alternating_protections_leave_mappings_for_the_program),
+        cmocka_unit_test(pages_are_made_ahead_only_for_a_writer_in_order_and_within_its_extent),
         RUNTIME_TEST(an_idle_runtime_burns_no_cpu),
     };
     return RUN_RUNTIME_TESTS(tests);

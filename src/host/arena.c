@@ -196,7 +196,8 @@ static void fill_with_huge_pages(const struct arena *arena, size_t start, size_t
 void arena_prepare_write(const struct arena *arena, size_t offset)
 {
     const size_t start = round_down(offset, HUGE_PAGE);
-    if (!arena->uses_huge_pages || !arena->backend->ops->pin || !start || is_pinned(arena, start) ||
+    if (!arena->uses_huge_pages || !arena->backend->ops->pin || arena->has_pooled_blocks ||
+        !start || is_pinned(arena, start) ||
         arena_next_touched(arena, start - HUGE_PAGE, start + HUGE_PAGE) >= start ||
         arena_next_touched(arena, start, start + HUGE_PAGE) < start + HUGE_PAGE)
         return;

@@ -24,7 +24,8 @@ struct arena {
     size_t size;
     int file;
     bool driver_reserved;
-    bool uses_huge_pages; /* for untouched memory that is about to be pinned */
+    bool uses_huge_pages;          /* for untouched memory that is about to be pinned */
+    atomic_bool has_pooled_blocks; /* so a write at `base` may not reach `file` */
 
     pthread_mutex_t pinning;
     _Atomic uint8_t *extents;    /* an enum extent for each */

@@ -166,6 +166,8 @@ static void adopt_blocks(void *context, struct adoption adoption)
     struct runtime *runtime = context;
     const size_t size = runtime->settings.block_size;
     pool_admit(runtime, &adoption);
+    if (adoption.pooled)
+        runtime->arena.has_pooled_blocks = true;
     if (adoption.zeroed && !adoption.pooled)
         arena_zero(&runtime->arena, adoption.first * size, adoption.end * size);
     runtime_lock(runtime);
