@@ -18,16 +18,19 @@ need_build() {
     [[ -x ${ferry_of[$1]} ]] || { echo "that build is missing" && return 77; }
 }
 
+# ninja may run meson again, so it needs the PATH too.
 library_builds_for_kepler() {
+    local PATH=$cuda_11_tools:$PATH
     need_cuda_11 || return
-    PATH=$cuda_11_tools:$PATH configure "$cache/sm_35" -Dcuda=enabled -Dgpu_arch=35 \
-        -Dtests=disabled -Dprograms=false -Dbuildtype=plain && ninja -C "$cache/sm_35"
+    configure "$cache/sm_35" -Dcuda=enabled -Dgpu_arch=35 -Dtests=disabled -Dprograms=false \
+        -Dbuildtype=plain && ninja -C "$cache/sm_35"
 }
 
 library_builds_for_maxwell() {
+    local PATH=$cuda_12/bin:$PATH
     need_cuda_12 || return
-    PATH=$cuda_12/bin:$PATH configure "$cache/sm_50" -Dcuda=enabled -Dgpu_arch=50 \
-        -Dtests=disabled && ninja -C "$cache/sm_50"
+    configure "$cache/sm_50" -Dcuda=enabled -Dgpu_arch=50 -Dtests=disabled &&
+        ninja -C "$cache/sm_50"
 }
 
 wheel_builds_with_cuda_12() {
