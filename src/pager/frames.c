@@ -96,7 +96,7 @@ static bool may_start_chunk(const struct pager *pager, ferry_block span, bool mu
 {
     for (ferry_block id = span; id < span + SPAN_BLOCKS; id++)
         if (block_at(pager, id)->frame != NO_FRAME ||
-            (must_fill_it && !block_at(pager, id)->upload_cause))
+            (must_fill_it && (!block_at(pager, id)->upload_cause || plain_reaches(pager, id))))
             return false;
     return true;
 }
@@ -218,7 +218,8 @@ void frames_break_up(struct pager *pager, uint32_t frame)
     for (const ferry_block *owner = &pager->frames.owners[first];
          owner < &pager->frames.owners[first + SPAN_BLOCKS]; owner++) {
         struct block *block = *owner == FERRY_NO_BLOCK ? NULL : block_at(pager, *owner);
-        if (block && !block->evicting && (block_is_resident(block) || block->upload_cause))
+        if (block && !block->evicting && !plain_leaves_on_host(pager, *owner) &&
+            (block_is_resident(block) || block->upload_cause))
             block->comes_back = true;
     }
 }
@@ -229,7 +230,9 @@ void frames_plan(struct pager *pager)
     const struct bitset *surplus = &frames->backing.surplus;
     for (uint32_t frame = bitset_next(surplus, 0); frame < surplus->capacity;
          frame = bitset_next(surplus, frame + 1))
-        eviction_insist(pager, frames->owners[frame]);
+        if (plain_reaches(pager, frames->owners[frame]) ||
+            !mapping_awaits_work(pager, frames->owners[frame]))
+            eviction_insist(pager, frames->owners[frame]);
     if (frames->are_held_up || !frames->count)
         pager_give_up_uploads(pager);
     frames->are_held_up = false;

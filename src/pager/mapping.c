@@ -84,7 +84,8 @@ static bool span_is_complete(struct pager *pager, ferry_block id, uint32_t frame
             (block->frame == NO_FRAME && backing_is_free(&pager->frames.backing, place));
         may_complete =
             has_place && !block->evicting && !host_at(pager, other)->cpu_request &&
-            (block_is_resident(block) ? may_use_frame(pager, other) : block->upload_cause);
+            (block_is_resident(block) ? may_use_frame(pager, other)
+                                      : block->upload_cause && !plain_reaches(pager, other));
         is_complete &= block_is_resident(block);
     }
     if (!may_complete && is_idle(pager))
