@@ -121,14 +121,11 @@ CASE(untouched_memory_is_not_copied)
 {
     start_runtime(32, BLOCK);
     const struct array zeros = array_at(ferry_calloc(8, BLOCK), 8 * BLOCK);
-    /* Device memory is cleared only while no kernel runs. */
-    assert_ok(ferry_prefetch(zeros.words, zeros.size, 0, NULL));
-    assert_ok(ferry_sync());
-    assert_int_equal(gpu_checksum(zeros), 0);
     const struct array array = new_array(8);
     gpu_fill(array, 1, NULL);
     assert_true(gpu_sees(array, 1, 0));
     assert_int_equal(stats().bytes_to_device, 0);
+    assert_int_equal(gpu_checksum(zeros), 0);
     assert_ok(ferry_free(zeros.words));
 }
 

@@ -116,9 +116,8 @@ struct chunks {
     /* The one range of addresses for frames. Closing it gives back all its chunks. */
     int (*open)(struct backend *backend, size_t size, void **frames);
     void (*close)(struct backend *backend);
-    /* Makes all the chunks, or none. To clear them it may wait for running kernels. */
-    int (*make)(struct backend *backend, size_t offset, size_t size, size_t chunk_size,
-                bool clears);
+    /* Makes all the chunks, or none. Their contents are undefined. */
+    int (*make)(struct backend *backend, size_t offset, size_t size, size_t chunk_size);
     void (*give_back)(struct backend *backend, size_t offset, size_t size);
     /* How much the driver says that it could give now, or 0. */
     size_t (*available)(struct backend *backend);

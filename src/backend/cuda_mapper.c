@@ -117,10 +117,8 @@ static int add_chunk(struct cuda_device *device, size_t offset, size_t size)
     return error;
 }
 
-static int make_chunks(struct backend *backend, size_t offset, size_t size, size_t chunk_size,
-                       bool clears)
+static int make_chunks(struct backend *backend, size_t offset, size_t size, size_t chunk_size)
 {
-    static const char doing[] = "clear device memory";
     struct cuda_device *device = cuda_device_of(backend);
     const CUdeviceptr start = device->frames + offset;
     int error = 0;
@@ -128,10 +126,6 @@ static int make_chunks(struct backend *backend, size_t offset, size_t size, size
         error = add_chunk(device, offset + done, chunk_size);
     if (!error)
         error = grant_access(device, start, size);
-    if (!error && clears)
-        error = CUDA_CALL(device, doing, cuMemsetD8Async(start, 0, size, device->setup_stream));
-    if (!error && clears)
-        error = CUDA_CALL(device, doing, cuStreamSynchronize(device->setup_stream));
     if (error)
         give_back(backend, offset, size);
     return error;

@@ -300,12 +300,10 @@ static void close_chunks(struct backend *backend)
     device->chunk_bytes = 0;
 }
 
-static int make_chunks(struct backend *backend, size_t offset, size_t size, size_t chunk_size,
-                       bool clears)
+static int make_chunks(struct backend *backend, size_t offset, size_t size, size_t chunk_size)
 {
     struct emulated *device = (struct emulated *)backend;
     (void)chunk_size;
-    (void)clears;
     backend_assert_unlocked();
     if (mprotect(device->frames + offset, size, PROT_READ | PROT_WRITE) != 0)
         return error_from_errno("cannot allocate device memory");

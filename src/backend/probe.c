@@ -60,7 +60,7 @@ static bool can_map_frame(struct backend *backend, void *address)
     void *frames;
     if (backend->chunks->open(backend, GRANULE, &frames))
         return false;
-    const bool mapped = !backend->chunks->make(backend, 0, GRANULE, GRANULE, true) &&
+    const bool mapped = !backend->chunks->make(backend, 0, GRANULE, GRANULE) &&
                         !mapper->map_frames(backend, address, &(uint32_t){0}, 1) &&
                         !mapper->unmap_frames(backend, address, 1);
     backend->chunks->close(backend);

@@ -358,7 +358,6 @@ static bool next_to_make(struct backing *backing, struct demand demand, struct b
     const unsigned bare = granules_below_ceiling(backing, index) & ~backing->groups[index].backed;
     *step = step_for(backing, index, bare, MIN(wanted, room_left(backing)));
     step->is_large = is_large;
-    step->clears = backing->favours_zeros;
     backing->held += step->count;
     return true;
 }
@@ -400,7 +399,5 @@ void backing_finish_step(struct backing *backing, const struct backing_step *ste
     group->backed ^= granules_of(backing, step);
     group->shut &= group->backed;
     group->is_large = step->is_large && !step->gives_back;
-    for (uint32_t frame = step->first; frame < step->first + step->count; frame++)
-        include(&backing->zeroed, frame, step->clears);
     classify_group(backing, index);
 }

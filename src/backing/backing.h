@@ -42,14 +42,14 @@ struct backing {
 
     struct group *groups;
     uint32_t group_count;
-    struct bitset taken, zeroed;
+    struct bitset taken;
+    struct bitset zeroed;  /* only if fixed: to clear a new chunk could mean waiting for a kernel */
     struct bitset surplus; /* taken, and past the ceiling or in a shut chunk */
     struct bitset free[CHUNK_SIZES];
     struct bitset empty; /* the groups that are an open, large chunk with no frame taken */
 
     /* What the latest block to ask would have liked. More of that is made ahead of need. */
     enum chunk_size favoured;
-    bool favours_zeros;
     bool is_in_demand, is_lacking;
 
     bool is_busy;     /* a step is under way */
@@ -63,7 +63,7 @@ struct backing {
 /* Makes, or gives back, the chunks of neighbouring frames in one group. */
 struct backing_step {
     uint32_t first, count;
-    bool is_large, gives_back, clears;
+    bool is_large, gives_back;
 };
 
 /* In blocks. */

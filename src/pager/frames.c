@@ -144,7 +144,6 @@ static uint32_t choose(struct pager *pager, ferry_block id)
     struct backing *backing = &pager->frames.backing;
     const enum need need = need_of(pager, block_at(pager, id));
     backing->favoured = CHUNK_LARGE;
-    backing->favours_zeros = host_at(pager, id)->content == CONTENT_ZERO;
     if (!pager->config.maps_frames || backing->is_fixed)
         return choose_any(pager);
     const ferry_block span = frames_span_of(pager, id);

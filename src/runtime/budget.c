@@ -118,20 +118,16 @@ static void make_do(struct runtime *runtime, const struct backing_step *failed)
     (void)budget_limit_for_now(runtime, held + half - budget_headroom(held));
 }
 
-void budget_run_step(struct runtime *runtime, struct backing_step *step, int error)
+void budget_run_step(struct runtime *runtime, const struct backing_step *step, int error)
 {
     struct backend *backend = runtime->backend;
     const size_t offset = DECOY_GRANULES * GRANULE + step->first * runtime->settings.block_size;
     const size_t size = step->count * runtime->settings.block_size;
-    /* Clearing would wait for them. */
-    step->clears &=
-        !ledger_has(&runtime->ledger, WORK_CHECKED) && !ledger_has(&runtime->ledger, WORK_PLAIN);
     runtime_unlock(runtime);
     if (!error && step->gives_back)
         backend->chunks->give_back(backend, offset, size);
     else if (!error)
-        error = backend->chunks->make(backend, offset, size, step->is_large ? size : GRANULE,
-                                      step->clears);
+        error = backend->chunks->make(backend, offset, size, step->is_large ? size : GRANULE);
     runtime_lock(runtime);
     backing_finish_step(pager_backing(runtime->pager), step, !error);
     if (error && !step->gives_back)

@@ -57,6 +57,6 @@ bool budget_is_due(struct runtime *runtime);
 uint64_t budget_rest(struct runtime *runtime);
 bool budget_next_step(struct runtime *runtime, struct backing_step *step);
 /* If it has met an `error` already, the step only fails. */
-void budget_run_step(struct runtime *runtime, struct backing_step *step, int error);
+void budget_run_step(struct runtime *runtime, const struct backing_step *step, int error);
 
 #endif

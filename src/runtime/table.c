@@ -63,7 +63,7 @@ static int open_chunks(struct table *table)
     }
     if (error)
         return error;
-    if ((error = backend->chunks->make(backend, 0, decoy, GRANULE, false))) {
+    if ((error = backend->chunks->make(backend, 0, decoy, GRANULE))) {
         backend->chunks->close(backend);
         return error;
     }

@@ -8,10 +8,12 @@
 
 #include <cuda.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define BLOCK GRANULE
 #define BLOCK_WORDS (BLOCK / sizeof(uint32_t))
 #define SPAN 16
+#define HANG_SECONDS 40
 #define MOST_BLOCKS (3 * SPAN)
 #define IN_LARGE_BLOCKS "FERRY_BLOCK_SIZE=2M", "FERRY_EARLY_UPLOAD=off"
 
@@ -82,6 +84,17 @@ static void start_increment(struct array *array)
     require(!cuLaunchKernel(increment_function, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&job}, NULL));
     require(!ferry_plain_end(NULL));
     for (uint32_t index = 0; index < array->blocks; index++)
+        array->expected[index]++;
+}
+
+static void start_increment_of_range(struct array *array, uint32_t first, uint32_t count)
+{
+    struct stamp_job job = {array->words + first * BLOCK_WORDS, BLOCK_WORDS, count, 0};
+    const ferry_plain_range range = {job.words, count * BLOCK, FERRY_WRITE, 2};
+    require(!ferry_plain_begin_ranges(&range, 1, 0));
+    require(!cuLaunchKernel(increment_function, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&job}, NULL));
+    require(!ferry_plain_end(NULL));
+    for (uint32_t index = first; index < first + count; index++)
         array->expected[index]++;
 }
 
@@ -251,6 +264,66 @@ static void memory_that_others_took_is_used_once_they_have_freed_it(void)
     check(&array);
 }
 
+/* ---- Launches that must not wait for ever ---- */
+
+static void a_span_that_must_partly_stay_on_the_host_is_broken_up_once(void)
+{
+    alarm(HANG_SECONDS);
+    begin();
+    struct array array = new_array(2 * SPAN);
+    os_sleep(500 * MILLISECOND); /* for the early uploads */
+    require(!ferry_attach(array.words, FERRY_ATTACH_SINGLE, NULL));
+    require(!ferry_prefetch(array.words, 6 * BLOCK, 0, NULL) && !ferry_sync());
+    start_increment_of_range(&array, 0, 1);
+    require(!ferry_sync() && test_driver_count().bytes_copied <= BLOCK * 4 * array.blocks);
+    check(&array);
+}
+
+static void a_span_does_not_wait_for_a_block_that_a_running_kernel_keeps(void)
+{
+    alarm(HANG_SECONDS);
+    begin();
+    struct array other = new_array(1);
+    struct array array = new_array(SPAN);
+    require(!ferry_host_acquire(array.words + 9 * BLOCK_WORDS, 1, FERRY_WRITE));
+    increment(&array);
+    require(!ferry_host_release(array.words + 9 * BLOCK_WORDS, 1));
+    for (uint32_t index = 0; index < SPAN; index++)
+        write_block(&array, index, index);
+    may_end = false;
+    start_increment_of_range(&other, 0, 1);
+    start_increment(&array);
+    may_end = true;
+    require(!ferry_sync());
+    check(&array);
+}
+
+static void a_lower_budget_leaves_a_span_whole_while_a_kernel_uses_part_of_it(void)
+{
+    alarm(HANG_SECONDS);
+    begin();
+    struct array array = new_array(2 * SPAN);
+    increment(&array);
+    may_end = false;
+    start_increment_of_range(&array, SPAN + 2, 1);
+    require(!ferry_set_budget(0, BLOCK * (SPAN + 8)));
+    os_sleep(200 * MILLISECOND);
+    start_increment_of_range(&array, SPAN + 3, 1);
+    may_end = true;
+    await_held_at_most(BLOCK * (SPAN + 8));
+    require(!ferry_sync());
+    check(&array);
+}
+
+static void no_chunk_is_cleared_since_that_waits_for_kernels(void)
+{
+    begin();
+    const uint64_t memsets = test_driver_calls("cuMemsetD8Async");
+    struct array array = {ferry_calloc(SPAN, BLOCK), SPAN, {0}};
+    require(increment(&array) == SPAN && test_driver_calls("cuMemsetD8Async") == memsets);
+    check(&array);
+}
+
 /* ---- Everything at once ---- */
 
 static uint32_t below(uint32_t end)
@@ -346,6 +419,13 @@ int main(int argc, char **argv)
         {SCENARIO(frames_that_plain_work_may_reach_leave_when_it_ends), WITH_BUDGET("64M")},
         {SCENARIO(memory_that_others_took_is_used_once_they_have_freed_it), WITH_BUDGET("32M"),
          .notice = "device memory is short"},
+        {SCENARIO(a_span_that_must_partly_stay_on_the_host_is_broken_up_once),
+         .settings = {"FERRY_BUDGET=64M", "FERRY_BLOCK_SIZE=2M"}},
+        {SCENARIO(a_span_does_not_wait_for_a_block_that_a_running_kernel_keeps),
+         WITH_BUDGET("96M")},
+        {SCENARIO(a_lower_budget_leaves_a_span_whole_while_a_kernel_uses_part_of_it),
+         WITH_BUDGET("64M")},
+        {SCENARIO(no_chunk_is_cleared_since_that_waits_for_kernels), WITH_BUDGET("32M")},
         {SCENARIO(a_random_mix_loses_nothing_and_keeps_to_the_budget),
          .settings = {"FERRY_BUDGET=96M", "FERRY_BLOCK_SIZE=2M"}},
     };
