@@ -7,9 +7,12 @@
 #include "interposer/writes.h"
 
 #include <library_types.h>
+#include <string.h>
 
 /* A kernel goes through one input once for every tile of the other. Few tiles are smaller. */
 #define TILE 64
+/* About as much as a call of the library uses. */
+#define LIBRARY_STACK (32 * KIB)
 
 static _Atomic enum trust trust;
 static _Thread_local bool is_in_product;
@@ -143,6 +146,16 @@ static void note_uses(const struct product *product)
     }
 }
 
+/*
+ * Kernels' arguments have gaps that nobody fills in. An address that the library has left on the
+ * stack would turn up in one, and keep copies from overtaking that kernel.
+ */
+__attribute__((noinline)) static void wipe_dead_stack(void)
+{
+    char dead[LIBRARY_STACK];
+    explicit_bzero(dead, sizeof dead);
+}
+
 void product_end(struct product *product)
 {
     if (product->is_captured)
@@ -152,6 +165,8 @@ void product_end(struct product *product)
     writes_spare_inputs(NULL);
     ferry_private_operands_end(product->buffer);
     is_in_product = false;
+    if (writes_are_wanted)
+        wipe_dead_stack();
 }
 
 bool product_is_open(void)

@@ -9,6 +9,8 @@
 #define CELL_BYTES (2 * MIB)
 /* Addresses that lie this many cells apart share one, which costs only time. */
 #define CELLS 65536
+/* torch.flip points at the end of its result, and works backwards. */
+#define BACKWARD_REACH (64 * MIB)
 #define UNKNOWN_STREAM UINT64_MAX
 
 struct cell {
@@ -115,5 +117,6 @@ struct writer writes_find_reaching(uint64_t stream, const void *start, size_t si
     struct served served;
     if (!serving_find((uintptr_t)start, size, &served))
         return (struct writer){UINT64_MAX, UINT64_MAX};
-    return writes_find(stream, served.start, (uintptr_t)start + size);
+    return writes_find(stream, served.start,
+                       MIN((uintptr_t)start + size + BACKWARD_REACH, served.start + served.size));
 }

@@ -1,7 +1,7 @@
 /*
- * What unfinished work may write, on the promise of FERRY_TRUST_ARGUMENTS: whatever lies between an
- * argument's address and the end of that allocation. Allocators put many tensors in one, so no
- * nearer end is certain. Times count the pieces of work that were noted.
+ * What unfinished work may write, on the promise of FERRY_TRUST_ARGUMENTS: whatever lies from a
+ * little before an argument's address to the end of that allocation. Allocators put many tensors in
+ * one, so no nearer end is certain. Times count the pieces of work that were noted.
  */
 #ifndef INTERPOSER_WRITES_H
 #define INTERPOSER_WRITES_H

@@ -91,6 +91,29 @@ static void a_copy_waits_for_a_writer_on_another_stream(void)
     write_then_apply(0, true);
 }
 
+static void write_a_layer_back(const void *parameters)
+{
+    test_driver_write(*(const CUdeviceptr *)parameters - LAYER_BYTES, &(uint32_t){777},
+                      sizeof(uint32_t));
+}
+
+static void a_copy_waits_for_a_kernel_that_works_backwards_from_a_later_address(void)
+{
+    static const struct test_kernel body = {"back", write_a_layer_back, {sizeof(CUdeviceptr)}};
+    struct settled settled = settle();
+    struct model *model = &settled.model;
+    require(settled.on_host < LAYERS - 1);
+    const uint32_t *later = layer(model, settled.on_host + 1);
+    apply(model, 0, PROMPT);
+    hold_up(model->handle.stream);
+    require_ok(cuLaunchKernel(gpu_load(&body), 1, 1, 1, 1, 1, 1, 0, model->handle.stream,
+                              (void *[]){&later}, NULL));
+    apply(model, settled.on_host, PROMPT);
+    usleep(50 * 1000);
+    gpu_release_spinner();
+    require_output_of(model, settled.on_host);
+}
+
 static void copies_that_fill_the_ring_wait_for_the_products_before_them(void)
 {
     struct settled settled = settle();
@@ -171,6 +194,7 @@ int main(int argc, char **argv)
         {SCENARIO(a_copy_waits_for_a_kernel_that_is_given_its_input), TRUSTING},
         {SCENARIO(a_copy_waits_for_a_kernel_that_is_given_an_earlier_address), TRUSTING},
         {SCENARIO(a_copy_waits_for_a_writer_on_another_stream), TRUSTING},
+        {SCENARIO(a_copy_waits_for_a_kernel_that_works_backwards_from_a_later_address), TRUSTING},
         {SCENARIO(copies_that_fill_the_ring_wait_for_the_products_before_them), TRUSTING},
         {SCENARIO(any_order_of_products_and_edits_is_exact), TRUSTING},
         {SCENARIO(the_check_fails_a_product_whose_input_changed_through_a_stored_pointer), CHECKING,

@@ -37,6 +37,7 @@ def edits(model):
         for layer in model:
             layer.weight[5:].neg_()
             yield layer(new_input(rows))
+            yield new_input(rows) @ layer.weight.flip(0)[: WIDTH // 2].T
 
 
 @torch.no_grad()

@@ -77,12 +77,13 @@ static inline struct test_driver_counts pass(struct model *model, int tokens)
         .device_bytes = after.device_bytes};
 }
 
-/* Lets placement settle, and finds a layer that it leaves on the host. */
+/* Lets placement settle, and finds a layer that it leaves on the host, with others on both sides.
+ */
 static inline size_t layer_on_host(struct model *model)
 {
     pass(model, PROMPT);
     pass(model, PROMPT);
-    size_t index = LAYERS;
+    size_t index = LAYERS - 1;
     do {
         require(--index > 3);
         apply(model, index, PROMPT);
