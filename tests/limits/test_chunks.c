@@ -304,11 +304,13 @@ static void a_lower_budget_leaves_a_span_whole_while_a_kernel_uses_part_of_it(vo
     begin();
     struct array array = new_array(2 * SPAN);
     increment(&array);
+    /* Or the next launch would be warm, and reach everything. */
+    new_array(1);
     may_end = false;
-    start_increment_of_range(&array, SPAN + 2, 1);
+    start_increment_of_range(&array, SPAN - 1, 2);
     require(!ferry_set_budget(0, BLOCK * (SPAN + 8)));
     os_sleep(200 * MILLISECOND);
-    start_increment_of_range(&array, SPAN + 3, 1);
+    start_increment(&array);
     may_end = true;
     await_held_at_most(BLOCK * (SPAN + 8));
     require(!ferry_sync());
