@@ -6,7 +6,7 @@ foreach name : have_cuda ? ['blocked_driver', 'interop'] : []
 endforeach
 foreach name, program : checked_kernel_tests
   test(name, program, suite: 'cuda-minimal', timeout: 300, kwargs: alone,
-    env: {'FERRY_BACKEND': 'cuda', 'FERRY_DISABLE': 'all'})
+    env: {'FERRY_BACKEND': 'cuda', 'FERRY_DISABLE': 'all', 'FERRY_PIN_LIMIT': '256M'})
 endforeach
 
 has_stand_in = is_variable('libtest_driver')
