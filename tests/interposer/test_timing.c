@@ -11,6 +11,8 @@
 /* The first array takes six of the eight frames, and the slow kernel gets the other. */
 static int play(bool follows_advice)
 {
+    /* On a slow machine, the second array would take frames while it is being written. */
+    setenv("FERRY_EARLY_UPLOAD", "off", 1);
     gpu_open();
     uint32_t *arrays[] = {new_numbers(SIZE), new_numbers(SIZE)};
     for (int turn = 0; turn < 3; turn++)
