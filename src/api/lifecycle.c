@@ -65,7 +65,8 @@ static void settle_at_exit(void)
     if (os_is_ferry_thread)
         return;
     runtime_lock(runtime);
-    while ((stream_any_has_work(runtime) || pager_has_work(runtime->pager)) &&
+    while ((stream_any_has_work(runtime) || pager_has_work(runtime->pager) ||
+            budget_is_due(runtime) || pager_backing(runtime->pager)->is_busy) &&
            os_now() - start < EXIT_GRACE_NS)
         runtime_wait(runtime);
     runtime_unlock(runtime);

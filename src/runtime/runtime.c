@@ -292,7 +292,7 @@ static int start_parts(struct runtime *runtime)
         runtime->heap.gaps.allowance = settings->arena / settings->block_size;
     if (!error)
         error = transfers_create(&runtime->table, &runtime->arena, &runtime->space,
-                                 &runtime->transfers);
+                                 runtime->transfer_queues, &runtime->transfers);
     if (!error)
         error = pool_start(runtime);
     if (!error)

@@ -36,6 +36,7 @@ struct runtime {
     struct arena arena;
     struct table table;
     struct transfers *transfers;
+    struct queue *transfer_queues[TRANSFER_QUEUES];
     struct service service;
     struct map_lane map_lane;
     struct admission admission;

@@ -1,7 +1,7 @@
 #include "runtime/transfer.h"
 
 int transfers_create(struct table *table, struct arena *arena, const struct space *space,
-                     struct transfers **created)
+                     struct queue *queues[TRANSFER_QUEUES], struct transfers **created)
 {
     struct backend *backend = table->backend;
     int error = backend->ops->allocate_mapped(backend, sizeof **created, (void **)created);
@@ -12,7 +12,8 @@ int transfers_create(struct table *table, struct arena *arena, const struct spac
     transfers->table = table;
     transfers->arena = arena;
     transfers->space = space;
-    for (size_t index = 0; !error && index < LENGTH(transfers->queues); index++)
+    transfers->queues = queues;
+    for (size_t index = 0; !error && index < TRANSFER_QUEUES; index++)
         error =
             backend->ops->create_queue(backend, QUEUE_KIND_OWN, NULL, &transfers->queues[index]);
     return error;
@@ -22,7 +23,7 @@ void transfers_destroy(struct transfers *transfers)
 {
     if (!transfers)
         return;
-    for (size_t index = 0; index < LENGTH(transfers->queues) && transfers->queues[index]; index++) {
+    for (size_t index = 0; index < TRANSFER_QUEUES && transfers->queues[index]; index++) {
         transfers->ops->wait(transfers->queues[index]);
         transfers->ops->destroy_queue(transfers->queues[index]);
     }

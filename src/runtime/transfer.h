@@ -7,6 +7,8 @@
 /* Batches in flight on one lane: one running, and the next ready behind it. */
 #define LANE_DEPTH 3
 #define REWRITE_ENTRIES 8192
+/* One for each lane, and the last for rewritten entries. */
+#define TRANSFER_QUEUES (LANE_COUNT + 1)
 
 struct transfer {
     struct batch batch;
@@ -31,8 +33,8 @@ struct transfers {
     const struct backend_ops *ops;
     struct table *table;
     struct arena *arena;
-    const struct space *space;            /* only for what is fixed while a block is allocated */
-    struct queue *queues[LANE_COUNT + 1]; /* the last is for rewritten entries */
+    const struct space *space; /* only for what is fixed while a block is allocated */
+    struct queue **queues;
     struct transfer_lane lanes[LANE_COUNT];
     uint32_t zeros[BATCH_STEPS];
 
@@ -44,9 +46,12 @@ struct transfers {
     uint64_t rewritten_states[REWRITE_ENTRIES];
 };
 
-/* On failure, transfers_destroy is still due. It does nothing for NULL. */
+/*
+ * The caller has room for the queues, since a leak checker does not look in mapped memory. On
+ * failure, transfers_destroy is still due. It does nothing for NULL.
+ */
 int transfers_create(struct table *table, struct arena *arena, const struct space *space,
-                     struct transfers **created);
+                     struct queue *queues[TRANSFER_QUEUES], struct transfers **created);
 void transfers_destroy(struct transfers *transfers);
 
 /* The batch for the pager to fill next, or NULL if the lane is full. */

@@ -8,6 +8,7 @@
 
 #include <cuda.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define BLOCK GRANULE
@@ -132,6 +133,31 @@ static void a_span_takes_one_chunk_and_one_mapping(void)
     require(maps() - before <= 2 * (2 + 3) + SMALL_CHUNKS_AHEAD);
     await_held_at_most((array.blocks + 1) * BLOCK);
     check(&array);
+}
+
+static void slow_down_chunks(const char *symbol)
+{
+    if (strcmp(symbol, "cuMemCreate") == 0)
+        os_sleep(20 * MILLISECOND);
+}
+
+/* It runs after Ferry's own handler, as the real driver's teardown does. */
+static void require_no_more_chunks(void)
+{
+    const uint64_t before = test_driver_calls("cuMemCreate");
+    os_sleep(200 * MILLISECOND);
+    if (test_driver_calls("cuMemCreate") != before)
+        _Exit(EXIT_FAILURE);
+}
+
+static void no_memory_is_taken_once_the_driver_is_being_torn_down(void)
+{
+    require(!atexit(require_no_more_chunks));
+    begin();
+    test_driver_before_calls(slow_down_chunks);
+    char *bytes = ferry_malloc(3 * SPAN * BLOCK);
+    require(bytes && !ferry_prefetch(bytes, BLOCK, 0, NULL) && !ferry_sync());
+    exit(EXIT_SUCCESS);
 }
 
 static void what_does_not_fit_is_mapped_in_runs(void)
@@ -407,6 +433,7 @@ int main(int argc, char **argv)
 #define WITH_BUDGET(size) .settings = { "FERRY_BUDGET=" size, IN_LARGE_BLOCKS }
     static const struct scenario scenarios[] = {
         {SCENARIO(a_span_takes_one_chunk_and_one_mapping), WITH_BUDGET("96M")},
+        {SCENARIO(no_memory_is_taken_once_the_driver_is_being_torn_down), WITH_BUDGET("96M")},
         {SCENARIO(what_does_not_fit_is_mapped_in_runs), WITH_BUDGET("32M")},
         {SCENARIO(early_uploads_of_several_writers_leave_spans_whole),
          .settings = {"FERRY_BUDGET=64M", "FERRY_BLOCK_SIZE=2M"}},
