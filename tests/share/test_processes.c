@@ -4,7 +4,6 @@
  */
 #include "backend/backend.h"
 #include "backing/backing.h"
-#include "base/os.h"
 #include "limits/stand_in.h"
 #include "share/worker.h"
 #include "support/fixture.h"
@@ -97,10 +96,10 @@ CASE(a_process_that_shuts_ferry_down_gives_its_share_back_even_if_it_then_stops)
     assert_holds(start_with(1, SHARED_SIZE), SHARED_SIZE, SHARED_SIZE);
 }
 
-CASE(busy_processes_both_get_on_and_do_not_thrash)
+/* How often they hand over depends on the clock, so test_members.c checks that with its own. */
+CASE(busy_processes_both_get_on)
 {
     struct worker *pair[] = {start_with(0, LARGE), start_with(1, LARGE)};
-    const uint64_t start = os_now();
     for (size_t index = 0; index < LENGTH(pair); index++)
         worker_order(pair[index], (struct order){.job = JOB_CHURN});
     /* Each is seen to work after the other has. */
@@ -111,11 +110,8 @@ CASE(busy_processes_both_get_on_and_do_not_thrash)
     }
     for (size_t index = 0; index < LENGTH(pair); index++)
         worker_order(pair[index], (struct order){.job = JOB_CHECK});
-    for (size_t index = 0; index < LENGTH(pair); index++) {
+    for (size_t index = 0; index < LENGTH(pair); index++)
         wait_until(worker_is_ready(pair[index]));
-        const uint64_t handovers = 10 + 2 * (os_now() - start) / SECOND;
-        assert_in_range(pair[index]->stats.bytes_to_device, LARGE, handovers * LARGE);
-    }
 }
 
 /* ---- At random ---- */
@@ -308,7 +304,7 @@ int main(int argc, char **argv)
         SHARE_TEST(a_plain_launch_waits_for_its_memory_to_be_handed_over),
         SHARE_TEST(work_finishes_beside_a_stopped_process_whose_share_comes_back_at_its_death),
         SHARE_TEST(a_process_that_shuts_ferry_down_gives_its_share_back_even_if_it_then_stops),
-        SHARE_TEST(busy_processes_both_get_on_and_do_not_thrash),
+        SHARE_TEST(busy_processes_both_get_on),
         SHARE_TEST(four_processes_allocate_compute_stop_and_die_at_random),
         SHARE_TEST(the_driver_finds_that_four_processes_keep_to_the_size),
     };
