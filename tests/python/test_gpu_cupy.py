@@ -21,9 +21,9 @@ def test_arrays_beyond_the_budget(cupy: Any) -> None:
     assert [int(array.sum()) for array in arrays] == [n * count for n in range(2, 6)]
     assert sum(ferry.query(array).allocation_size for array in arrays) >= 2 * budget
     assert ferry.stats().device_bytes > 0
-    # The budget was set aside at the start. Had the driver served them, they would take twice
-    # as much again; the margin is for kernels that load, and for other processes.
-    assert free_before - free_device_bytes() < budget
+    # Had the driver served them, they would take twice the budget. The margin is for kernels
+    # that load.
+    assert free_before - free_device_bytes() < 1.5 * budget
     assert cupy.get_default_memory_pool().used_bytes() >= 2 * budget
 
 

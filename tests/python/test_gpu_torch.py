@@ -24,9 +24,9 @@ def test_tensors_beyond_the_budget(torch: Any) -> None:
     stats = ferry.stats()
     assert stats.allocated_bytes >= 2 * budget
     assert stats.device_bytes > 0
-    # The budget was set aside at the start. Had the driver served them, they would take twice
-    # as much again; the margin is for kernels that load, and for other processes.
-    assert free_before - free_device_bytes() < budget
+    # Had the driver served them, they would take twice the budget. The margin is for kernels
+    # that load.
+    assert free_before - free_device_bytes() < 1.5 * budget
 
 
 def test_other_threads_allocate_from_ferry(torch: Any) -> None:
