@@ -1,6 +1,6 @@
 /*
  * A process's part in a shared budget. A thread keeps its stake in line with the rules, and its
- * launches wait here for their turn. docs/sharing.md says what a user sees.
+ * launches wait here for their turn. docs/budget.md says what a user sees.
  */
 #ifndef SHARE_SHARE_H
 #define SHARE_SHARE_H
