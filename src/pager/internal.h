@@ -343,6 +343,8 @@ void shelving_drop_host_mappings(struct pager *pager);
 
 /* Whether plain work maps it from the host, so that the CPU need not wait for that work. */
 bool plain_leaves_on_host(const struct pager *pager, ferry_block id);
+/* Whether the pool can hold all that the latest launch needs and is getting no frame for. */
+bool plain_fits_host(const struct pager *pager);
 /* The next unready block that the launch may reach, or FERRY_NO_BLOCK. */
 ferry_block plain_next_unready(const struct pager *pager, const struct launch *launch,
                                ferry_block from);

@@ -235,9 +235,13 @@ size_t pager_next_remappings(struct pager *pager, struct remapping *remappings, 
     if (count)
         return count;
 
+    /* A mapping keeps its slot, so too many would leave none for the moves that make room. */
+    const bool may_map_host = plain_fits_host(pager);
     /* No more blocks than that, because memory for uploads is made between batches. */
     for (ferry_block id = plain_next_unready(pager, launch, 0), blocks = 0;
          id != FERRY_NO_BLOCK && blocks < most; id = plain_next_unready(pager, launch, id + 1)) {
+        if (!may_map_host && !block_is_resident(block_at(pager, id)))
+            continue;
         const struct remapping change = next_step_for(pager, id);
         blocks += change.count;
         if (change.count)

@@ -196,8 +196,10 @@ static int check_partial_room(struct pager *pager, const struct launch *launch)
     return refuse(pager, "has arguments that lead to", pager->plain.shelf.needed.count);
 }
 
-static int check_room(const struct pager *pager)
+bool plain_fits_host(const struct pager *pager)
 {
+    if (pager->plain.is_partial)
+        return shelving_fits_host(pager, false);
     const struct space *space = pager->space;
     const bool maps_frames = pager->config.maps_frames;
     const uint32_t limit = tier_hold_limit(space);
@@ -207,7 +209,7 @@ static int check_room(const struct pager *pager)
         on_host += host_at(pager, id)->pooled && host_at(pager, id)->life == LIFE_LIVE &&
                    (!maps_frames || (block_is_on_host(block) && !block->upload_cause));
     }
-    return on_host <= limit ? 0 : refuse(pager, "can reach all", space->allocated);
+    return on_host <= limit;
 }
 
 /* Their frames were not free when the policy was asked. */
@@ -217,7 +219,7 @@ static int check_room_after_frees(struct pager *pager, const struct launch *laun
         return -EBUSY;
     if (pager->config.maps_frames && !launch->on_host && free_frames(pager))
         ask_policy(pager, launch, NULL, 0);
-    return check_room(pager);
+    return plain_fits_host(pager) ? 0 : refuse(pager, "can reach all", pager->space->allocated);
 }
 
 static bool may_write(const struct work *work, ferry_block id)
@@ -264,12 +266,10 @@ int pager_prepare(struct pager *pager, const struct launch *launch)
     /* No frame will come for them while that work runs, so they are mapped from the host. */
     if (has_plain_work && frames_wanted(pager) > free_frames(pager))
         pager_give_up_uploads(pager);
-    error = pager->plain.is_partial ? 0 : check_room(pager);
     /* Another thread may have allocated more, or advice may keep too much on the host. */
-    if (error && shelving_begin(pager, launch, true))
-        error = check_partial_room(pager, launch);
-    else if (error)
-        error = check_room_after_frees(pager, launch);
+    if (!pager->plain.is_partial && !plain_fits_host(pager))
+        error = shelving_begin(pager, launch, true) ? check_partial_room(pager, launch)
+                                                    : check_room_after_frees(pager, launch);
     if (error)
         return error;
 

@@ -3,6 +3,8 @@
 #include "interposer/support/scenario.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 /* With 64 MiB pinnable, a plain launch can have 20 MiB beside the budget. */
 #define PINNING "FERRY_PIN_LIMIT=64M"
@@ -207,6 +209,42 @@ static void a_matrix_may_be_loaded_in_parts(void)
     }
 }
 
+/* So that more blocks reach the host while one is being mapped. */
+static void map_host_slowly(const char *symbol)
+{
+    if (strstr(symbol, "cuMemHostRegister"))
+        usleep(20000);
+}
+
+static void an_input_may_be_leaving_when_its_kernel_needs_it(void)
+{
+    /* The output takes the frames of the input, which is larger than the pinned pool. */
+    const size_t size = 44 * MIB;
+    const int side = 64;
+    const int rows = (int)(size / sizeof(uint32_t) / side);
+    set_budget_and_trust("on");
+    require(!setenv("FERRY_BUDGET", "96M", 1));
+    struct blas_handle handle = {0};
+    uint32_t *small = new_numbers(MIB);
+    uint32_t *other = new_managed(50 * MIB);
+    blas_open();
+    test_driver_before_calls(map_host_slowly);
+    for (int round = 0; round < 2; round++) {
+        uint32_t *input = new_numbers(size);
+        launch_add(input, size, 1, NULL);
+        launch_add(other, 50 * MIB, 1, NULL);
+        require_ok(cuCtxSynchronize());
+        uint32_t *output = new_managed(size);
+        require_ok(cublasSgemm_v2(&handle, 1, 0, rows, side, side, NULL, input, side, small, side,
+                                  NULL, output, rows));
+        require_ok(cuCtxSynchronize());
+        for (uint32_t row = 0; row < (uint32_t)rows; row++)
+            require(output[row] - output[0] == row * side * (side * (side + 1) / 2));
+        require_ok(cuMemFree((CUdeviceptr)input));
+        require_ok(cuMemFree((CUdeviceptr)output));
+    }
+}
+
 /* ---- Other kernels ---- */
 
 static void a_kernel_gets_the_load_that_it_points_into(void)
@@ -284,6 +322,7 @@ int main(int argc, char **argv)
         {SCENARIO(queued_products_each_get_their_own_weights), PINNING},
         {SCENARIO(products_see_what_kernels_copies_and_the_cpu_wrote), PINNING},
         {SCENARIO(a_matrix_may_be_loaded_in_parts), PINNING},
+        {SCENARIO(an_input_may_be_leaving_when_its_kernel_needs_it), PINNING},
         {SCENARIO(a_kernel_gets_the_load_that_it_points_into), PINNING},
         {SCENARIO(a_kernel_gets_a_whole_allocation_that_fits), PINNING},
         {SCENARIO(too_large_an_array_is_refused_and_a_free_ends_shelving), PINNING,
