@@ -3,7 +3,7 @@
 #include "interposer/ahead.h"
 #include "interposer/captures.h"
 #include "interposer/devices.h"
-#include "interposer/promise.h"
+#include "interposer/trust.h"
 #include "interposer/writes.h"
 
 #include <library_types.h>
@@ -28,7 +28,7 @@ void products_stop(void)
 {
     ahead_stop();
     captures_stop();
-    promise_forget();
+    trust_forget();
 }
 
 bool product_is_wanted(const void *a, const void *b, const void *c)
@@ -105,7 +105,7 @@ static bool begin_now(struct product *product, uint64_t stream_id)
 {
     product->runs_now = true;
     product->buffer = ferry_private_operands_begin(product->operands, stream_id, 0);
-    if (trust == TRUST_CHECK && !promise_check(product->operands, product->stream))
+    if (trust == TRUST_CHECK && !trust_check(product->operands, product->stream))
         return false;
     struct sidetrack *sidetrack =
         trust == TRUST_ON ? ahead_take_sidetrack(product->stream, stream_id) : NULL;

@@ -1,4 +1,4 @@
-#include "interposer/promise.h"
+#include "interposer/trust.h"
 
 #include "base/size.h"
 #include "interposer/serving.h"
@@ -78,7 +78,7 @@ static bool is_unchanged(const struct operand *operand, CUstream stream)
     return false;
 }
 
-bool promise_check(const struct operand operands[OPERANDS], CUstream stream)
+bool trust_check(const struct operand operands[OPERANDS], CUstream stream)
 {
     bool is_kept = true;
     pthread_mutex_lock(&lock);
@@ -92,7 +92,7 @@ bool promise_check(const struct operand operands[OPERANDS], CUstream stream)
     return is_kept;
 }
 
-void promise_forget(void)
+void trust_forget(void)
 {
     pthread_mutex_lock(&lock);
     for (struct input *input = inputs; input < inputs + MOST_INPUTS; input++)
