@@ -20,8 +20,9 @@ SKIPPED = 77
 try:
     import torch
     import transformers
-    from layer_streaming import BUFFERS, StreamedLayers
     from torch import nn
+
+    from layer_streaming import BUFFERS, StreamedLayers
 except ImportError as error:
     print(f"a package is missing: {error}", file=sys.stderr)
     sys.exit(SKIPPED)
@@ -131,7 +132,10 @@ def converse(folder: Path) -> Report:
             report["results"].append(digest(conversation.output.logits))
             report["decode_ms"].append(time_passes(TOKENS, conversation.decode))
             report["results"].append(digest(conversation.output.logits))
-    return report | {"decode_bytes": conversation.live_bytes(), "weights": size_of(conversation.model)}
+    return report | {
+        "decode_bytes": conversation.live_bytes(),
+        "weights": size_of(conversation.model),
+    }
 
 
 def stream_by_hand(folder: Path, room: int) -> Report:

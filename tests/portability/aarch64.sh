@@ -34,9 +34,12 @@ cases_left_out() {
 
 # passes_on_aarch64 PAGE_KIB
 passes_on_aarch64() {
+    # The long tests take minutes under qemu, so they run once, with the largest pages.
+    local selection=(--suite unit --suite emulated)
+    (($1 == 64)) || selection+=(--no-suite long)
     need_arm64_libraries && need_qemu || return
     ulimit -c 0
     TEST_SKIP=" $(cases_left_out "$1" | cut -d' ' -f1 | xargs) " TEST_PAGE_SIZE=$(($1 * 1024)) \
         TEST_OPERATIONS=30 bounded 1500 meson test -C "$aarch64_build" --no-rebuild \
-        --print-errorlogs --suite unit --suite emulated
+        --print-errorlogs "${selection[@]}"
 }

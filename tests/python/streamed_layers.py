@@ -6,6 +6,8 @@ Nothing waits for the GPU between an edit and the next pass, so an early copy ha
 import hashlib
 import json
 import random
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import nn
@@ -14,24 +16,23 @@ WIDTH = 2048
 LAYERS = 48
 
 
-def new_model():
+def new_model() -> Any:
     with torch.device("cuda"):
         layers = [nn.Linear(WIDTH, WIDTH, dtype=torch.bfloat16) for _ in range(LAYERS)]
     return nn.ModuleList(layers)
 
 
-def new_input(rows=512):
+def new_input(rows: int = 512) -> Any:
     return torch.randn(rows, WIDTH, dtype=torch.bfloat16, device="cuda")
 
 
-def forward(layers, hidden):
+def forward(layers: Any, hidden: Any) -> Any:
     for layer in layers:
         hidden = hidden + layer(hidden).tanh()
     return hidden
 
 
-@torch.no_grad()
-def edits(model):
+def edits(model: Any) -> Iterator[Any]:
     for rows in (512, 512, 512, 1, 1, 512):
         yield forward(model, new_input(rows))
         for layer in model:
@@ -40,8 +41,7 @@ def edits(model):
             yield new_input(rows) @ layer.weight.flip(0)[: WIDTH // 2].T
 
 
-@torch.no_grad()
-def loaded_states(model):
+def loaded_states(model: Any) -> Iterator[Any]:
     for pinned in (False, True):
         state = {name: -value.cpu() for name, value in model.state_dict().items()}
         yield forward(model, new_input())
@@ -49,15 +49,13 @@ def loaded_states(model):
         yield forward(model, new_input())
 
 
-@torch.no_grad()
-def experts(model):
+def experts(model: Any) -> Iterator[Any]:
     chooser = random.Random(0)
     for _ in range(6):
         yield forward(chooser.choices(model, k=LAYERS // 2), new_input())
 
 
-@torch.no_grad()
-def streams(model):
+def streams(model: Any) -> Iterator[Any]:
     main, side = torch.cuda.current_stream(), torch.cuda.Stream()
     hidden = new_input()
     for _ in range(3):
@@ -71,8 +69,7 @@ def streams(model):
         yield forward(model, aside)
 
 
-@torch.no_grad()
-def graphs(model):
+def graphs(model: Any) -> Iterator[Any]:
     hidden = new_input()
     for _ in range(2):
         graph = torch.cuda.CUDAGraph()
@@ -85,8 +82,7 @@ def graphs(model):
             yield forward(model, hidden)
 
 
-@torch.no_grad()
-def compiled(model):
+def compiled(model: Any) -> Iterator[Any]:
     for mode in ("default", "reduce-overhead"):
         run = torch.compile(lambda hidden: forward(model[-6:], hidden), mode=mode)
         for layer in model[-4:]:
@@ -94,7 +90,7 @@ def compiled(model):
             layer.weight.neg_()
 
 
-def training(model):
+def training(model: Any) -> Iterator[Any]:
     for options in ({"foreach": True}, {"fused": True}):
         optimizer = torch.optim.SGD(model.parameters(), lr=1e-2, **options)
         for _ in range(3):
@@ -106,12 +102,13 @@ def training(model):
     yield model[0].weight.detach()
 
 
-def main():
+def main() -> None:
     torch.manual_seed(0)
     model = new_model()
     digests = {}
     for use in (edits, loaded_states, experts, streams, graphs, compiled, training):
-        results = torch.stack([result.double().sum() for result in use(model)])
+        with torch.set_grad_enabled(use is training):
+            results = torch.stack([result.double().sum() for result in use(model)])
         assert results.isfinite().all()
         digests[use.__name__] = hashlib.sha256(results.cpu().numpy()).hexdigest()
     print(json.dumps(digests))

@@ -40,7 +40,7 @@ def test_blocks_nest_and_survive_exceptions() -> None:
 
 
 @pytest.mark.parametrize(("value", "mode"), [(None, "0"), (True, "1"), ("check", "2")])
-def test_enable_passes_on_the_promise(value, mode):
+def test_enable_passes_on_the_promise(value: object, mode: str) -> None:
     source = f"""
         ferry.enable(trust_arguments={value!r})
         print(ferry._library.library().ferry_private_trust())

@@ -12,7 +12,7 @@ from programs import ferry_command
 from torch_rows import clean_environment
 
 
-def digests(*launcher):
+def digests(*launcher: str) -> object:
     program = Path(__file__).with_name("streamed_layers.py")
     output = subprocess.check_output(
         [*launcher, sys.executable, program], env=clean_environment(), timeout=180
@@ -21,12 +21,12 @@ def digests(*launcher):
 
 
 @pytest.fixture(scope="module")
-def native(_gpu):
+def native(_gpu: None) -> object:
     if importlib.util.find_spec("torch") is None:
         pytest.skip("needs PyTorch")
     return digests()
 
 
 @pytest.mark.parametrize("options", [[], ["--trust-arguments"], ["--trust-arguments=check"]])
-def test_results_are_the_native_ones(native, options):
+def test_results_are_the_native_ones(native: object, options: list[str]) -> None:
     assert digests(ferry_command(), "run", "--all", "--budget=256M", *options) == native
