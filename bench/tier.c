@@ -13,6 +13,8 @@
 #define FILE_SAMPLES 3
 #define MOST_READERS 32
 #define READ_BUFFER (64 * MIB)
+/* How much of the file each way to read it is tried on. */
+#define TRIAL_READ GIB
 
 static double scan(struct bench *bench, void *data, size_t size, uint64_t start)
 {
@@ -115,7 +117,7 @@ static struct result compare_with_disk(struct bench *bench, const struct scratch
         die("%s", ferry_last_error());
     memset(buffers, 0, READ_BUFFER);
     write_pattern(file->descriptor, size, (uint32_t *)buffers);
-    const struct way_to_read way = best_way_to_read(direct, size, buffers);
+    const struct way_to_read way = best_way_to_read(direct, MIN(size, TRIAL_READ), buffers);
 
     /* The first scan pins the host budget, and is not counted. */
     double ours[1 + FILE_SAMPLES];

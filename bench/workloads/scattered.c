@@ -64,9 +64,23 @@ static void run_random(struct job *job, struct workload_args work)
 }
 
 struct draws {
-    const uint32_t *line_sums;
+    const uint32_t *words;
+    uint32_t *line_sums;
     uint32_t lines, lines_per_run;
 };
+
+/* Each part takes the lines that start in it. */
+static uint32_t sum_lines(const void *context, size_t first, size_t end)
+{
+    const struct draws draws = *(const struct draws *)context;
+    for (size_t line = (first + LINE_WORDS - 1) / LINE_WORDS; line * LINE_WORDS < end; line++) {
+        uint32_t sum = 0;
+        for (size_t word = 0; word < LINE_WORDS; word++)
+            sum += draws.words[line * LINE_WORDS + word];
+        draws.line_sums[line] = sum;
+    }
+    return 0;
+}
 
 static uint32_t sum_draws(const void *context, size_t first, size_t end)
 {
@@ -80,13 +94,10 @@ static uint32_t sum_draws(const void *context, size_t first, size_t end)
 static uint32_t solve_random(const struct problem *problem, uint32_t *const *arrays)
 {
     const uint32_t lines = problem->items * LINES_PER_ITEM;
-    uint32_t *line_sums = allocate_words(lines);
-    for (size_t line = 0; line < lines; line++)
-        for (size_t word = 0; word < LINE_WORDS; word++)
-            line_sums[line] += arrays[0][line * LINE_WORDS + word];
-    const struct draws draws = {line_sums, lines, problem->width};
+    const struct draws draws = {arrays[0], allocate_words(lines), lines, problem->width};
+    sum_in_parts(problem->arrays[0].words, sum_lines, &draws);
     const uint32_t sum = sum_in_parts((size_t)problem->passes * lines, sum_draws, &draws);
-    free(line_sums);
+    free(draws.line_sums);
     return sum;
 }
 

@@ -2,7 +2,6 @@
 #include "port.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /*
  * ---- Breadth-first search. The width is the number of vertices, and the step is the level. ----
@@ -139,25 +138,42 @@ static void run_bfs(struct job *job, struct workload_args work)
     job_launch(job, &collect_levels, &work);
 }
 
-static uint32_t solve_bfs(const struct problem *problem, uint32_t *const *arrays)
+struct search {
+    uint32_t *const *arrays;
+    uint32_t level;
+};
+
+/* Follows the edges in [first, end) that leave the level. Returns whether any led somewhere new. */
+static uint32_t search_edges(const void *context, size_t first, size_t end)
 {
-    uint32_t *levels = arrays[LEVELS];
-    uint32_t *queue = allocate_words(problem->width);
-    uint32_t sum = 0;
-    queue[0] = problem->width - 1;
-    for (uint32_t head = 0, tail = 1; head < tail; head++) {
-        const uint32_t vertex = queue[head];
-        const uint32_t *range = &arrays[FIRST_EDGES][vertex];
-        sum += levels[vertex] * weight_of(vertex);
-        for (uint32_t edge = range[0]; edge < range[1]; edge++) {
-            const uint32_t neighbour = arrays[EDGES][edge];
-            if (levels[neighbour] == UNSEEN) {
-                levels[neighbour] = levels[vertex] + 1;
-                queue[tail++] = neighbour;
+    const struct search search = *(const struct search *)context;
+    const uint32_t *edges = search.arrays[EDGES];
+    const uint32_t *first_edges = search.arrays[FIRST_EDGES];
+    uint32_t *levels = search.arrays[LEVELS];
+    uint32_t found = 0;
+    for (uint32_t vertex = search.arrays[OWNERS][first / TILE_WORDS]; first_edges[vertex] < end;
+         vertex++) {
+        if (__atomic_load_n(&levels[vertex], __ATOMIC_RELAXED) != search.level)
+            continue;
+        for (size_t edge = first_edges[vertex] > first ? first_edges[vertex] : first;
+             edge < first_edges[vertex + 1] && edge < end; edge++) {
+            if (__atomic_load_n(&levels[edges[edge]], __ATOMIC_RELAXED) == UNSEEN) {
+                __atomic_store_n(&levels[edges[edge]], search.level + 1, __ATOMIC_RELAXED);
+                found = 1;
             }
         }
     }
-    free(queue);
+    return found;
+}
+
+static uint32_t solve_bfs(const struct problem *problem, uint32_t *const *arrays)
+{
+    struct search search = {arrays, 1};
+    while (sum_in_parts(problem->arrays[EDGES].words, search_edges, &search))
+        search.level++;
+    uint32_t sum = 0;
+    for (uint32_t vertex = 0; vertex < problem->width; vertex++)
+        sum += arrays[LEVELS][vertex] * weight_of(vertex);
     return sum * problem->passes;
 }
 
