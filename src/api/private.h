@@ -86,6 +86,7 @@ struct rewritten_launch {
     const char *name;
     const void *args; /* not in managed memory */
     size_t args_size;
+    bool has_host_function; /* it is a graph that has one, and that is in the ledger */
 
     /* Filled in at the beginning. */
     ferry_view view;
@@ -94,7 +95,7 @@ struct rewritten_launch {
 
 /* Whether this thread is in a bracket, or between ferry_launch_begin and ferry_launch_end. */
 FERRY_API int ferry_private_is_in_launch(void);
-/* Around the launch of a rewritten kernel. A silent -EAGAIN says to make it a plain one. */
+/* Around the launch of a rewritten kernel, or of a graph of them. */
 FERRY_API int ferry_private_rewritten_begin(struct rewritten_launch *launch);
 FERRY_API int ferry_private_rewritten_end(struct rewritten_launch *launch);
 

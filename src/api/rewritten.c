@@ -3,45 +3,62 @@
 #include "api/private.h"
 #include "host/fault.h"
 
-#include <errno.h>
-
 /* A program may have any number of streams and few get lease tables, so idle ones change hands. */
-static ferry_stream *find_borrower(const struct runtime *runtime, uint64_t id)
+static ferry_stream *find_borrower(const struct runtime *runtime, uint64_t id, bool shuns_leases)
 {
     ferry_stream *idle = NULL;
     for (ferry_stream *stream = runtime->streams; stream; stream = stream->next) {
-        if (stream->borrows && stream->borrowed_id == id)
+        if (!stream->borrows || stream->shuns_leases != shuns_leases)
+            continue;
+        if (stream->borrowed_id == id)
             return stream;
-        if (stream->borrows && !stream->users && !stream->timeline.oldest)
+        if (!stream->users && !stream->timeline.oldest)
             idle = stream;
     }
     return idle;
 }
 
-static int take_borrower(struct runtime *runtime, uint64_t id, ferry_stream **taken)
+static void make_borrower(struct runtime *runtime, ferry_stream *stream, bool shuns_leases)
 {
-    for (ferry_stream *created = NULL;;) {
-        runtime_lock(runtime);
-        if (created) {
-            created->borrows = true;
-            created->borrowed_id = UINT64_MAX;
-        }
-        *taken = find_borrower(runtime, id);
-        if (*taken) {
-            (*taken)->borrowed_id = id;
-            (*taken)->users++;
-        }
-        runtime_unlock(runtime);
-        const int error = *taken ? 0 : stream_create(runtime, QUEUE_KIND_WRAPPED, NULL, &created);
-        if (*taken || error)
-            return error;
+    stream->borrows = true;
+    stream->borrowed_id = UINT64_MAX;
+    stream->shuns_leases = shuns_leases;
+    if (shuns_leases) {
+        pager_remove_lessee(runtime->pager, stream->lease_table);
+        stream->lease_table = NO_LEASE_TABLE;
     }
+}
+
+/*
+ * A host function's access to a leased block waits for the lessee's oldest launch, which must not
+ * be queued behind the function. So such a launch goes through a stream that is no lessee.
+ */
+static int take_borrower(struct runtime *runtime, struct rewritten_launch *launch)
+{
+    runtime_lock(runtime);
+    bool shuns_leases = launch->has_host_function || admission_outlast_host_functions(runtime);
+    while (!(launch->stream = find_borrower(runtime, launch->stream_id, shuns_leases))) {
+        ferry_stream *created;
+        runtime_unlock(runtime);
+        const int error = stream_create(runtime, QUEUE_KIND_WRAPPED, NULL, &created);
+        if (error)
+            return error;
+        runtime_lock(runtime);
+        shuns_leases |= ledger_has(&runtime->ledger, WORK_HOST_FUNCTION);
+        make_borrower(runtime, created, shuns_leases);
+    }
+    launch->stream->borrowed_id = launch->stream_id;
+    launch->stream->users++;
+    runtime->admission.leasing += !shuns_leases;
+    runtime_unlock(runtime);
+    return 0;
 }
 
 static void return_borrower(struct runtime *runtime, ferry_stream *stream)
 {
     runtime_lock(runtime);
     stream->users--;
+    runtime->admission.leasing -= !stream->shuns_leases;
     runtime_unlock(runtime);
 }
 
@@ -64,12 +81,8 @@ int ferry_private_rewritten_begin(struct rewritten_launch *launch)
 {
     struct runtime *runtime;
     int error = api_runtime(&runtime);
-    if (error || (error = take_kernels_failure(runtime)))
-        return error;
-    /* Its access to a leased block would wait for a launch that may be queued behind it. */
-    if (ledger_has(&runtime->ledger, WORK_HOST_FUNCTION))
-        return -EAGAIN;
-    if ((error = take_borrower(runtime, launch->stream_id, &launch->stream)))
+    if (error || (error = take_kernels_failure(runtime)) ||
+        (error = take_borrower(runtime, launch)))
         return error;
 
     ferry_stream *stream = launch->stream;

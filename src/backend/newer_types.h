@@ -17,8 +17,6 @@ typedef struct CUlib_st *CUlibrary;
 typedef struct CUkern_st *CUkernel;
 typedef struct CUgreenCtx_st *CUgreenCtx;
 typedef struct CUgraphEdgeData_st CUgraphEdgeData;
-typedef struct CUgraphExecUpdateResultInfo_st CUgraphExecUpdateResultInfo;
-typedef struct CUDA_GRAPH_INSTANTIATE_PARAMS_st CUDA_GRAPH_INSTANTIATE_PARAMS;
 
 #if CUDA_VERSION < 12000
 typedef unsigned CUlibraryOption;
@@ -33,6 +31,17 @@ typedef struct {
     CUcontext ctx;
 } CUDA_KERNEL_NODE_PARAMS_v2;
 #define CUDA_KERNEL_NODE_PARAMS CUDA_KERNEL_NODE_PARAMS_v2
+
+#define CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH 4
+
+typedef struct {
+    cuuint64_t flags;
+    void *unused[3];
+} CUDA_GRAPH_INSTANTIATE_PARAMS;
+
+typedef struct {
+    void *unused[3];
+} CUgraphExecUpdateResultInfo;
 #endif
 
 #if CUDA_VERSION < 12010
@@ -148,6 +157,10 @@ _Static_assert(offsetof(CUgraphNodeParams, kernel.kernelParams) == 56 &&
                    offsetof(CUgraphNodeParams, memOp.paramArray) == 32 &&
                    sizeof(CUgraphNodeParams) == 256,
                "graph nodes");
+_Static_assert(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH == 4 &&
+                   offsetof(CUDA_GRAPH_INSTANTIATE_PARAMS, flags) == 0 &&
+                   sizeof(CUgraphExecUpdateResultInfo) == 24,
+               "executable graphs");
 _Static_assert(sizeof(CUmemcpyAttributes) == 24 && offsetof(CUmemcpyAttributes, flags) == 20 &&
                    offsetof(CUDA_MEMCPY3D_BATCH_OP, dst.op.ptr.layerHeight) == 64 &&
                    offsetof(CUDA_MEMCPY3D_BATCH_OP, srcAccessOrder) == 104 &&

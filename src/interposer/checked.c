@@ -1,12 +1,9 @@
 #include "interposer/checked.h"
 
-#include "api/private.h"
 #include "interposer/serving.h"
 #include "interposer/summary.h"
-#include "interposer/twins.h"
 #include "interposer/writes.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +17,16 @@ __attribute__((constructor)) static void read_setting(void)
     checked_is_on = value && strcmp(value, "1") == 0;
 }
 
+/* ---- The steps of an attempt ---- */
+
+const char checked_wrong_context[] = "was launched outside the device's primary context";
+static const char not_launched[] = "has a twin that the driver would not launch";
+
+const char *checked_find_origin(CUfunction function, struct origin *origin)
+{
+    return origins_find(function, origin) && origin->image.start ? NULL : "has no PTX for this GPU";
+}
+
 /* Ferry follows a checked launch with events of its own context. */
 static bool is_in_ferrys_context(CUstream stream)
 {
@@ -28,8 +35,45 @@ static bool is_in_ferrys_context(CUstream stream)
            driver()->cuStreamGetCtx(stream, &streams) == CUDA_SUCCESS && streams == current;
 }
 
+const char *checked_find_stream(CUstream stream, struct rewritten_launch *launch)
+{
+    unsigned long long id;
+    if (serving_start() || serving_is_emulated() || !is_in_ferrys_context(stream) ||
+        driver()->cuStreamGetId(stream, &id))
+        return checked_wrong_context;
+    launch->cuda_stream = stream;
+    launch->stream_id = id;
+    return NULL;
+}
+
+const char *checked_run(struct rewritten_launch *launch,
+                        CUresult (*submit)(const void *work, const ferry_view *view),
+                        const void *work, CUresult *result)
+{
+    CUresult submitted = CUDA_SUCCESS;
+    int error = ferry_private_rewritten_begin(launch);
+    if (!error) {
+        submitted = submit(work, &launch->view);
+        if (writes_are_wanted)
+            writes_note_arguments(launch->cuda_stream, launch->args_size ? launch->args : NULL,
+                                  launch->args_size);
+        error = ferry_private_rewritten_end(launch);
+    }
+    *result = report_ferry(error);
+    /* If the launch itself is wrong, the original gives the error that the program expects. */
+    return submitted && !error ? not_launched : NULL;
+}
+
+/* ---- One kernel ---- */
+
+struct twin_launch {
+    const struct kernel_launch *original;
+    struct twin twin;
+};
+
 /* A lease lasts until its launch ends, so the stream's next kernel must not start early. */
-static CUresult submit(CUfunction twin, const CUlaunchConfig *launch, void *parameters, size_t size)
+static CUresult launch_twin(CUfunction twin, const CUlaunchConfig *launch, void *parameters,
+                            size_t size)
 {
     void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, parameters, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
                      CU_LAUNCH_PARAM_END};
@@ -47,82 +91,67 @@ static CUresult submit(CUfunction twin, const CUlaunchConfig *launch, void *para
                                           config.sharedMemBytes, config.hStream, NULL, extra);
 }
 
-static const char *launch_twin(const struct twin *twin, const CUlaunchConfig *launch,
-                               struct rewritten_launch *work, CUresult *result)
+static CUresult submit_kernel(const void *work, const ferry_view *view)
 {
-    const struct bytes first = twin->first_parameter;
-    const size_t size = first.size + work->args_size;
+    const struct twin_launch *launch = work;
+    const struct kernel_launch *original = launch->original;
+    const struct bytes first = launch->twin.first_parameter;
+    const size_t size = first.size + original->args_size;
     char *parameters = malloc(size);
-    int error = parameters ? ferry_private_rewritten_begin(work) : -ENOMEM;
-    CUresult submitted = CUDA_SUCCESS;
-    if (!error) {
-        memcpy(parameters, first.start, first.size);
-        memcpy(parameters, &work->view, sizeof work->view);
-        memcpy(parameters + first.size, work->args, work->args_size);
-        submitted = submit(twin->function, launch, parameters, size);
-        if (writes_are_wanted)
-            writes_note_arguments(launch->hStream, work->args_size ? work->args : NULL,
-                                  work->args_size);
-        error = ferry_private_rewritten_end(work);
-    }
+    if (!parameters)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    memcpy(parameters, first.start, first.size);
+    memcpy(parameters, view, sizeof *view);
+    memcpy(parameters + first.size, original->args, original->args_size);
+    const CUresult result = launch_twin(launch->twin.function, original->config, parameters, size);
     free(parameters);
-    if (error == -EAGAIN)
-        return "was launched while a host function was waiting to run";
-    *result = report_ferry(error);
-    /* If the launch itself is wrong, the original gives the error that the program expects. */
-    return submitted && !error ? "has a twin that the driver would not launch" : NULL;
+    return result;
 }
 
-static const char *find_twin(const struct kernel_launch *launch, struct rewritten_launch *work,
-                             struct twin *twin)
+const char *checked_kernel(const void *launch, CUresult *result)
 {
+    const struct kernel_launch *original = launch;
+    struct rewritten_launch work = {.args = original->args, .args_size = original->args_size};
+    struct twin_launch twin = {.original = original};
     struct origin origin;
-    unsigned long long id;
-    CUstream stream = launch->config->hStream;
-    if (!origins_find(launch->function, &origin) || !origin.image.start)
-        return "has no PTX for this GPU";
-    if (serving_start() || serving_is_emulated() || !is_in_ferrys_context(stream) ||
-        driver()->cuStreamGetId(stream, &id))
-        return "was launched outside the device's primary context";
-    if (launch->config->numAttrs > MOST_ATTRIBUTES)
-        return "has a twin that the driver would not launch";
-    *work = (struct rewritten_launch){.cuda_stream = stream,
-                                      .stream_id = id,
-                                      .name = origin.name,
-                                      .args = launch->args,
-                                      .args_size = launch->args_size};
-    return twins_find(&origin, launch->config, twin);
+    if (original->config->numAttrs > MOST_ATTRIBUTES)
+        return not_launched;
+    const char *obstacle = checked_find_origin(original->function, &origin);
+    if (obstacle || (obstacle = checked_find_stream(original->config->hStream, &work)) ||
+        (obstacle = twins_find(&origin, original->config, &twin.twin)))
+        return obstacle;
+    work.name = origin.name;
+    return checked_run(&work, submit_kernel, &twin, result);
 }
+
+/* ---- Choosing twins ---- */
 
 /* Why this thread's latest launch was not checked. */
-static _Thread_local const char *obstacle;
+static _Thread_local const char *last_obstacle;
 
-bool checked_launch(const struct kernel_launch *launch, CUresult *result)
+bool checked_launch(checked_attempt *attempt, const void *work, CUresult *result)
 {
     /* The program has made its own arrangements, with ferry/device.h or ferry/plain.h. */
-    obstacle = NULL;
+    last_obstacle = NULL;
     if (ferry_private_is_in_launch())
         return false;
     DEFER_CANCELLATION;
     SPARE_CAPTURES;
-    struct rewritten_launch work;
-    struct twin twin;
-    if (!(obstacle = find_twin(launch, &work, &twin)))
-        obstacle = launch_twin(&twin, launch->config, &work, result);
-    summary_count_check(obstacle);
-    return !obstacle;
+    last_obstacle = attempt(work, result);
+    summary_count_check(last_obstacle);
+    return !last_obstacle;
 }
 
-CUresult checked_launch_instead(const struct kernel_launch *launch, CUresult refusal)
+CUresult checked_launch_instead(checked_attempt *attempt, const void *work, CUresult refusal)
 {
     CUresult result = refusal;
     if (serving_is_emulated() ||
         (refusal != CUDA_ERROR_NOT_SUPPORTED && refusal != CUDA_ERROR_OUT_OF_MEMORY))
         return refusal;
-    if (checked_is_on || !checked_launch(launch, &result))
-        return obstacle
-                   ? report(refusal, "the kernel cannot page on demand either: it %s", obstacle)
-                   : refusal;
+    if (checked_is_on || !checked_launch(attempt, work, &result))
+        return last_obstacle ? report(refusal, "the kernel cannot page on demand either: it %s",
+                                      last_obstacle)
+                             : refusal;
     checked_is_on = true;
     return report(result,
                   "so kernels are rewritten to page on demand from now on, as with --checked");

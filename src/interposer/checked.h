@@ -1,13 +1,25 @@
-/* Launches a kernel's checked twin in its place. */
+/* Launches checked twins in place of a program's kernels. */
 #ifndef INTERPOSER_CHECKED_H
 #define INTERPOSER_CHECKED_H
 
-#include "interposer/driver.h"
+#include "api/private.h"
+#include "interposer/twins.h"
 
 #include <stdatomic.h>
 
 /* Set by `ferry run --checked`, or once a twin has run because a plain launch was refused. */
 extern atomic_bool checked_is_on;
+
+/*
+ * Does some work with twins, and sets the result. Or else it launches nothing, and returns the
+ * obstacle: a constant string that completes "the kernel ...".
+ */
+typedef const char *checked_attempt(const void *work, CUresult *result);
+
+/* While checked_is_on. Returns false, having launched nothing, if the work must be plain. */
+bool checked_launch(checked_attempt *attempt, const void *work, CUresult *result);
+/* After a bracket has failed to open with `refusal`. Returns that again if no twin can stand in. */
+CUresult checked_launch_instead(checked_attempt *attempt, const void *work, CUresult refusal);
 
 /* A launch that would be bracketed. Nothing that it points to is in managed memory. */
 struct kernel_launch {
@@ -17,10 +29,19 @@ struct kernel_launch {
     size_t args_size;
 };
 
-/* While checked_is_on. Returns false, having launched nothing, if the launch must be a plain one.
- */
-bool checked_launch(const struct kernel_launch *launch, CUresult *result);
-/* After a bracket has failed to open with `refusal`. Returns that again if no twin can stand in. */
-CUresult checked_launch_instead(const struct kernel_launch *launch, CUresult refusal);
+/* The attempt for one of those. */
+const char *checked_kernel(const void *launch, CUresult *result);
+
+/* ---- The steps of an attempt. Each returns an obstacle, or NULL. ---- */
+
+extern const char checked_wrong_context[];
+
+const char *checked_find_origin(CUfunction function, struct origin *origin);
+/* Fills in the stream and its id. */
+const char *checked_find_stream(CUstream stream, struct rewritten_launch *launch);
+/* Calls `submit` inside a checked launch. If that fails, it must have launched nothing. */
+const char *checked_run(struct rewritten_launch *launch,
+                        CUresult (*submit)(const void *work, const ferry_view *view),
+                        const void *work, CUresult *result);
 
 #endif

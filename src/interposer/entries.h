@@ -136,6 +136,9 @@
     ONE(cuGraphExecKernelNodeSetParams, cuGraphExecKernelNodeSetParams, 10010) \
     ONE(cuGraphExecKernelNodeSetParams_v2, cuGraphExecKernelNodeSetParams, 12000) \
     ONE(cuGraphExecChildGraphNodeSetParams, cuGraphExecChildGraphNodeSetParams, 11010) \
+    ONE(cuGraphExecHostNodeSetParams, cuGraphExecHostNodeSetParams, 10020) \
+    ONE(cuGraphExecEventRecordNodeSetEvent, cuGraphExecEventRecordNodeSetEvent, 11010) \
+    ONE(cuGraphExecEventWaitNodeSetEvent, cuGraphExecEventWaitNodeSetEvent, 11010) \
     ONE(cuGraphExecDestroy, cuGraphExecDestroy, 10000) \
     TWO(cuGraphLaunch, cuGraphLaunch, 10000, _ptsz) \
     ONE(cuGraphAddMemAllocNode, cuGraphAddMemAllocNode, 11040) \
@@ -223,9 +226,15 @@
     ONE(cuFuncGetParamInfo) \
     ONE(cuFuncSetAttribute) \
     ONE(cuGraphChildGraphNodeGetGraph) \
+    ONE(cuGraphClone) \
+    ONE(cuGraphDestroy) \
+    ONE(cuGraphEventRecordNodeSetEvent) \
+    ONE(cuGraphEventWaitNodeSetEvent) \
     ONE(cuGraphGetNodes) \
+    ONE(cuGraphHostNodeSetParams) \
     ONE(cuGraphKernelNodeGetParams) \
     ONE(cuGraphKernelNodeGetParams_v2) \
+    ONE(cuGraphNodeFindInClone) \
     ONE(cuGraphNodeGetType) \
     ONE(cuGraphRetainUserObject) \
     ONE(cuKernelGetName) \

@@ -7,16 +7,16 @@
 
 #include <stdlib.h>
 
-struct call {
+struct host_call {
     CUhostFn function;
     CUstreamCallback callback;
     void *data;
     void *ticket;
 };
 
-static struct call *begin_call(struct call model)
+static struct host_call *begin_call(struct host_call model)
 {
-    struct call *call = malloc(sizeof *call);
+    struct host_call *call = malloc(sizeof *call);
     if (call && ferry_private_host_function_begin(&model.ticket) == 0) {
         *call = model;
         return call;
@@ -25,7 +25,7 @@ static struct call *begin_call(struct call model)
     return NULL;
 }
 
-static void end_call(struct call *call)
+static void end_call(struct host_call *call)
 {
     ferry_private_host_function_end(call->ticket);
     free(call);
@@ -33,7 +33,7 @@ static void end_call(struct call *call)
 
 static void run_call(CUstream stream, CUresult status, void *argument)
 {
-    struct call *call = argument;
+    struct host_call *call = argument;
     ferry_private_host_function_run();
     if (call->callback)
         call->callback(stream, status, call->data);
@@ -43,10 +43,10 @@ static void run_call(CUstream stream, CUresult status, void *argument)
 }
 
 /* Always as a callback: after a kernel's fault the driver drops host functions, but calls these. */
-static CUresult queue_call(struct call model, CUstream stream, unsigned flags)
+static CUresult queue_call(struct host_call model, CUstream stream, unsigned flags)
 {
     DEFER_CANCELLATION;
-    struct call *call = begin_call(model);
+    struct host_call *call = begin_call(model);
     if (!call)
         return CUDA_ERROR_OUT_OF_MEMORY;
     const CUresult result = driver()->cuStreamAddCallback(stream, run_call, call, flags);
@@ -62,7 +62,7 @@ WRAP_TWO(cuLaunchHostFunc, _ptsz, (CUstream stream, CUhostFn function, void *dat
     /* A captured one becomes a host node, which is noticed when its graph is instantiated. */
     if (!function || stream_is_capturing(actual))
         return real(stream, function, data);
-    return queue_call((struct call){.function = function, .data = data}, actual, 0);
+    return queue_call((struct host_call){.function = function, .data = data}, actual, 0);
 }
 
 /* The mode says only whether the driver's thread spins or sleeps while it waits. */
@@ -73,7 +73,7 @@ WRAP_TWO(cuLaunchHostFunc_v2, _ptsz,
     CUstream actual = stream_or(stream, default_stream);
     if (!function || stream_is_capturing(actual))
         return real(stream, function, data, mode);
-    return queue_call((struct call){.function = function, .data = data}, actual, 0);
+    return queue_call((struct host_call){.function = function, .data = data}, actual, 0);
 }
 
 WRAP_TWO(cuStreamAddCallback, _ptsz,
@@ -82,23 +82,21 @@ WRAP_TWO(cuStreamAddCallback, _ptsz,
 {
     if (!callback)
         return real(stream, callback, data, flags);
-    return queue_call((struct call){.callback = callback, .data = data},
+    return queue_call((struct host_call){.callback = callback, .data = data},
                       stream_or(stream, default_stream), flags);
 }
 
-CUresult host_functions_launch_graph(__typeof__(cuGraphLaunch) *real, CUgraphExec executable,
-                                     CUstream stream)
+struct host_call *host_functions_begin_graph(void)
 {
-    DEFER_CANCELLATION;
-    struct call *call = begin_call((struct call){0});
-    if (!call)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    const CUresult result = real(executable, stream);
-    if (result || driver()->cuStreamAddCallback(stream, run_call, call, 0)) {
-        /* Waiting does that function's job too. */
-        if (!result)
-            (void)stream_wait_for(stream);
-        end_call(call);
-    }
-    return result;
+    return begin_call((struct host_call){0});
+}
+
+void host_functions_end_graph(struct host_call *call, CUstream stream, bool is_launched)
+{
+    if (is_launched && !driver()->cuStreamAddCallback(stream, run_call, call, 0))
+        return;
+    /* Waiting does that function's job too. */
+    if (is_launched)
+        (void)stream_wait_for(stream);
+    end_call(call);
 }

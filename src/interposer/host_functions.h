@@ -3,8 +3,11 @@
 
 #include "interposer/driver.h"
 
-/* For a graph that gets no bracket, but has host nodes: it counts as one host function. */
-CUresult host_functions_launch_graph(__typeof__(cuGraphLaunch) *real, CUgraphExec executable,
-                                     CUstream stream);
+/*
+ * Around the launch of a graph that has host nodes, and gets no bracket: it counts as one host
+ * function. Cancellation must be deferred. The first gives NULL for lack of memory.
+ */
+struct host_call *host_functions_begin_graph(void);
+void host_functions_end_graph(struct host_call *call, CUstream stream, bool is_launched);
 
 #endif

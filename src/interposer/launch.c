@@ -34,12 +34,12 @@ static inline bool open_bracket(struct launch *launch, const CUlaunchConfig *con
 {
     const struct arguments *arguments = &launch->arguments;
     const struct kernel_launch kernel = {function, config, arguments->bytes, arguments->size};
-    if (checked_is_on && checked_launch(&kernel, &launch->result))
+    if (checked_is_on && checked_launch(checked_kernel, &kernel, &launch->result))
         return false;
     const CUresult refusal = bracket_open_for_kernel(&launch->bracket, config->hStream, function,
                                                      arguments->bytes, arguments->size);
     if (refusal)
-        launch->result = checked_launch_instead(&kernel, refusal);
+        launch->result = checked_launch_instead(checked_kernel, &kernel, refusal);
     else if (timing_is_on)
         launch->bracket.timing =
             timing_begin_kernel(function, arguments->bytes, arguments->size, config->hStream);

@@ -4,6 +4,7 @@
 #include "interposer/executables.h"
 #include "interposer/serving.h"
 #include "interposer/transfer.h"
+#include "interposer/twin_graphs.h"
 
 /* Every version of a kernel node's parameters has these fields. */
 #define KERNEL_OF(launch, ...)                                                                     \
@@ -165,12 +166,16 @@ CUresult cuGraphAddNode_v2(NEW_NODE, const CUgraphEdgeData *edges, size_t count,
                : added(driver()->cuGraphAddNode_v2(node, graph, after, edges, count, work), work);
 }
 
-/* ---- Changes to an executable's kernels ---- */
+/* ---- Changes to an executable's nodes ---- */
 
 CUresult cuGraphExecNodeSetParams(CUgraphExec executable, CUgraphNode node, CUgraphNodeParams *work)
 {
     CUresult result = admit_any(__func__, work);
-    if (result || (result = driver()->cuGraphExecNodeSetParams(executable, node, work)))
+    if (!result)
+        CHANGE_NODE(result, executable, node,
+                    driver()->cuGraphExecNodeSetParams(executable, node, work),
+                    cuGraphNodeSetParams, work);
+    if (result)
         return result;
     if (work->type == CU_GRAPH_NODE_TYPE_KERNEL)
         executables_note_kernel(executable, node,
@@ -184,7 +189,10 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node
                                         const CUDA_KERNEL_NODE_PARAMS_v1 *launch)
 {
     (void)admit_old_kernel(__func__, launch);
-    const CUresult result = driver()->cuGraphExecKernelNodeSetParams(executable, node, launch);
+    CUresult result;
+    CHANGE_NODE(result, executable, node,
+                driver()->cuGraphExecKernelNodeSetParams(executable, node, launch),
+                cuGraphKernelNodeSetParams, launch);
     if (!result)
         executables_note_kernel(executable, node, KERNEL_OF(launch, .kern = NULL));
     return result;
@@ -194,8 +202,25 @@ CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec executable, CUgraphNode n
                                            const CUDA_KERNEL_NODE_PARAMS *launch)
 {
     (void)admit_kernel(__func__, launch);
-    const CUresult result = driver()->cuGraphExecKernelNodeSetParams_v2(executable, node, launch);
+    CUresult result;
+    CHANGE_NODE(result, executable, node,
+                driver()->cuGraphExecKernelNodeSetParams_v2(executable, node, launch),
+                cuGraphKernelNodeSetParams_v2, launch);
     if (!result)
         executables_note_kernel(executable, node, launch);
     return result;
 }
+
+/* These need only be repeated on the copy that twins are made from. */
+#define WRAP_CHANGE(name, type)                                                                    \
+    CUresult cuGraphExec##name(CUgraphExec executable, CUgraphNode node, type value)               \
+    {                                                                                              \
+        CUresult result;                                                                           \
+        CHANGE_NODE(result, executable, node,                                                      \
+                    driver()->cuGraphExec##name(executable, node, value), cuGraph##name, value);   \
+        return result;                                                                             \
+    }
+
+WRAP_CHANGE(HostNodeSetParams, const CUDA_HOST_NODE_PARAMS *)
+WRAP_CHANGE(EventRecordNodeSetEvent, CUevent)
+WRAP_CHANGE(EventWaitNodeSetEvent, CUevent)

@@ -77,6 +77,17 @@ static CUresult update_kernel_node(CUgraphExec executable, CUgraphNode node,
     return driver()->cuGraphExecKernelNodeSetParams(executable, node, (const void *)launch);
 }
 
+/* ---- Before 12.0: the update of a whole graph. Ferry does not read the outcome. ---- */
+
+static CUresult update_graph(CUgraphExec executable, CUgraph graph,
+                             CUgraphExecUpdateResultInfo *outcome)
+{
+    CUgraphNode culprit;
+    CUgraphExecUpdateResult verdict;
+    (void)outcome;
+    return driver()->cuGraphExecUpdate(executable, graph, &culprit, &verdict);
+}
+
 /* ---- Before 12.3: names of functions ---- */
 
 static CUresult get_function_name(const char **name, CUfunction function)
@@ -99,5 +110,6 @@ void older_drivers_fill_gaps(struct driver *found)
     FILL_GAP(cuGraphAddKernelNode_v2, add_kernel_node);
     FILL_GAP(cuGraphKernelNodeSetParams_v2, set_kernel_node);
     FILL_GAP(cuGraphExecKernelNodeSetParams_v2, update_kernel_node);
+    FILL_GAP(cuGraphExecUpdate_v2, update_graph);
     FILL_GAP(cuFuncGetName, get_function_name);
 }

@@ -78,12 +78,12 @@ static CUresult launch(enum operation operation, struct transfer work, CUstream 
     const bool runs_now = !stream_is_capturing(stream);
     const CUlaunchConfig config = {blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0, stream, NULL, 0};
     const struct kernel_launch checked = {kernel, &config, &work, sizeof work};
-    if (runs_now && checked_is_on && checked_launch(&checked, &result))
+    if (runs_now && checked_is_on && checked_launch(checked_kernel, &checked, &result))
         return result;
     if (runs_now &&
         (result = bracket_open_for_copy(&bracket, stream, if_ferrys(work.to.start), to_size,
                                         if_ferrys(work.from.start), from_size)))
-        return checked_launch_instead(&checked, result);
+        return checked_launch_instead(checked_kernel, &checked, result);
     if (runs_now && timing_is_on)
         bracket.timing =
             timing_begin("(copies and memsets)",

@@ -1,6 +1,7 @@
 /* Copy and memset nodes. Those that use Ferry's memory become kernel nodes, as captured ones do. */
 #include "interposer/serving.h"
 #include "interposer/transfer.h"
+#include "interposer/twin_graphs.h"
 
 struct kernel_node {
     struct transfer work;
@@ -94,13 +95,17 @@ static CUresult refuse_change(const char *call)
                                               const type *work, CUcontext context)                 \
     {                                                                                              \
         struct kernel_node kernel;                                                                 \
-        if (!work || !serving_has_started() || !is_kernel(node))                                   \
-            return kind##_is_ours(work) ? refuse_change(__func__)                                  \
-                                        : driver()->cuGraphExec##Name##NodeSetParams(              \
-                                              executable, node, work, context);                    \
-        const CUresult result = kind##_describe(&kernel, work, context);                           \
-        return result ? result                                                                     \
-                      : cuGraphExecKernelNodeSetParams_v2(executable, node, &kernel.launch);       \
+        CUresult result;                                                                           \
+        if (work && serving_has_started() && is_kernel(node))                                      \
+            return (result = kind##_describe(&kernel, work, context))                              \
+                       ? result                                                                    \
+                       : cuGraphExecKernelNodeSetParams_v2(executable, node, &kernel.launch);      \
+        if (kind##_is_ours(work))                                                                  \
+            return refuse_change(__func__);                                                        \
+        CHANGE_NODE(result, executable, node,                                                      \
+                    driver()->cuGraphExec##Name##NodeSetParams(executable, node, work, context),   \
+                    cuGraph##Name##NodeSetParams, work);                                           \
+        return result;                                                                             \
     }
 
 WRAP_NODES(Memcpy, copy, CUDA_MEMCPY3D)

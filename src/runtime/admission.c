@@ -136,9 +136,9 @@ void admission_end_timing(struct runtime *runtime)
 
 /*
  * A host function's access to a frame waits for the plain work that reaches it. If that work were
- * queued behind the function, neither would end. Returns whether one is still unfinished.
+ * queued behind the function, neither would end.
  */
-static bool outlast_host_functions(struct runtime *runtime)
+bool admission_outlast_host_functions(struct runtime *runtime)
 {
     const uint64_t start = runtime_now(runtime);
     for (const struct work *oldest; (oldest = runtime->ledger.oldest[WORK_HOST_FUNCTION]);) {
@@ -244,7 +244,7 @@ static int prepare(struct runtime *runtime, const struct plain_request *request,
     admission->nested_waiters += request->is_nested;
     for (;; runtime_wait(runtime)) {
         launch.on_host =
-            !request->is_nested && (request->on_host || outlast_host_functions(runtime));
+            !request->is_nested && (request->on_host || admission_outlast_host_functions(runtime));
         if (!admission->preparing && (request->is_nested || !admission->nested_waiters))
             break;
     }
@@ -362,7 +362,8 @@ struct work *admission_begin_host_function(struct runtime *runtime)
     ledger_collect(&runtime->ledger);
     /* Another thread's launch that knows nothing of the function must be queued ahead of it. */
     for (const uint64_t start = runtime_now(runtime);
-         !fault_open_launches && (runtime->admission.preparing || runtime->ledger.open) &&
+         !fault_open_launches &&
+         (runtime->admission.preparing || runtime->admission.leasing || runtime->ledger.open) &&
          runtime_now(runtime) - start < OPEN_LAUNCH_WAIT_NS;) {
         runtime_unlock_quietly(runtime);
         os_sleep(100 * MICROSECOND);

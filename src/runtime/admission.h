@@ -18,6 +18,7 @@ struct admission {
     /* Guarded by the runtime's lock. */
     bool preparing;          /* one thread at a time gets blocks ready */
     uint32_t nested_waiters; /* threads with open work that wait their turn at that */
+    uint32_t leasing;        /* rewritten launches that may take leases, and are not queued yet */
     bool was_overtaken;      /* since then a host function has stopped waiting for it */
     uint64_t patient_after;  /* a wait for earlier work ran out not long before */
     uint64_t stuck_behind;   /* the number of a host function that a launch gave up waiting for */
@@ -51,6 +52,8 @@ void admission_end_timing(struct runtime *runtime);
 /* With the lock: starts the moves that a library call's operands need, unless it returns false. */
 bool admission_place_operands(struct runtime *runtime, const ferry_operand *operands, size_t count);
 
+/* With the lock: waits a while for host functions. Returns whether one is still unfinished. */
+bool admission_outlast_host_functions(struct runtime *runtime);
 /* Before a host function is queued, and after it has run. The first gives NULL on failure. */
 struct work *admission_begin_host_function(struct runtime *runtime);
 void admission_end_host_function(struct runtime *runtime, struct work *work);

@@ -37,7 +37,8 @@ struct ferry_stream {
     /* Guarded by the runtime's lock. */
     struct hint_list hints;
     struct hint_list prefetches; /* reached, and under way; later work does not wait for them */
-    bool borrows; /* it stands for a CUDA stream of the program's: the one with this id */
+    bool borrows;      /* it stands for a CUDA stream of the program's: the one with this id */
+    bool shuns_leases; /* it stands for that one while a host function is unfinished */
     uint64_t borrowed_id;
     unsigned users; /* threads inside ferry_sync, which destruction waits for */
 };

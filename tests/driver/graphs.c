@@ -37,6 +37,7 @@ ENTRY(cuGraphRetainUserObject, 11030, NEEDS_INIT,
     return CUDA_SUCCESS;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): graphs nest */
 static void free_nodes(CUgraph graph)
 {
     for (size_t index = 0; index < graph->object_count; index++) {
@@ -48,8 +49,52 @@ static void free_nodes(CUgraph graph)
     }
     for (work *node = graph->nodes.first, *next; node; node = next) {
         next = node->next;
+        if (node->type == CU_GRAPH_NODE_TYPE_GRAPH) {
+            free_nodes(node->child);
+            free(node->child);
+        }
         free(node);
     }
+}
+
+/* Fills an empty graph, or a new one if that is NULL. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static CUgraph copy_graph(CUgraph copy, CUgraph graph)
+{
+    if (!copy && !(copy = calloc(1, sizeof *copy)))
+        abort();
+    for (const work *node = graph->nodes.first; node; node = node->next) {
+        work *added = work_list_append(&copy->nodes, node);
+        added->original = node;
+        if (node->type == CU_GRAPH_NODE_TYPE_GRAPH)
+            added->child = copy_graph(NULL, node->child);
+    }
+    for (size_t index = 0; index < graph->object_count; index++)
+        cuGraphRetainUserObject_body(copy, graph->objects[index], 1, 0);
+    return copy;
+}
+
+static work *find_copy(CUgraph graph, CUgraphNode original)
+{
+    work *node = graph->nodes.first;
+    while (node && node->original != original)
+        node = node->next;
+    return node;
+}
+
+ENTRY(cuGraphClone, 10000, NEEDS_INIT, (CUgraph * clone, CUgraph graph), (clone, graph))
+{
+    for (const work *node = graph->nodes.first; node; node = node->next)
+        if (node->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
+            return CUDA_ERROR_NOT_SUPPORTED;
+    *clone = copy_graph(NULL, graph);
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuGraphNodeFindInClone, 10000, NEEDS_INIT,
+      (CUgraphNode * node, CUgraphNode original, CUgraph clone), (node, original, clone))
+{
+    return (*node = find_copy(clone, original)) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 ENTRY(cuGraphCreate, 10000, NEEDS_INIT, (CUgraph * graph, unsigned flags), (graph, flags))
@@ -107,6 +152,25 @@ ENTRY(cuGraphAddHostNode, 10000, NEEDS_INIT,
     return CUDA_SUCCESS;
 }
 
+ENTRY(cuGraphAddChildGraphNode, 10000, NEEDS_INIT,
+      (CUgraphNode * node, CUgraph graph, const CUgraphNode *after, size_t after_count,
+       CUgraph child),
+      (node, graph, after, after_count, child))
+{
+    (void)after;
+    (void)after_count;
+    const work item = {.type = CU_GRAPH_NODE_TYPE_GRAPH, .child = copy_graph(NULL, child)};
+    *node = work_list_append(&graph->nodes, &item);
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuGraphChildGraphNodeGetGraph, 10000, NEEDS_INIT, (CUgraphNode node, CUgraph *child),
+      (node, child))
+{
+    *child = node->child;
+    return node->type == CU_GRAPH_NODE_TYPE_GRAPH ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 ENTRY(cuGraphGetNodes, 10000, NEEDS_INIT, (CUgraph graph, CUgraphNode *nodes, size_t *count),
       (graph, nodes, count))
 {
@@ -158,10 +222,7 @@ ENTRY(cuGraphInstantiateWithFlags, 11040, NEEDS_CONTEXT,
     *executable = calloc(1, sizeof **executable);
     if (!*executable)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    for (const work *node = graph->nodes.first; node; node = node->next)
-        work_list_append(&(*executable)->graph.nodes, node)->original = node;
-    for (size_t index = 0; index < graph->object_count; index++)
-        cuGraphRetainUserObject_body(&(*executable)->graph, graph->objects[index], 1, 0);
+    copy_graph(&(*executable)->graph, graph);
     return CUDA_SUCCESS;
 }
 
@@ -186,9 +247,7 @@ ENTRY(cuGraphExecKernelNodeSetParams_v2, 12000, NEEDS_CONTEXT,
       (CUgraphExec executable, CUgraphNode original, const CUDA_KERNEL_NODE_PARAMS *launch),
       (executable, original, launch))
 {
-    work item, *node = executable->graph.nodes.first;
-    while (node && node->original != original)
-        node = node->next;
+    work item, *node = find_copy(&executable->graph, original);
     const CUresult result = node ? work_make_kernel(&item, launch) : CUDA_ERROR_INVALID_VALUE;
     if (result)
         return result;
@@ -228,17 +287,81 @@ ENTRY(cuGraphExecKernelNodeSetParams, 10010, NEEDS_CONTEXT,
     return cuGraphExecKernelNodeSetParams_v2_body(executable, original, &launch);
 }
 
+ENTRY(cuGraphHostNodeSetParams, 10000, NEEDS_INIT,
+      (CUgraphNode node, const CUDA_HOST_NODE_PARAMS *call), (node, call))
+{
+    if (!node || node->type != CU_GRAPH_NODE_TYPE_HOST)
+        return CUDA_ERROR_INVALID_VALUE;
+    node->host.call = *call;
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuGraphExecHostNodeSetParams, 10020, NEEDS_INIT,
+      (CUgraphExec executable, CUgraphNode original, const CUDA_HOST_NODE_PARAMS *call),
+      (executable, original, call))
+{
+    return cuGraphHostNodeSetParams_body(find_copy(&executable->graph, original), call);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static bool have_same_shape(CUgraph graph, CUgraph model)
+{
+    const work *node = graph->nodes.first, *other = model->nodes.first;
+    for (; node && other; node = node->next, other = other->next)
+        if (node->type != other->type ||
+            (node->type == CU_GRAPH_NODE_TYPE_GRAPH && !have_same_shape(node->child, other->child)))
+            return false;
+    return !node && !other;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static bool update(CUgraph graph, CUgraph model)
+{
+    if (!have_same_shape(graph, model))
+        return false;
+    const work *other = model->nodes.first;
+    for (work *node = graph->nodes.first; node; node = node->next, other = other->next)
+        if (node->type == CU_GRAPH_NODE_TYPE_GRAPH)
+            update(node->child, other->child);
+        else
+            overwrite(node, *other);
+    return true;
+}
+
+ENTRY(cuGraphNodeSetParams, 12020, NEEDS_INIT, (CUgraphNode node, CUgraphNodeParams *any),
+      (node, any))
+{
+    if (!node || node->type != any->type)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (any->type != CU_GRAPH_NODE_TYPE_GRAPH)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    return update(node->child, any->graph.graph) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+ENTRY(cuGraphExecChildGraphNodeSetParams, 11010, NEEDS_CONTEXT,
+      (CUgraphExec executable, CUgraphNode original, CUgraph child), (executable, original, child))
+{
+    return cuGraphNodeSetParams_body(
+        find_copy(&executable->graph, original),
+        &(CUgraphNodeParams){.type = CU_GRAPH_NODE_TYPE_GRAPH, .graph.graph = child});
+}
+
+ENTRY(cuGraphExecUpdate, 10020, NEEDS_CONTEXT,
+      (CUgraphExec executable, CUgraph graph, CUgraphNode *culprit,
+       CUgraphExecUpdateResult *verdict),
+      (executable, graph, culprit, verdict))
+{
+    *culprit = NULL;
+    *verdict = update(&executable->graph, graph) ? CU_GRAPH_EXEC_UPDATE_SUCCESS
+                                                 : CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
+    return *verdict ? CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE : CUDA_SUCCESS;
+}
+
 ENTRY(cuGraphExecUpdate_v2, 12000, NEEDS_CONTEXT,
       (CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo *verdict),
       (executable, graph, verdict))
 {
-    work *node = executable->graph.nodes.first;
-    const work *model = graph->nodes.first;
-    for (; node && model; node = node->next, model = model->next)
-        overwrite(node, *model);
-    verdict->result =
-        node || model ? CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED : CU_GRAPH_EXEC_UPDATE_SUCCESS;
-    return verdict->result ? CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE : CUDA_SUCCESS;
+    return cuGraphExecUpdate_body(executable, graph, &verdict->errorNode, &verdict->result);
 }
 
 ENTRY(cuGraphExecDestroy, 10000, NEEDS_INIT, (CUgraphExec executable), (executable))
@@ -248,13 +371,20 @@ ENTRY(cuGraphExecDestroy, 10000, NEEDS_INIT, (CUgraphExec executable), (executab
     return CUDA_SUCCESS;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static CUresult submit_graph(CUgraph graph, CUstream stream)
+{
+    CUresult result = CUDA_SUCCESS;
+    for (const work *node = graph->nodes.first; !result && node; node = node->next)
+        result = node->type == CU_GRAPH_NODE_TYPE_GRAPH ? submit_graph(node->child, stream)
+                                                        : stream_submit(stream, node);
+    return result;
+}
+
 STREAM_ENTRY(cuGraphLaunch, _ptsz, 10000, (CUgraphExec executable, CUstream stream),
              (executable, stream))
 {
-    CUresult result = CUDA_SUCCESS;
-    for (const work *node = executable->graph.nodes.first; !result && node; node = node->next)
-        result = stream_submit(stream, node);
-    return result;
+    return submit_graph(&executable->graph, stream);
 }
 
 ENTRY(cuGraphAddMemAllocNode, 11040, NEEDS_CONTEXT,

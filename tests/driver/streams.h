@@ -18,7 +18,7 @@ struct CUgraphNode_st {
     struct CUgraphNode_st *next;
     CUgraphNodeType type;
     void (*run)(const struct CUgraphNode_st *work); /* called without the lock; may be NULL */
-    const struct CUgraphNode_st *original;          /* of an executable graph's node */
+    const struct CUgraphNode_st *original;          /* in an executable graph, or in a clone */
     uint64_t ticket;
     struct moment after;
     double *end_time; /* if not NULL, it gets the time in milliseconds when the work is done */
@@ -36,6 +36,7 @@ struct CUgraphNode_st {
         } copy;
         CUDA_MEMSET_NODE_PARAMS fill;
         CUstreamBatchMemOpParams word;
+        CUgraph child;
         struct {
             CUDA_HOST_NODE_PARAMS call;
             CUstreamCallback callback; /* in place of call.fn */

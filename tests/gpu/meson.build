@@ -52,8 +52,10 @@ else
   endforeach
 endif
 
-# These two need `ferry run` as well.
+# These three need `ferry run` as well.
 rewritten = executable('rewritten', kernels.process('rewritten.cu', 'rewritten_calls.cu'),
+  dependencies: [ferry, kernel_runtime, cmocka], link_language: 'c')
+rewritten_graphs = executable('rewritten_graphs', kernels.process('rewritten_graphs.cu'),
   dependencies: [ferry, kernel_runtime, cmocka], link_language: 'c')
 on_demand_ptx = custom_target(input: 'on_demand_kernels.cu', output: 'on_demand.ptx',
   command: [nvcc, '--ptx', '-arch=compute_75', '@INPUT@', '-o', '@OUTPUT@'])
@@ -68,6 +70,8 @@ foreach name, run : {
   'rewritten': [['--checked', rewritten], small + {'FERRY_BLOCK_SIZE': '2M'}],
   'rewritten in small blocks': [['--checked', rewritten], small + {'FERRY_BLOCK_SIZE': '64K'}],
   'rewritten for lack of plain launches': [[rewritten], bare],
+  'rewritten_graphs': [['--checked', rewritten_graphs], small],
+  'rewritten_graphs for lack of plain launches': [[rewritten_graphs], bare],
   'on_demand': [['--checked', on_demand], small],
   'on_demand from compute_50 with no features': [[on_demand, 'sm_50'], bare],
 }

@@ -1,5 +1,6 @@
 // What rewriting gives an ordinary kernel. Run it under `ferry run`, with the PTX's architecture as
 // its argument, such as sm_50.
+#include "../support/listed_policies.h"
 #include "common.cuh"
 
 #include <cuda.h>
@@ -94,6 +95,7 @@ uint64_t bytes_moved_by_a_loop(const char *setting, const char *policy)
     for (int pass = 0; pass < 4; pass++)
         increment(data, COUNT);
     assert_counts_from(data, COUNT, 4);
+    assert_true(read_stats().gpu_faults > 0);
     const uint64_t moved = read_stats().bytes_to_device;
     assert_ferry(ferry_shutdown());
     assert_ferry(ferry_configure(setting, nullptr));
@@ -108,6 +110,13 @@ void policies_apply(void **)
     // This one has kernels count their accesses.
     assert_true(bytes_moved_by_a_loop("place", "access-counter") > 0);
     assert_int_equal(bytes_moved_by_a_loop("place", "never"), 0);
+}
+
+void every_policy_serves_a_twin(void **)
+{
+    const int count = visit_listed_policies(
+        [](const char *setting, const char *policy) { bytes_moved_by_a_loop(setting, policy); });
+    assert_true(count >= 40);
 }
 
 int restart(void **)
@@ -133,6 +142,7 @@ int main(int argc, char **argv)
         cmocka_unit_test_teardown(one_kernel_walks_ten_times_both_budgets, restart),
         cmocka_unit_test_teardown(the_cpu_works_beside_a_long_kernel, restart),
         cmocka_unit_test_teardown(policies_apply, restart),
+        cmocka_unit_test_teardown(every_policy_serves_a_twin, restart),
     };
     cmocka_set_test_filter(getenv("TEST_FILTER"));
     return cmocka_run_group_tests(tests, nullptr, nullptr);

@@ -83,13 +83,19 @@ test('layouts', executable('test_layouts', 'test_layouts.c', link_with: libinter
     dependencies: [program_basics, rewriter, cmocka]),
   suite: 'interposer', depends: needed)
 
-test_checked = executable('test_checked', 'test_checked.c', 'support/twins.c',
-  '../../src/kernels/builtin.c', link_with: libinterposer_support,
-  include_directories: [public_include, private_include], dependencies: [on_test_driver, cmocka])
-test('checked', test_checked, suite: 'interposer', depends: needed, timeout: 600)
+libtwins = static_library('twins', 'support/twins.c', '../../src/kernels/builtin.c',
+  '../../src/base/error.c', '../../src/trace/reader.c', '../../src/trace/text.c',
+  include_directories: [public_include, private_include], dependencies: program_basics)
+checked_tests = {}
+foreach name : ['checked', 'checked_graphs']
+  checked_tests += {name: executable('test_' + name, 'test_' + name + '.c',
+    link_with: [libtwins, libinterposer_support],
+    include_directories: [public_include, private_include], dependencies: [on_test_driver, cmocka])}
+  test(name, checked_tests[name], suite: 'interposer', depends: needed, timeout: 600)
+endforeach
 test('kernel_cache', executable('test_kernel_cache', 'test_kernel_cache.c',
     link_with: libinterposer_support, dependencies: [on_test_driver, cmocka]),
-  suite: 'interposer', depends: [needed, test_checked], timeout: 600)
+  suite: 'interposer', depends: [needed, checked_tests['checked']], timeout: 600)
 
 entry_points = find_program('entry_points.py')
 test('entry_points', entry_points, args: [libferry_interposer, cuda_directories['include']],

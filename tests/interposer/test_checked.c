@@ -1,12 +1,18 @@
 /* When a kernel's checked twin runs in its place, and what that gives a program. */
 #include "interposer/support/scenario.h"
 #include "interposer/support/twins.h"
+#include "support/listed_policies.h"
+#include "trace/reader.h"
 
 #include <ferry/ferry.h>
+
+#include <string.h>
+#include <sys/param.h>
 
 #define SIZE (BUDGET + 8 * MIB)
 #define CHECKED .option = "--checked"
 #define CHECKED_WITH_STATS CHECKED, .setting = "FERRY_RUN_STATS=1"
+#define NO_FEATURES .setting = "FERRY_DISABLE=all"
 
 static struct rewritable prepare(void)
 {
@@ -122,24 +128,6 @@ static void a_huge_kernel_stays_plain(void)
     free(ptx);
 }
 
-static void a_graph_stays_plain(void)
-{
-    const struct rewritable with = prepare();
-    const struct array_job job = {new_numbers(SIZE), SIZE, 1};
-    CUstream stream = new_stream();
-    CUgraph graph;
-    CUgraphExec executable;
-    require_ok(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    launch(with.add, job, stream);
-    require_ok(cuStreamEndCapture(stream, &graph));
-    require_ok(cuGraphInstantiateWithFlags(&executable, graph, 0));
-    launch(with.add, job, stream);
-    require_ok(cuGraphLaunch(executable, stream));
-    launch(with.add, job, stream);
-    require_ok(cuStreamSynchronize(stream));
-    require(twins_count() == 2 && is_numbered_from(job.words, SIZE, 3));
-}
-
 static void twins_end_with_their_module_or_context(void)
 {
     struct rewritable with = prepare();
@@ -192,12 +180,23 @@ static void one_kernel_walks_ten_times_both_budgets(void)
     require(read_stats().bytes_from_file > size / 2 && is_numbered_from(words, size, 1));
 }
 
+static void twins_stand_in_beyond_pinned_memory(void)
+{
+    const size_t size = BUDGET + 72 * MIB;
+    const struct rewritable with = prepare();
+    uint32_t *words = new_numbers(size);
+    add_one(with.add, words, size);
+    require(twins_count() == 1 && is_numbered_from(words, size, 1));
+}
+
 /* ---- What it gives ---- */
 
 static void a_kernel_moves_only_what_it_touches(void)
 {
     const size_t size = 100 * MIB;
     setenv("FERRY_BLOCK_SIZE", "64K", true);
+    /* Or the CPU's writes would start uploads. */
+    setenv("FERRY_EARLY_UPLOAD", "off", true);
     const struct rewritable with = prepare();
     uint32_t *words = new_managed(size);
     uint32_t *middle = words + size / 2 / sizeof *words;
@@ -232,6 +231,65 @@ static void policies_apply(void)
     require(is_numbered_from(words, 4 * MIB, 1));
 }
 
+static CUfunction policys_kernel;
+static uint64_t least_moved = UINT64_MAX, most_moved;
+
+static void loop_under(const char *setting, const char *policy)
+{
+    const size_t size = 3 * MIB;
+    const unsigned twins = twins_count();
+    printf("%s=%s\n", setting, policy);
+    require_ok(PRELOADED(ferry_configure)(setting, policy));
+    uint32_t *words = PRELOADED(ferry_malloc)(size);
+    number_from(words, size, 0);
+    for (int pass = 0; pass < 3; pass++)
+        add_one(policys_kernel, words, size);
+    require(twins_count() == twins + 3 && is_numbered_from(words, size, 3));
+    const ferry_stats stats = read_stats();
+    require(stats.gpu_faults > 0);
+    least_moved = MIN(least_moved, stats.bytes_to_device);
+    most_moved = MAX(most_moved, stats.bytes_to_device);
+    require_ok(PRELOADED(ferry_shutdown)());
+    require_ok(PRELOADED(ferry_configure)(setting, NULL));
+}
+
+static void every_policy_serves_a_twin(void)
+{
+    setenv("FERRY_BUDGET", "2M", true);
+    setenv("FERRY_BLOCK_SIZE", "128K", true);
+    policys_kernel = prepare().add;
+    require(visit_listed_policies(loop_under) >= 40);
+    require(least_moved < 3 * MIB && most_moved >= 9 * MIB);
+}
+
+/* The viewer's stories are told from these records. tests/viewer/gpu.test.js reads some. */
+static void the_trace_says_which_kernel_missed_each_block(void)
+{
+    char path[] = "/tmp/ferry-checked-XXXXXX";
+    FILE *file = fdopen(mkstemp(path), "r");
+    setenv("FERRY_TRACE", path, true);
+    setenv("FERRY_EARLY_UPLOAD", "off", true);
+    setenv("FERRY_PREFETCH", "none", true);
+    setenv("FERRY_BLOCK_SIZE", "1M", true);
+    const struct rewritable with = prepare();
+    uint32_t *words = PRELOADED(ferry_malloc)(4 * MIB);
+    number_from(words, 4 * MIB, 0);
+    add_one(with.add, words, 4 * MIB);
+    require_ok(PRELOADED(ferry_shutdown)());
+    (void)unlink(path);
+
+    static struct trace_reader reader;
+    uint32_t named = 0, misses = 0, arrivals = 0;
+    require_ok(trace_reader_start(&reader, file, path));
+    for (struct trace_record record; trace_read(&reader, &record) == 1;) {
+        if (record.kind == TRACE_LAUNCH && !record.flags && strcmp(reader.text, "add") == 0)
+            named = record.launch;
+        misses += record.kind == TRACE_MISS && named && record.launch == named;
+        arrivals += record.kind == TRACE_UPLOADED;
+    }
+    require(misses >= 4 && arrivals == 4);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -244,19 +302,23 @@ int main(int argc, char **argv)
          .message = "left plain       2: the kernel calls printf"},
         {SCENARIO(a_huge_kernel_stays_plain), CHECKED_WITH_STATS,
          .message = "more than 2 MiB of PTX"},
-        {SCENARIO(a_graph_stays_plain), CHECKED_WITH_STATS,
-         .message = "left plain       1: the kernel was part of a graph"},
         {SCENARIO(twins_end_with_their_module_or_context), CHECKED},
         {SCENARIO(a_program_that_fits_compiles_nothing)},
-        {SCENARIO(twins_stand_in_without_virtual_memory), .setting = "FERRY_DISABLE=all",
+        {SCENARIO(twins_stand_in_without_virtual_memory), NO_FEATURES,
          .message = "cannot page on demand either: it calls printf"},
         {SCENARIO(one_kernel_walks_ten_times_both_budgets), .message = "as with --checked"},
-        {SCENARIO(one_kernel_walks_ten_times_both_budgets), .setting = "FERRY_DISABLE=all"},
-        {SCENARIO(a_kernel_moves_only_what_it_touches), CHECKED,
-         .setting = "FERRY_EARLY_UPLOAD=off"},
+        {SCENARIO(one_kernel_walks_ten_times_both_budgets), NO_FEATURES},
+        {SCENARIO(twins_stand_in_beyond_pinned_memory), .setting = "FERRY_PIN_LIMIT=64M",
+         .message = "as with --checked"},
+        {SCENARIO(a_kernel_moves_only_what_it_touches), CHECKED},
+        {SCENARIO(a_kernel_moves_only_what_it_touches), NO_FEATURES},
         {SCENARIO(the_cpu_works_beside_a_long_kernel), CHECKED},
-        {SCENARIO(the_cpu_works_beside_a_long_kernel), .setting = "FERRY_DISABLE=all"},
+        {SCENARIO(the_cpu_works_beside_a_long_kernel), NO_FEATURES},
         {SCENARIO(policies_apply), CHECKED, .setting = "FERRY_PLACE=never"},
+        {SCENARIO(every_policy_serves_a_twin), CHECKED},
+        {SCENARIO(every_policy_serves_a_twin), NO_FEATURES},
+        {SCENARIO(the_trace_says_which_kernel_missed_each_block), CHECKED},
+        {SCENARIO(the_trace_says_which_kernel_missed_each_block), NO_FEATURES},
     };
     return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));
 }

@@ -84,13 +84,22 @@ static void await(const void *parameters)
     FERRY_STORE(&view, job->words, job->value + 1);
 }
 
-/* Of one row. */
+/* These two do one row, in Ferry's memory. */
 static void fill(const void *parameters)
 {
     ferry_view view;
     const struct transfer *work = begin_twin(parameters, &view);
     for (size_t index = 0; index < work->width / sizeof work->pattern; index++)
         FERRY_STORE(&view, (uint32_t *)work->to.start + index, work->pattern);
+}
+
+static void copy(const void *parameters)
+{
+    ferry_view view;
+    const struct transfer *work = begin_twin(parameters, &view);
+    for (size_t index = 0; index < work->width / sizeof(uint32_t); index++)
+        FERRY_STORE(&view, (uint32_t *)work->to.start + index,
+                    FERRY_LOAD(&view, (const uint32_t *)work->from.start + index));
 }
 
 static void renew_leases(const void *parameters)
@@ -107,6 +116,7 @@ void twins_prepare(void)
         {"add_amount" TWIN_SUFFIX, add_amount, {0}},
         {"add_by_pointer" TWIN_SUFFIX, add, {0}},
         {"ferry_strided_fill" TWIN_SUFFIX, fill, {0}},
+        {"ferry_strided_copy" TWIN_SUFFIX, copy, {0}},
         {"builtin_renew_leases_cuda", renew_leases, {sizeof(ferry_view), sizeof(struct renewal)}},
         {"builtin_renew_leases_cuda_with_extras",
          renew_leases,
