@@ -1,6 +1,7 @@
 /*
  * Keeps compiled code on disk, under $XDG_CACHE_HOME/ferry or ~/.cache/ferry. An entry appears
- * whole or not at all, and has a checksum. Any failure only makes a later miss.
+ * whole or not at all, and has a checksum. Any failure only makes a later miss. When the folder
+ * is full, the entries that have gone unused for longest are removed.
  */
 #ifndef INTERPOSER_CACHE_H
 #define INTERPOSER_CACHE_H
@@ -11,10 +12,17 @@ struct cache_key {
     uint64_t low, high;
 };
 
+/* A twin's circumstances are the driver's version and the architecture, which are never so low. */
+enum {
+    CACHE_NEEDS_NO_TWINS = 1,
+};
+
 /* `circumstances` stands for all else that the result depends on. */
 struct cache_key cache_key_of(struct bytes source, uint64_t circumstances);
-/* Gives the contents, to be freed, or NULL if the entry is absent or damaged. */
-void *cache_read(struct cache_key key);
-void cache_write(struct cache_key key, struct bytes contents);
+/* It may yet be damaged. This counts as a use. */
+bool cache_has(struct cache_key key);
+/* Gives the contents, to be freed. They have no start if the entry is absent or damaged. */
+struct bytes cache_read(struct cache_key key);
+bool cache_write(struct cache_key key, struct bytes contents);
 
 #endif

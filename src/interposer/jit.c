@@ -74,7 +74,7 @@ static CUresult compile_and_load(struct bytes ptx, struct cache_key key, CUmodul
                                               ptx.size + 1, "twin", 0, NULL, NULL)) &&
         !(result = driver()->cuLinkComplete(linker, &cubin, &size)) &&
         !(result = driver()->cuModuleLoadData(module, cubin)))
-        cache_write(key, (struct bytes){cubin, size});
+        (void)cache_write(key, (struct bytes){cubin, size});
     (void)driver()->cuLinkDestroy(linker);
     return result;
 }
@@ -84,8 +84,8 @@ CUresult jit_load(struct bytes ptx, unsigned architecture, CUmodule *module)
     int version = 0;
     (void)driver()->cuDriverGetVersion(&version);
     const struct cache_key key = cache_key_of(ptx, (uint64_t)version << 32 | architecture);
-    void *cubin = cache_read(key);
+    const char *cubin = cache_read(key).start;
     const bool is_loaded = cubin && driver()->cuModuleLoadData(module, cubin) == CUDA_SUCCESS;
-    free(cubin);
+    free((void *)cubin);
     return is_loaded ? CUDA_SUCCESS : compile_and_load(ptx, key, module);
 }

@@ -1,5 +1,6 @@
 #include "interposer/twins.h"
 
+#include "interposer/cache.h"
 #include "interposer/jit.h"
 #include "interposer/map.h"
 #include "interposer/registers.h"
@@ -164,22 +165,36 @@ static bool finish_text(FILE *stream, char **text, bool is_written)
     return false;
 }
 
-char *twins_add_to_image(struct bytes image)
+static char *add_twins(struct module *ptx)
 {
-    struct source source = {0};
     char *text = NULL;
     size_t size;
-    read_source(&source, image, common_architecture());
-    FILE *stream =
-        !source.obstacle && needs_twins_added(&source.ptx) ? open_memstream(&text, &size) : NULL;
-    if (stream)
-        finish_text(stream, &text, rewrite_module(&source.ptx, REWRITE_BOUND_KERNELS, stream));
-    const bool is_too_large = text && size > source.ptx.text.size + LARGEST_TWIN;
-    close_source(&source);
-    if (!is_too_large)
+    FILE *stream = open_memstream(&text, &size);
+    if (!stream || !finish_text(stream, &text, rewrite_module(ptx, REWRITE_BOUND_KERNELS, stream)))
+        return NULL;
+    if (size <= ptx->text.size + LARGEST_TWIN)
         return text;
     free(text);
     return NULL;
+}
+
+/* Few modules need any, so the cache remembers those that do not, and they are not read again. */
+char *twins_add_to_image(struct bytes image)
+{
+    struct module module = {0};
+    char *buffer, *text = NULL;
+    const struct bytes ptx = jit_find_ptx(image, common_architecture(), &buffer);
+    const struct cache_key key = cache_key_of(ptx, CACHE_NEEDS_NO_TWINS);
+    if (ptx.start && !cache_has(key) &&
+        rewrite_open(&module, (struct text){ptx.start, ptx.size}, false)) {
+        if (needs_twins_added(&module))
+            text = add_twins(&module);
+        else
+            (void)cache_write(key, (struct bytes){"none", 4});
+    }
+    module_close(&module);
+    free(buffer);
+    return text;
 }
 
 void twins_note_added(const void *owner, char *ptx)

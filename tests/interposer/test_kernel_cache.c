@@ -5,6 +5,7 @@
 #include <glob.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define RIVALS 4
@@ -82,6 +83,33 @@ CASE(processes_may_fill_the_cache_together)
     assert_run_says(NULL, "compiled 0");
 }
 
+static struct path add_sparse_file(const char *name, off_t size, time_t used)
+{
+    struct path path;
+    (void)snprintf(path.text, sizeof path.text, "%s/ferry/kernels-1/%s", folder, name);
+    const int file = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR);
+    assert_int_equal(ftruncate(file, size), 0);
+    assert_int_equal(futimens(file, (struct timespec[]){{used, 0}, {used, 0}}), 0);
+    close(file);
+    return path;
+}
+
+CASE(a_full_cache_loses_what_has_gone_unused_for_longest)
+{
+    assert_run_says(NULL, "compiled 1");
+    const int twin = open_only_entry();
+    assert_int_equal(futimens(twin, (struct timespec[]){{1, 0}, {1, 0}}), 0);
+    close(twin);
+    const struct path foreign = add_sparse_file("notes", 600 << 20, 1000);
+    const struct path older = add_sparse_file("ffffffffffffffffffffffffffffffff", 300 << 20, 2000);
+    const struct path newer = add_sparse_file("00000000000000000000000000000000", 300 << 20, 3000);
+    assert_run_says(NULL, "compiled 0");
+    assert_run_says("TEST_DRIVER_VERSION=13.0", "compiled 1");
+    assert_true(access(older.text, F_OK) && !access(newer.text, F_OK));
+    assert_int_equal(access(foreign.text, F_OK), 0);
+    assert_run_says(NULL, "compiled 0");
+}
+
 CASE(a_trace_has_the_kernels_name_and_its_misses)
 {
     char trace[128];
@@ -100,6 +128,7 @@ int main(void)
         IN_FOLDER(a_twin_is_compiled_once_for_each_driver),
         IN_FOLDER(a_damaged_entry_is_rebuilt),
         IN_FOLDER(processes_may_fill_the_cache_together),
+        IN_FOLDER(a_full_cache_loses_what_has_gone_unused_for_longest),
         IN_FOLDER(a_trace_has_the_kernels_name_and_its_misses),
     };
     return RUN_TESTS(tests);
