@@ -74,7 +74,7 @@ static int apply_option(int option, const char *text)
         (void)setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false", 0);
         return set_variable("FERRY_RUN_ALL", "1");
     case 'c':
-        /* Or CuPy gives the driver only cubins. */
+        /* Or CuPy loads cubins that it kept from runs without Ferry, whose PTX is lost. */
         (void)setenv("CUPY_COMPILE_WITH_PTX", "1", 0);
         return set_variable("FERRY_RUN_CHECKED", "1");
     case 's':

@@ -8,9 +8,7 @@
 #include "interposer/products.h"
 #include "interposer/symbols.h"
 
-#include <dlfcn.h>
 #include <library_types.h>
-#include <string.h>
 
 #define STATUS_NOT_INITIALIZED 1
 #define STATUS_EXECUTION_FAILED 13
@@ -226,17 +224,5 @@ static struct symbol *const wrapped[] = {FUNCTIONS(LIST)};
 
 void *blas_look_up(void *handle, const char *name, const void *caller)
 {
-    /* That one asks for what is behind its caller, which is no part of a program's own calls. */
-    if (handle == RTLD_NEXT)
-        return NULL;
-    for (size_t index = 0; index < LENGTH(wrapped); index++) {
-        struct symbol *symbol = wrapped[index];
-        if (strcmp(name, symbol->name) != 0 || !dlvsym(handle, name, symbol->version))
-            continue;
-        /* Wherever the pointer is called from, it must lead to the same function. */
-        void *found = driver_real_dlsym()(handle, name);
-        if (found && found == symbol_find(symbol, NULL) && found == symbol_find(symbol, caller))
-            return symbol->wrapper;
-    }
-    return NULL;
+    return symbols_look_up(wrapped, LENGTH(wrapped), handle, name, caller);
 }

@@ -167,7 +167,7 @@ bool cache_write(struct cache_key key, struct bytes contents)
         unlink(draft);
         return false;
     }
-    if ((unpruned += contents.size) >= BETWEEN_PRUNINGS) {
+    if (atomic_fetch_add(&unpruned, contents.size) >= BETWEEN_PRUNINGS) {
         unpruned = 0;
         *strrchr(path, '/') = '\0';
         prune(path);

@@ -15,6 +15,7 @@ struct cache_key {
 /* A twin's circumstances are the driver's version and the architecture, which are never so low. */
 enum {
     CACHE_NEEDS_NO_TWINS = 1,
+    CACHE_RECIPE,
 };
 
 /* `circumstances` stands for all else that the result depends on. */

@@ -6,6 +6,7 @@
 #include "interposer/reservations.h"
 #include "interposer/serving.h"
 #include "interposer/transfer_module.h"
+#include "interposer/variables.h"
 #include "interposer/virtual_memory.h"
 
 #include <pthread.h>
@@ -50,7 +51,11 @@ static CUresult reset(CUresult (*real)(CUdevice), CUdevice device)
     CUresult result = CUDA_SUCCESS;
     serving_lock();
     const bool is_ours = serving_is_running() && device == serving_find_device();
-    if (!is_ours || !reset_in_part()) {
+    if (is_ours && variables_are_in_a_library() && !finish_work()) {
+        result = report(CUDA_ERROR_NOT_SUPPORTED,
+                        "refused to reset the failed device: unload the libraries that have "
+                        "__managed__ variables first");
+    } else if (!is_ours || !reset_in_part()) {
         if (is_ours) {
             virtual_memory_end();
             serving_stop();

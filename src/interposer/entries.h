@@ -31,6 +31,8 @@
     ONE(cuLibraryLoadData, cuLibraryLoadData, 12000) \
     ONE(cuLibraryLoadFromFile, cuLibraryLoadFromFile, 12000) \
     ONE(cuLibraryUnload, cuLibraryUnload, 12000) \
+    ONE(cuModuleGetGlobal_v2, cuModuleGetGlobal, 3020) \
+    ONE(cuLibraryGetGlobal, cuLibraryGetGlobal, 12000) \
     ONE(cuLibraryGetManaged, cuLibraryGetManaged, 12000) \
     ONE(cuModuleGetFunction, cuModuleGetFunction, 2000) \
     ONE(cuLibraryGetKernel, cuLibraryGetKernel, 12000) \
@@ -38,6 +40,10 @@
     ONE(cuKernelGetFunction, cuKernelGetFunction, 12000) \
     ONE(cuStreamDestroy, cuStreamDestroy, 2000) \
     ONE(cuStreamDestroy_v2, cuStreamDestroy, 4000) \
+    ONE(cuLinkCreate, cuLinkCreate, 5050) \
+    ONE(cuLinkCreate_v2, cuLinkCreate, 6050) \
+    ONE(cuLinkComplete, cuLinkComplete, 5050) \
+    ONE(cuLinkDestroy, cuLinkDestroy, 5050) \
     ONE(cuLinkAddData, cuLinkAddData, 5050) \
     ONE(cuLinkAddData_v2, cuLinkAddData, 6050) \
     ONE(cuLinkAddFile, cuLinkAddFile, 5050) \
@@ -239,12 +245,7 @@
     ONE(cuGraphRetainUserObject) \
     ONE(cuKernelGetName) \
     ONE(cuKernelGetParamInfo) \
-    ONE(cuLibraryGetGlobal) \
-    ONE(cuLinkComplete) \
-    ONE(cuLinkCreate_v2) \
-    ONE(cuLinkDestroy) \
     ONE(cuMemHostAlloc) \
-    ONE(cuModuleGetGlobal_v2) \
     ONE(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
     ONE(cuStreamCreate) \
     ONE(cuStreamGetCaptureInfo_v2) \

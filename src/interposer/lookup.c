@@ -2,6 +2,7 @@
 #include "interposer/blas.h"
 #include "interposer/driver.h"
 #include "interposer/interposer.h"
+#include "interposer/nvrtc.h"
 #include "interposer/objects.h"
 #include "interposer/serving.h"
 
@@ -87,11 +88,12 @@ static void *look_up(void *handle, const struct entry *entry, const void *caller
 __attribute__((no_sanitize("address", "thread"))) dlsym_function *
 lookup_intercept(void *handle, const char *symbol, const void *caller, void **answer)
 {
-    if (!symbol || symbol[0] != 'c' || symbol[1] != 'u')
+    if (!symbol ||
+        ((symbol[0] != 'c' || symbol[1] != 'u') && (symbol[0] != 'n' || symbol[1] != 'v')))
         return driver_real_dlsym();
     const struct entry *entry = find_symbol(symbol);
     if (!entry) {
-        *answer = blas_look_up(handle, symbol, caller);
+        *answer = (symbol[0] == 'c' ? blas_look_up : nvrtc_look_up)(handle, symbol, caller);
         return *answer ? NULL : driver_real_dlsym();
     }
     if (needs_real_driver(caller))

@@ -1,19 +1,16 @@
-/* Loading and unloading device code. The driver would allocate its __managed__ variables. */
+/* Loading and unloading device code. The driver must not see its __managed__ variables. */
 #include "interposer/arguments.h"
 #include "interposer/checked.h"
 #include "interposer/image.h"
+#include "interposer/links.h"
 #include "interposer/origins.h"
 #include "interposer/twins.h"
+#include "interposer/variables.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-enum purpose {
-    TO_LOAD,
-    TO_LINK
-};
-
-static CUresult admit(const char *call, struct bytes image, enum purpose purpose)
+static CUresult refuse(const char *call, enum image_verdict verdict)
 {
     static const char *const reasons[] = {
         [IMAGE_OPAQUE] =
@@ -21,15 +18,8 @@ static CUresult admit(const char *call, struct bytes image, enum purpose purpose
         [IMAGE_NEEDS_LZ4] = "cannot be searched for __managed__ variables without liblz4.so.1",
         [IMAGE_NEEDS_ZSTD] = "cannot be searched for __managed__ variables without libzstd.so.1",
         [IMAGE_MANAGED] =
-            "has __managed__ variables, which only the driver can allocate; use cudaMallocManaged",
+            "has __managed__ variables, which Ferry cannot serve in code to be linked",
     };
-    DEFER_CANCELLATION;
-    if (!image.start)
-        return CUDA_ERROR_INVALID_VALUE;
-    const enum image_verdict verdict = image_inspect(image);
-    /* What the linker makes is a cubin, which has yet to be loaded. */
-    if (verdict == IMAGE_CLEAN || (purpose == TO_LINK && verdict != IMAGE_MANAGED))
-        return CUDA_SUCCESS;
     return report(verdict == IMAGE_OPAQUE ? CUDA_ERROR_INVALID_IMAGE : CUDA_ERROR_NOT_SUPPORTED,
                   "refused %s: the image %s", call, reasons[verdict]);
 }
@@ -77,16 +67,13 @@ static CUresult note_loaded(const struct loading *loading, struct bytes image, C
         return result;
     /* A context takes its modules with it unseen, and the driver then reuses their handles. */
     twins_forget(*(void **)loading->handle);
+    variables_destroy(variables_detach(*(void **)loading->handle));
     origins_note_image(*(void **)loading->handle, loading->is_library, image);
     return CUDA_SUCCESS;
 }
 
-/* Returns true if that has settled the call: the image is refused, or loaded with twins added. */
-static bool begin_loading(const struct loading *loading, struct bytes image, CUresult *result)
+static bool load_with_twins(const struct loading *loading, struct bytes image)
 {
-    DEFER_CANCELLATION;
-    if ((*result = admit(loading->call, image, TO_LOAD)))
-        return true;
     char *ptx = checked_is_on ? twins_add_to_image(image) : NULL;
     if (!ptx || note_loaded(loading, image, load_ptx(loading, ptx))) {
         free(ptx);
@@ -94,6 +81,42 @@ static bool begin_loading(const struct loading *loading, struct bytes image, CUr
     }
     twins_note_added(*(void **)loading->handle, ptx);
     return true;
+}
+
+static CUresult load_with_variables(const struct loading *loading, struct bytes image)
+{
+    struct variables *variables;
+    CUresult result = variables_create(loading->call, image, loading->is_library, &variables);
+    if (result)
+        return result;
+    const struct bytes ptx = variables_ptx(variables);
+    if (!load_with_twins(loading, ptx) &&
+        (result = note_loaded(loading, ptx, load_ptx(loading, ptx.start)))) {
+        report(result,
+               "%s failed on the PTX that Ferry made of an image with __managed__ variables",
+               loading->call);
+    } else if (!variables_attach(variables, *(void **)loading->handle)) {
+        (void)(loading->is_library ? cuLibraryUnload(*(CUlibrary *)loading->handle)
+                                   : cuModuleUnload(*(CUmodule *)loading->handle));
+        result = CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    if (result)
+        variables_destroy(variables);
+    return result;
+}
+
+/* Returns true if that has settled the call: the image is refused, or PTX has taken its place. */
+static bool begin_loading(const struct loading *loading, struct bytes image, CUresult *result)
+{
+    DEFER_CANCELLATION;
+    *result = CUDA_ERROR_INVALID_VALUE;
+    if (!image.start)
+        return true;
+    const enum image_verdict verdict = image_inspect(image);
+    *result = verdict == IMAGE_CLEAN     ? CUDA_SUCCESS
+              : verdict == IMAGE_MANAGED ? load_with_variables(loading, image)
+                                         : refuse(loading->call, verdict);
+    return verdict != IMAGE_CLEAN || load_with_twins(loading, image);
 }
 
 #define LOAD(loading, image, original_call, result)                                                \
@@ -161,42 +184,39 @@ CUresult cuLibraryLoadFromFile(CUlibrary *library, const char *path, CUjit_optio
                        options, values);
 }
 
-CUresult cuLibraryGetManaged(CUdeviceptr *address, size_t *size, CUlibrary library,
-                             const char *name)
-{
-    (void)address, (void)size, (void)library, (void)name;
-    return report(CUDA_ERROR_NOT_SUPPORTED,
-                  "refused %s: only the driver can allocate __managed__ variables", __func__);
-}
-
 /* ---- Linking ---- */
 
-static CUresult admit_file_to_link(const char *call, const char *path)
+/* Other verdicts can wait: what the linker makes is a cubin, which has yet to be loaded. */
+static CUresult admit_to_link(const char *call, struct bytes input)
 {
     DEFER_CANCELLATION;
-    CUresult result;
-    const struct bytes file = open_file(path, &result);
-    if (result)
-        return result;
-    result = admit(call, file, TO_LINK);
-    bytes_unmap_file(file);
-    return result;
+    if (!input.start)
+        return CUDA_ERROR_INVALID_VALUE;
+    return image_inspect(input) == IMAGE_MANAGED ? refuse(call, IMAGE_MANAGED) : CUDA_SUCCESS;
 }
 
 #define WRAP_LINK_INPUTS(add_data, add_file)                                                       \
     CUresult add_data(CUlinkState state, CUjitInputType type, void *data, size_t size,             \
                       const char *name, unsigned count, CUjit_option *options, void **values)      \
     {                                                                                              \
-        const CUresult refusal = admit(__func__, (struct bytes){data, size}, TO_LINK);             \
-        return refusal                                                                             \
-                   ? refusal                                                                       \
-                   : driver()->add_data(state, type, data, size, name, count, options, values);    \
+        const struct bytes input = {data, size};                                                   \
+        CUresult result = admit_to_link(__func__, input);                                          \
+        if (!result &&                                                                             \
+            !(result = driver()->add_data(state, type, data, size, name, count, options, values))) \
+            links_note_input(state, type, name, input);                                            \
+        return result;                                                                             \
     }                                                                                              \
     CUresult add_file(CUlinkState state, CUjitInputType type, const char *path, unsigned count,    \
                       CUjit_option *options, void **values)                                        \
     {                                                                                              \
-        const CUresult refusal = admit_file_to_link(__func__, path);                               \
-        return refusal ? refusal : driver()->add_file(state, type, path, count, options, values);  \
+        DEFER_CANCELLATION;                                                                        \
+        CUresult result;                                                                           \
+        const struct bytes file = open_file(path, &result);                                        \
+        if (!result && !(result = admit_to_link(__func__, file)) &&                                \
+            !(result = driver()->add_file(state, type, path, count, options, values)))             \
+            links_note_input(state, type, path, file);                                             \
+        bytes_unmap_file(file);                                                                    \
+        return result;                                                                             \
     }
 
 WRAP_LINK_INPUTS(cuLinkAddData, cuLinkAddFile)
@@ -204,26 +224,43 @@ WRAP_LINK_INPUTS(cuLinkAddData_v2, cuLinkAddFile_v2)
 
 /* ---- Unloading ---- */
 
-static void forget_module(const void *handle)
-{
-    twins_forget(handle);
-    origins_forget(handle);
-}
-
 /* After any of these, the driver may give a function's handle to another function. */
-#define WRAP_UNLOAD(symbol, type, forget)                                                          \
+#define WRAP_UNLOAD(symbol, type)                                                                  \
     CUresult symbol(type handle)                                                                   \
     {                                                                                              \
         DEFER_CANCELLATION;                                                                        \
-        forget(handle);                                                                            \
+        struct variables *variables = variables_detach(handle);                                    \
+        twins_forget(handle);                                                                      \
+        origins_forget(handle);                                                                    \
         arguments_suspend_cache();                                                                 \
         const CUresult result = driver()->symbol(handle);                                          \
         arguments_resume_cache();                                                                  \
+        if (!result)                                                                               \
+            variables_destroy(variables);                                                          \
+        else if (variables)                                                                        \
+            (void)variables_attach(variables, handle);                                             \
         return result;                                                                             \
     }
 
-WRAP_UNLOAD(cuModuleUnload, CUmodule, forget_module)
-WRAP_UNLOAD(cuLibraryUnload, CUlibrary, forget_module)
+WRAP_UNLOAD(cuModuleUnload, CUmodule)
+WRAP_UNLOAD(cuLibraryUnload, CUlibrary)
+
 /* Ferry has its own reference to the primary context, which therefore outlives the program's. */
-WRAP_UNLOAD(cuDevicePrimaryCtxRelease, CUdevice, (void))
-WRAP_UNLOAD(cuDevicePrimaryCtxRelease_v2, CUdevice, (void))
+static CUresult release(CUresult (*real)(CUdevice), CUdevice device)
+{
+    DEFER_CANCELLATION;
+    arguments_suspend_cache();
+    const CUresult result = real(device);
+    arguments_resume_cache();
+    return result;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device)
+{
+    return release(driver()->cuDevicePrimaryCtxRelease, device);
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
+{
+    return release(driver()->cuDevicePrimaryCtxRelease_v2, device);
+}

@@ -3,6 +3,7 @@
 #include "interposer/fatbin.h"
 #include "interposer/map.h"
 #include "interposer/objects.h"
+#include "interposer/recipes.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@ struct module {
     const void *handle;
     bool is_library;
     struct bytes image;
+    const char *const *linked;
     char *copy;
     struct handle *handles; /* its own, and all that the driver has derived from it */
 };
@@ -102,11 +104,14 @@ static bool is_of_use(struct bytes image)
     struct bytes members = fatbin_members(fatbin_find(image));
     for (struct member member; !has_ptx && fatbin_next(&members, &member);)
         has_ptx = member.kind == MEMBER_PTX;
-    return has_ptx || !DRIVER_HAS(cuFuncGetParamInfo);
+    return has_ptx || !DRIVER_HAS(cuFuncGetParamInfo) || recipes_have(image);
 }
 
 void origins_note_image(const void *module, bool is_library, struct bytes image)
 {
+    struct fatbin_wrapper wrapper;
+    const bool is_linked = fatbin_read_wrapper(image, &wrapper) && wrapper.prelinked &&
+                           objects_are_same(wrapper.fatbin, (const void *)wrapper.prelinked);
     image = measure(image);
     const bool lasts = objects_have_constant(image.start);
     char *copy = lasts || !image.start || !is_of_use(image) ? NULL : malloc(image.size);
@@ -117,6 +122,7 @@ void origins_note_image(const void *module, bool is_library, struct bytes image)
     if (added) {
         added->is_library = is_library;
         added->image = image;
+        added->linked = is_linked && lasts ? wrapper.prelinked : NULL;
         added->copy = copy;
     } else {
         free(copy);
@@ -131,6 +137,14 @@ void origins_forget(const void *module)
     pthread_mutex_unlock(&lock);
 }
 
+const void *origins_find_owner(const void *module)
+{
+    pthread_mutex_lock(&lock);
+    const void *owner = find(module) ? find(module)->module->handle : module;
+    pthread_mutex_unlock(&lock);
+    return owner;
+}
+
 /* ---- Functions ---- */
 
 bool origins_find(CUfunction function, struct origin *origin)
@@ -140,13 +154,19 @@ bool origins_find(CUfunction function, struct origin *origin)
     const bool is_found = handle && *handle->name;
     const bool is_borrowed = is_found && handle->module->image.start && !handle->module->copy;
     if (is_found)
-        *origin = (struct origin){handle->name,           handle->module->image,
-                                  handle->module->handle, handle->module->is_library,
-                                  handle->is_kernel,      handle->asker};
+        *origin = (struct origin){.name = handle->name,
+                                  .image = handle->module->image,
+                                  .linked = handle->module->linked,
+                                  .owner = handle->module->handle,
+                                  .is_in_library = handle->module->is_library,
+                                  .is_kernel = handle->is_kernel,
+                                  .asker = handle->asker};
     pthread_mutex_unlock(&lock);
     /* The shared library that held it may have been closed. */
     if (is_borrowed && !objects_have_constant(origin->image.start))
         origin->image = (struct bytes){0};
+    if (is_found && !origin->image.start)
+        origin->linked = NULL;
     return is_found;
 }
 

@@ -8,8 +8,9 @@
 /* All of it lasts until the function's module is unloaded. */
 struct origin {
     const char *name;
-    struct bytes image; /* PTX, a cubin or a fatbin; no start if it was not kept */
-    const void *owner;  /* the CUmodule or CUlibrary */
+    struct bytes image;        /* PTX, a cubin or a fatbin; no start if it was not kept */
+    const char *const *linked; /* NULL, or the fatbins that nvcc linked to make the image */
+    const void *owner;         /* the CUmodule or CUlibrary */
     bool is_in_library;
     bool is_kernel;    /* the handle is a CUkernel */
     const void *asker; /* the code that asked the driver for the function */
@@ -19,6 +20,8 @@ struct origin {
 void origins_note_image(const void *module, bool is_library, struct bytes image);
 /* Call it before the driver unloads a module or a library. */
 void origins_forget(const void *module);
+/* The library that a module is part of, or else the handle itself. */
+const void *origins_find_owner(const void *module);
 /* Takes a CUkernel too. */
 bool origins_find(CUfunction function, struct origin *origin);
 

@@ -129,6 +129,24 @@ void *symbol_find(struct symbol *symbol, const void *caller)
     return function;
 }
 
+void *symbols_look_up(struct symbol *const *wrapped, size_t count, void *handle, const char *name,
+                      const void *caller)
+{
+    /* That one asks for what is behind its caller, which is no part of a program's own calls. */
+    if (handle == RTLD_NEXT)
+        return NULL;
+    for (size_t index = 0; index < count; index++) {
+        struct symbol *symbol = wrapped[index];
+        if (strcmp(name, symbol->name) != 0 || !dlvsym(handle, name, symbol->version))
+            continue;
+        /* Wherever the pointer is called from, it must lead to the same function. */
+        void *found = driver_real_dlsym()(handle, name);
+        if (found && found == symbol_find(symbol, NULL) && found == symbol_find(symbol, caller))
+            return symbol->wrapper;
+    }
+    return NULL;
+}
+
 bool symbol_is_cublas_code(const void *caller)
 {
     enum {

@@ -16,6 +16,9 @@ struct symbol {
  * are not linked to the library, such as those that got a pointer from dlsym.
  */
 void *symbol_find(struct symbol *symbol, const void *caller);
+/* The wrapper among those that dlsym should give instead of the library's function, or NULL. */
+void *symbols_look_up(struct symbol *const *wrapped, size_t count, void *handle, const char *name,
+                      const void *caller);
 /* cuBLAS calls cuBLASLt, and what it passes there may mean more than the manual says. */
 bool symbol_is_cublas_code(const void *caller);
 

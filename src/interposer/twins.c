@@ -3,8 +3,10 @@
 #include "interposer/cache.h"
 #include "interposer/jit.h"
 #include "interposer/map.h"
+#include "interposer/recipes.h"
 #include "interposer/registers.h"
 #include "interposer/serving.h"
+#include "interposer/text_stream.h"
 #include "rewrite/rewrite.h"
 
 #include <ferry/detail/table.h>
@@ -40,7 +42,7 @@ struct source {
     char *with_twins;     /* what the driver loaded, if that was not the image */
     bool is_read;
     const char *obstacle; /* to all its kernels */
-    char *buffer;
+    char *text;
     struct module ptx;
     struct map kernels; /* by symbol */
 };
@@ -69,20 +71,21 @@ static struct source *find_source(const void *owner)
     return source;
 }
 
-static void read_source(struct source *source, struct bytes image, unsigned architecture)
+static void read_source(struct source *source, const struct origin *origin)
 {
-    const struct bytes ptx = jit_find_ptx(image, architecture, &source->buffer);
+    const unsigned architecture = jit_architecture(serving_device());
     source->is_read = true;
-    if (!ptx.start)
-        source->obstacle = "has no PTX for this GPU";
-    else if (!rewrite_open(&source->ptx, (struct text){ptx.start, ptx.size}, false))
+    if (!(source->text = recipes_find_ptx(origin->image, origin->linked, architecture)))
+        source->obstacle = origin->linked ? "was linked from files whose PTX is missing or at odds"
+                                          : "has no PTX for this GPU";
+    else if (!rewrite_open(&source->ptx, text_of(source->text), false))
         source->obstacle = "has PTX that Ferry cannot read, or too much of it";
 }
 
 static void close_source(struct source *source)
 {
     module_close(&source->ptx);
-    free(source->buffer);
+    free(source->text);
     free(source->with_twins);
 }
 
@@ -151,17 +154,6 @@ static bool needs_twins_added(const struct module *ptx)
     for (const struct symbol *symbol = ptx->symbols; symbol; symbol = symbol->next)
         if (symbol->kind == SYMBOL_KERNEL && symbol->needs_module && !symbol->obstacle.reason)
             return true;
-    return false;
-}
-
-/* Closes a stream from open_memstream, and frees its text unless that is complete. */
-static bool finish_text(FILE *stream, char **text, bool is_written)
-{
-    is_written &= !ferror(stream);
-    if (fclose(stream) == 0 && is_written)
-        return true;
-    free(*text);
-    *text = NULL;
     return false;
 }
 
@@ -312,7 +304,7 @@ static const char *find_twin(struct source *source, const struct origin *origin,
                              const CUlaunchConfig *launch, struct twin *twin)
 {
     if (!source->is_read)
-        read_source(source, origin->image, jit_architecture(serving_device()));
+        read_source(source, origin);
     if (source->obstacle)
         return source->obstacle;
     struct symbol *symbol = module_find(&source->ptx, text_of(origin->name));

@@ -1,18 +1,26 @@
 /*
  * What the interposer needs to make checked twins. It is refused until test_driver_open_memory,
- * without which they could not run. The "cubin" that it makes is its input.
+ * without which they could not run. The "cubin" that it makes has the text of its inputs.
  */
 #include "driver/entry.h"
 #include "driver/page_table.h"
 
+#include <elf.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 struct CUlinkState_st {
-    char *text;
+    FILE *stream;
+    char *cubin;
+    size_t size;
 };
+
+static const Elf64_Ehdr header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64},
+                                  .e_machine = EM_CUDA,
+                                  .e_shnum = 1};
 
 ENTRY(cuLinkCreate_v2, 6050, NEEDS_CONTEXT,
       (unsigned count, CUjit_option *options, void **values, CUlinkState *state),
@@ -20,7 +28,11 @@ ENTRY(cuLinkCreate_v2, 6050, NEEDS_CONTEXT,
 {
     if (!device_memory_is_open)
         return CUDA_ERROR_NOT_SUPPORTED;
-    return (*state = calloc(1, sizeof **state)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    CUlinkState made = *state = calloc(1, sizeof *made);
+    if (!made || !(made->stream = open_memstream(&made->cubin, &made->size)))
+        abort();
+    (void)fwrite(&header, sizeof header, 1, made->stream);
+    return CUDA_SUCCESS;
 }
 
 ENTRY(cuLinkAddData_v2, 6050, NEEDS_CONTEXT,
@@ -28,22 +40,26 @@ ENTRY(cuLinkAddData_v2, 6050, NEEDS_CONTEXT,
        unsigned count, CUjit_option *options, void **values),
       (state, type, data, size, name, count, options, values))
 {
-    if (!state || type != CU_JIT_INPUT_PTX || state->text)
-        return CUDA_ERROR_NOT_SUPPORTED;
-    return (state->text = strndup(data, size)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    (void)fwrite(data, strnlen(data, size), 1, state->stream);
+    return CUDA_SUCCESS;
 }
 
 ENTRY(cuLinkComplete, 5050, NEEDS_CONTEXT, (CUlinkState state, void **cubin, size_t *size),
       (state, cubin, size))
 {
-    *cubin = state->text;
-    *size = strlen(state->text) + 1;
+    const Elf64_Off sections = (Elf64_Off)ftell(state->stream);
+    (void)fwrite(&(Elf64_Shdr){0}, sizeof(Elf64_Shdr), 1, state->stream);
+    (void)fflush(state->stream);
+    ((Elf64_Ehdr *)state->cubin)->e_shoff = sections;
+    *cubin = state->cubin;
+    *size = state->size;
     return CUDA_SUCCESS;
 }
 
 ENTRY(cuLinkDestroy, 5050, NEEDS_CONTEXT, (CUlinkState state), (state))
 {
-    free(state->text);
+    (void)fclose(state->stream);
+    free(state->cubin);
     free(state);
     return CUDA_SUCCESS;
 }

@@ -24,6 +24,14 @@ static CUresult refuse_hint(void)
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
+ENTRY(cuLibraryGetManaged, 12000, NEEDS_INIT,
+      (CUdeviceptr * address, size_t *size, CUlibrary library, const char *name),
+      (address, size, library, name))
+{
+    driver_record("managed variable");
+    return CUDA_ERROR_NOT_FOUND;
+}
+
 ENTRY(cuMemAdvise, 8000, NEEDS_CONTEXT,
       (CUdeviceptr start, size_t size, CUmem_advise advice, CUdevice device),
       (start, size, advice, device))

@@ -4,6 +4,7 @@
 
 #include "driver/versions.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,7 @@ struct fatbin_wrapper {
 static CUfunction functions;
 static const char *managed_image;
 static size_t managed_size;
+static char *latest_image;
 static bool is_loaded[MOST_MODULES]; /* a handle points to one of these */
 
 static CUfunction find_function(const char *name)
@@ -50,6 +52,11 @@ void test_driver_declare_managed(const void *image, size_t size)
     managed_image = image;
     managed_size = size;
     driver_unlock();
+}
+
+const char *test_driver_latest_image(void)
+{
+    return latest_image;
 }
 
 bool function_parameter(CUfunction function, size_t index, size_t *offset, size_t *size)
@@ -86,7 +93,9 @@ static CUresult load_image(void *handle, const char *image)
         memcpy(&wrapper, image, sizeof wrapper);
         image = wrapper.image;
     }
-    if (is_declared_managed(image) || strstr(image, ".attribute(.managed)"))
+    free(latest_image);
+    latest_image = strdup(image + (strncmp(image, ELFMAG, SELFMAG) ? 0 : sizeof(Elf64_Ehdr)));
+    if (is_declared_managed(image) || strstr(latest_image, ".attribute(.managed)"))
         driver_record("managed module");
     const CUresult result = versions_check_image(image);
     /* Like the real driver, it reuses handles. */

@@ -84,6 +84,8 @@ void *test_driver_managed_allocator(void);
 
 /* Every module then has the kernel. The struct must outlive its launches. */
 void test_driver_add_kernel(const struct test_kernel *kernel);
+/* Its PTX, or that of the linker's inputs. It lasts until the next load. */
+const char *test_driver_latest_image(void);
 /* The driver reads only PTX, so it is told which binary image has managed variables. */
 void test_driver_declare_managed(const void *image, size_t size);
 

@@ -78,3 +78,27 @@ foreach name, run : {
   test(name, ferry_command, args: ['run', run[0]], env: run[1], depends: libferry_interposer,
     suite: 'cuda', timeout: 120, kwargs: alone)
 endforeach
+
+nvrtc = cc.find_library('nvrtc', dirs: cuda_libraries, required: false)
+if nvrtc.found()
+  linked_files = []
+  foreach name : ['linked', 'linked_callee']
+    linked_files += custom_target(input: name + '.cu', output: name + '.o', depfile: name + '.d',
+      command: [nvcc, nvcc_args, '-rdc=true', '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@',
+                '-o', '@OUTPUT@'])
+  endforeach
+  device_link = [nvcc, '-dlink', '-Xcompiler=-fPIC', '-Wno-deprecated-gpu-targets']
+  foreach arch : get_option('gpu_arch')
+    device_link += '-gencode=arch=compute_@0@,code=sm_@0@'.format(arch)
+  endforeach
+  linked = executable('linked', linked_files,
+    custom_target(input: linked_files, output: 'linked_device.o',
+      command: [device_link, '@INPUT@', '-o', '@OUTPUT@']),
+    dependencies: [ferry, kernel_runtime, cmocka, dl, nvrtc], link_language: 'c',
+    build_rpath: ':'.join(cuda_libraries))
+  test('linked', ferry_command, args: ['run', linked], env: bare, depends: libferry_interposer,
+    suite: 'cuda', timeout: 120, kwargs: alone)
+else
+  test('linked', find_program('sh'), suite: 'cuda',
+    args: ['-c', 'echo "skipped: it needs NVRTC"; exit 77'])
+endif

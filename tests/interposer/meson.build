@@ -26,6 +26,7 @@ needed = [ferry_command, libferry_interposer, libferry_process, libtest_driver, 
     dependencies: kernel_runtime, link_language: 'c'),
   executable('load_plugin', 'programs/load_plugin.c', dependencies: program_basics,
     build_rpath: '$ORIGIN/plugin'),
+  executable('use_variables', 'programs/use_variables.c', dependencies: program_basics),
   executable('use_libferry', 'programs/use_libferry.c', dependencies: [program_basics, ferry]),
 ]
 
@@ -43,6 +44,11 @@ foreach kind, definitions : {'managed': ['-DMANAGED'], 'ordinary': []}
     needed += custom_target(input: 'programs/counter.cu', output: kind + '.' + format,
       command: [nvcc, definitions, options, '@INPUT@', '-o', '@OUTPUT@'], build_by_default: true)
   endforeach
+endforeach
+
+foreach format : ['ptx', 'fatbin']
+  needed += custom_target(input: 'programs/variables.cu', output: 'variables.' + format,
+    command: [nvcc, image_formats[format], '@INPUT@', '-o', '@OUTPUT@'], build_by_default: true)
 endforeach
 
 foreach format : ['ptx', 'cubin', 'small-ptx', 'small-cubin']
@@ -96,6 +102,27 @@ endforeach
 test('kernel_cache', executable('test_kernel_cache', 'test_kernel_cache.c',
     link_with: libinterposer_support, dependencies: [on_test_driver, cmocka]),
   suite: 'interposer', depends: [needed, checked_tests['checked']], timeout: 600)
+
+ptxas = find_program(import('fs').parent(bin2c.full_path()) / 'ptxas')
+nvrtc = cc.find_library('nvrtc', dirs: cuda_libraries, required: false)
+relocatable = custom_target(output: 'librelocatable.so', build_by_default: true,
+  input: ['programs/relocatable.cu', 'programs/relocatable_callee.cu', 'programs/keep_image.c'],
+  command: [nvcc, '-rdc=true', '-arch=sm_90', '--shared', '-Xcompiler=-fPIC',
+            '@INPUT@', '-o', '@OUTPUT@'])
+foreach name, more : {
+  'recipes': declare_dependency(dependencies: nvrtc, compile_args: nvrtc.found() ? '-DHAVE_NVRTC' : []),
+  'variables': declare_dependency(compile_args: '-DPTXAS="@0@"'.format(ptxas.full_path())),
+}
+  test(name, executable('test_' + name, 'test_' + name + '.c', 'support/twins.c',
+      '../../src/kernels/builtin.c', link_with: libinterposer_support,
+      include_directories: [public_include, private_include],
+      dependencies: [on_test_driver, cmocka, more], build_rpath: ':'.join(cuda_libraries)),
+    suite: 'interposer', depends: [needed, relocatable], timeout: 600)
+endforeach
+if not nvrtc.found()
+  test('recipes from NVRTC', find_program('sh'), suite: 'interposer',
+    args: ['-c', 'echo "skipped: it needs NVRTC"; exit 77'])
+endif
 
 entry_points = find_program('entry_points.py')
 test('entry_points', entry_points, args: [libferry_interposer, cuda_directories['include']],

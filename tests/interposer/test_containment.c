@@ -131,6 +131,28 @@ CASE(shared_cudart_is_handed_ferrys_allocator)
     assert_runtime_contained("ask_shared_runtime");
 }
 
+/* The test driver cannot read a fatbin, so test_refusals.c has those. */
+CASE(a_managed_variable_reaches_the_driver_only_without_the_interposer)
+{
+    const struct path program = built("use_variables"), image = built("variables.ptx");
+    for (const char *const *how = WORDS("module", "library"); *how; how++) {
+        struct outcome outcome = run(NULL, WORDS(program.text, *how, image.text));
+        assert_string_equal(outcome.record, **how == 'm' ? "managed module\n"
+                                                         : "managed module\nmanaged variable\n");
+        for (const char *const *setting = WORDS("FERRY_RUN_CHECKED=0", "FERRY_RUN_CHECKED=1",
+                                                "FERRY_DISABLE=all", "FERRY_BACKEND=emulated");
+             *setting; setting++) {
+            outcome = ferry_run(WORDS(*setting, "XDG_CACHE_HOME=/dev/null"), "--budget", "16M",
+                                "--", program.text, *how, image.text);
+            assert_success(&outcome);
+            assert_output_has(&outcome, "served");
+        }
+        outcome = ferry_run(WORDS("FERRY_BLOCK_SIZE=3"), "--", program.text, *how, image.text);
+        assert_exit_code(&outcome, 1);
+        assert_output_has(&outcome, "FERRY_BLOCK_SIZE");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +168,7 @@ int main(void)
         cmocka_unit_test(a_program_started_by_the_program_is_contained_too),
         cmocka_unit_test(static_cudart_is_handed_ferrys_allocator),
         cmocka_unit_test(shared_cudart_is_handed_ferrys_allocator),
+        cmocka_unit_test(a_managed_variable_reaches_the_driver_only_without_the_interposer),
     };
     return RUN_TESTS(tests);
 }

@@ -1,4 +1,5 @@
-/* What Ferry cannot serve is refused with a message, before the driver sees it. */
+/* What Ferry cannot serve is refused with a message, before the driver sees it. Images that
+ * have PTX are here too: their variables are served, and the driver must not see those either. */
 #include "interposer/support/process.h"
 #include "interposer/support/scenario.h"
 
@@ -7,7 +8,8 @@
 #define LARGEST_IMAGE MIB
 #define THRICE(line) line line line
 #define BY_EVERY_LOADER THRICE("managed module\n") THRICE("managed module\n") "managed module\n"
-#define MANAGED_MODULE .message = "__managed__", .record = BY_EVERY_LOADER
+#define SERVED .record = BY_EVERY_LOADER
+#define REFUSED .message = "__managed__ variables, and no PTX", .record = BY_EVERY_LOADER
 
 /* What the CUDA runtime hands to the driver. */
 struct fatbin_wrapper {
@@ -43,7 +45,7 @@ static int load_every_way(const char *name, bool managed)
 
 static void managed_variables_in_ptx(void)
 {
-    require(load_every_way("managed.ptx", true) == 0);
+    require(load_every_way("managed.ptx", true) == 7);
 }
 
 static void managed_variables_in_a_cubin(void)
@@ -53,12 +55,12 @@ static void managed_variables_in_a_cubin(void)
 
 static void managed_variables_in_a_fatbin(void)
 {
-    require(load_every_way("managed.fatbin", true) == 0);
+    require(load_every_way("managed.fatbin", true) == 7);
 }
 
 static void managed_variables_in_compressed_ptx(void)
 {
-    require(load_every_way("managed.small-ptx", true) == 0);
+    require(load_every_way("managed.small-ptx", true) == 7);
 }
 
 static void managed_variables_in_a_cubin_compressed_for_size(void)
@@ -129,12 +131,12 @@ static void hardware_decompression(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {SCENARIO(managed_variables_in_ptx), MANAGED_MODULE},
-        {SCENARIO(managed_variables_in_a_cubin), MANAGED_MODULE},
-        {SCENARIO(managed_variables_in_a_fatbin), MANAGED_MODULE},
-        {SCENARIO(managed_variables_in_compressed_ptx), MANAGED_MODULE},
-        {SCENARIO(managed_variables_in_a_cubin_compressed_for_size), MANAGED_MODULE},
-        {SCENARIO(managed_variables_in_a_cubin_compressed_for_speed), MANAGED_MODULE},
+        {SCENARIO(managed_variables_in_ptx), SERVED},
+        {SCENARIO(managed_variables_in_a_cubin), REFUSED},
+        {SCENARIO(managed_variables_in_a_fatbin), SERVED},
+        {SCENARIO(managed_variables_in_compressed_ptx), SERVED},
+        {SCENARIO(managed_variables_in_a_cubin_compressed_for_size), REFUSED},
+        {SCENARIO(managed_variables_in_a_cubin_compressed_for_speed), REFUSED},
         {SCENARIO(the_same_images_load_without_the_variable)},
         {SCENARIO(managed_pools), .message = "pool", .record = THRICE("managed pool\n")},
         {SCENARIO(ordinary_pools_are_given)},

@@ -1,6 +1,8 @@
 /* What test_rewrite.c does with each mutant. tests/rewrite/fuzz gives it to libFuzzer. */
 #include "rewrite/fuzz.h"
 
+#include "rewrite/managed.h"
+#include "rewrite/merge.h"
 #include "rewrite/rewrite.h"
 
 #include <stdlib.h>
@@ -27,6 +29,29 @@ static void write_twins(struct module *module, struct symbol *kernel)
     free(output);
 }
 
+/* What loading does before any twin is made. */
+static void merge_and_take_out_variables(struct text text)
+{
+    static char memory[KIB];
+    struct module module;
+    FILE *to = fopen("/dev/null", "we");
+    check(to, "there is a /dev/null");
+    (void)merge_modules((struct text[]){text, text}, 2, to);
+    if (module_read(&module, text)) {
+        for (struct symbol *symbol = module.symbols; symbol; symbol = symbol->next) {
+            struct managed_variable variable;
+            if (!symbol_is_managed(symbol) || managed_describe(symbol, &variable))
+                continue;
+            symbol->slot = (uintptr_t)memory;
+            if (variable.size <= sizeof memory)
+                managed_initialize(&variable, memory + sizeof memory - variable.size);
+        }
+        check(managed_write(&module, to), "the variables are taken out");
+    }
+    module_close(&module);
+    (void)fclose(to);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     struct module module;
@@ -43,5 +68,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         check(module.error && module.error_line <= size + 1, "a refusal has a reason and a line");
     }
     module_close(&module);
+    merge_and_take_out_variables((struct text){(const char *)bytes, size});
     return 0;
 }

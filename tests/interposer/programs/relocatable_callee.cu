@@ -1,0 +1,4 @@
+__device__ void bump(unsigned *word, unsigned value)
+{
+    *word += value;
+}
