@@ -42,6 +42,15 @@ static int cannot_read(const struct input *input, int error)
     return error_set(-error, "cannot read %s: %s", input->name, lines_problem(error));
 }
 
+int input_replace(struct input *input, FILE *copy)
+{
+    if (ferror(copy) || fflush(copy))
+        return error_from_errno("cannot copy %s to a temporary file (set TMPDIR)", input->name);
+    input_close(input);
+    *input = (struct input){copy, input->name, input->task, .size = (uint64_t)ftello(copy)};
+    return 0;
+}
+
 static int replace_with_copy(struct input *input)
 {
     FILE *copy = NULL;
@@ -49,17 +58,12 @@ static int replace_with_copy(struct input *input)
     if (error)
         return error;
     char piece[PIECE];
-    input->start = 0;
-    input->size = 0;
     for (size_t got; (got = fread(piece, 1, sizeof piece, input->file)) && !ferror(input->file) &&
                      fwrite(piece, got, 1, copy);)
-        progress_show(input->task, input->size += got, 0);
-    if (ferror(input->file))
-        error = cannot_read(input, -errno);
-    else if (ferror(copy) || fflush(copy))
-        error = error_from_errno("cannot copy %s to a temporary file (set TMPDIR)", input->name);
-    input_close(input);
-    input->file = copy;
+        progress_show(input->task, (uint64_t)ftello(copy), 0);
+    error = ferror(input->file) ? cannot_read(input, -errno) : input_replace(input, copy);
+    if (error)
+        (void)fclose(copy);
     return error ? error : input_rewind(input);
 }
 

@@ -17,6 +17,8 @@ struct input {
 int input_open(struct input *input, const char *path);
 void input_close(struct input *input);
 int input_rewind(struct input *input);
+/* Takes over a copy that has just been written, unless any of that failed. */
+int input_replace(struct input *input, FILE *copy);
 
 /* A file in TMPDIR that has no name. A failure leaves *file NULL, if it was. */
 int input_temporary(FILE **file);

@@ -61,14 +61,16 @@ static uint32_t chunk_offset(const struct layout *layout, uint64_t number)
     return (uint32_t)number & (layout->width - 1);
 }
 
-int layout_add(struct layout *layout, uint64_t number)
+int layout_add(struct layout *layout, const uint64_t *numbers, size_t count)
 {
-    if (2 * layout->count == layout->capacity && grow(layout))
-        return -ENOMEM;
-    struct chunk *chunk = find(layout, chunk_index(layout, number));
-    layout->count += !chunk->touched;
-    chunk->index = chunk_index(layout, number);
-    chunk->touched |= 1U << chunk_offset(layout, number);
+    for (const uint64_t *number = numbers; number < numbers + count; number++) {
+        if (2 * layout->count == layout->capacity && grow(layout))
+            return -ENOMEM;
+        struct chunk *chunk = find(layout, chunk_index(layout, *number));
+        layout->count += !chunk->touched;
+        chunk->index = chunk_index(layout, *number);
+        chunk->touched |= 1U << chunk_offset(layout, *number);
+    }
     return 0;
 }
 

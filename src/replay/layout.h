@@ -23,7 +23,7 @@ struct layout {
 struct layout layout_empty(size_t block_size);
 void layout_destroy(struct layout *layout);
 
-int layout_add(struct layout *layout, uint64_t number);
+int layout_add(struct layout *layout, const uint64_t *numbers, size_t count);
 /* After at least one number. Without prefetching, a lone block needs no more of its chunk. */
 int layout_finish(struct layout *layout, bool prefetching);
 

@@ -7,10 +7,9 @@ replay_sources = device_source + files(
   'belady.c',
   'input.c',
   'layout.c',
-  'numbers.c',
   'progress.c',
   'replay.c',
-  'source.c',
+  'text_steps.c',
   'trace_steps.c',
 )
 replay_sources += text_sources

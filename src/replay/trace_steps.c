@@ -1,7 +1,7 @@
 /* What the program did in a trace, apart from what the recorded policies made of it. */
 #include "base/error.h"
 #include "replay/progress.h"
-#include "replay/source.h"
+#include "replay/replay.h"
 #include "trace/reader.h"
 
 #include <stdlib.h>
