@@ -46,7 +46,8 @@ static int grow(struct layout *layout)
         if (layout->chunks[at].touched)
             *find(&grown, layout->chunks[at].index) = layout->chunks[at];
     free(layout->chunks);
-    *layout = grown;
+    layout->chunks = grown.chunks;
+    layout->capacity = grown.capacity;
     return 0;
 }
 
