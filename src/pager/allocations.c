@@ -25,9 +25,10 @@ void pager_adopt(struct pager *pager, const struct adoption *adoption)
     pager->stale_tables = ~0U;
 
     /* Policies hear of a growth as an allocation, which then joins the old one. */
-    pager->adoption = adoption;
     policies_notify(pager, &(ferry_event){.kind = FERRY_EVENT_ALLOCATE, .block = adoption->first});
-    pager->adoption = NULL;
+    if (adoption->extends)
+        space_group(pager->space, host_at(pager, adoption->first - 1)->allocation_first,
+                    adoption->first, adoption->end);
 }
 
 void pager_retire(struct pager *pager, struct retirement *retirement)

@@ -1,36 +1,15 @@
 /* Draining the queues into batches, and handing each finished step back to its block. */
 #include "pager/entry.h"
 
-static int compare_steps(const void *left, const void *right)
+static struct step begin_step(struct pager *pager, const struct batch *batch, ferry_block id)
 {
-    const ferry_block a = ((const struct step *)left)->block;
-    const ferry_block b = ((const struct step *)right)->block;
-    return (a > b) - (a < b);
-}
-
-void batch_sort(struct batch *batch)
-{
-    sort_if_needed(batch->steps, batch->count, sizeof *batch->steps, compare_steps);
-}
-
-static void drain(struct pager *pager, enum block_queue queue, struct batch *batch, uint32_t limit)
-{
-    while (batch->count < limit && queue_length(pager, queue)) {
-        const ferry_block id = queue_head(pager, queue);
-        const struct block *block = block_at(pager, id);
-        batch->steps[batch->count++] = (struct step){
-            .block = id,
-            .frame = block->frame,
-            .slot = space_slot(pager->space, id),
-            .order = block->order,
-            .flags = queue == QUEUE_CONTROL ? block->step : STEP_COPY_OUT,
-            .lessees = block->lessees,
-        };
-        if (queue != QUEUE_CONTROL)
-            JOURNAL(pager->journal, TRACE_DOWNLOAD, .block = id, .cause = leaving_cause(block));
-        block_dispatch(pager, id);
-    }
-    batch_sort(batch);
+    const struct block *block = block_at(pager, id);
+    if (batch->lane == LANE_UPLOAD)
+        upload_begin(pager, id, batch->count);
+    else if (batch->lane == LANE_DOWNLOAD)
+        JOURNAL(pager->journal, TRACE_DOWNLOAD, .block = id, .cause = leaving_cause(block));
+    return (struct step){id,           block->frame, space_slot(pager->space, id),
+                         block->order, block->step,  .lessees = block->lessees};
 }
 
 bool pager_next_batch(struct pager *pager, enum lane lane, struct batch *batch)
@@ -48,10 +27,15 @@ bool pager_next_batch(struct pager *pager, enum lane lane, struct batch *batch)
     const enum block_queue queue = (enum block_queue)__builtin_ctz(waiting);
     batch->lane = lane;
     batch->lease_tables = pager->lease_tables;
+    const uint32_t limit = lane == LANE_CONTROL ? BATCH_STEPS : pager->frames.batch_limit;
     if (lane == LANE_UPLOAD)
         upload_fill_batch(pager, queue, batch);
     else
-        drain(pager, queue, batch, lane == LANE_CONTROL ? BATCH_STEPS : pager->frames.batch_limit);
+        while (batch->count < limit && queue_length(pager, queue))
+            block_dispatch(pager, queue_head(pager, queue), batch);
+    sort_if_needed(batch->steps, batch->count, sizeof *batch->steps, compare_blocks);
+    for (struct step *step = batch->steps; step < batch->steps + batch->count; step++)
+        *step = begin_step(pager, batch, step->block);
 
     /* An upload of a block that the CPU can still write would lose those writes. */
     protection_apply(pager->space);

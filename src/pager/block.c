@@ -77,8 +77,9 @@ void block_move(struct pager *pager, ferry_block id, enum state state)
     assert(!block_check(pager, id));
 }
 
-void block_dispatch(struct pager *pager, ferry_block id)
+void block_dispatch(struct pager *pager, ferry_block id, struct batch *batch)
 {
+    batch->steps[batch->count++].block = id;
     join_queue(pager, id, QUEUE_UNDER_WAY);
 }
 

@@ -113,8 +113,8 @@ struct block {
     bool is_spared : 1;
     bool was_input : 1; /* of the latest library call that covered it */
 
-    /* The round that is under way. */
-    uint8_t step;     /* its step_flags */
+    /* The move that is under way. */
+    uint8_t step;     /* the step_flags of its next or latest step */
     uint8_t attempts; /* snapshots that found the block in use */
     uint8_t lessees;  /* one bit for each lease table that names it */
 
@@ -133,8 +133,8 @@ struct block {
 
 /* Asserts that the diagram has the step. A block that stays in its queue keeps its place there. */
 void block_move(struct pager *pager, ferry_block id, enum state state);
-/* Takes a block out of its queue, for a lane. The next block_move ends that. */
-void block_dispatch(struct pager *pager, ferry_block id);
+/* Takes a block out of its queue, into a batch. The next block_move ends that. */
+void block_dispatch(struct pager *pager, ferry_block id, struct batch *batch);
 /* Acts on what others have asked for, unless the block is busy. It is called again after that. */
 void block_settle(struct pager *pager, ferry_block id);
 /* Makes a call for each block that is in the queue now. The call may move that block. */

@@ -60,14 +60,6 @@ void launch_trace(const struct pager *pager, const struct launch *launch, uint64
                 .flags = flags);
 }
 
-bool pager_announce(struct pager *pager, const struct launch *launch)
-{
-    pager->requests.fetches = 0;
-    policies_prepare(pager, &launch->info);
-    eviction_heed_policies(pager);
-    return pager->requests.fetches > 0;
-}
-
 size_t pager_take_rewritten(struct pager *pager, ferry_block *blocks, uint32_t *orders, size_t most)
 {
     if (!is_idle(pager))

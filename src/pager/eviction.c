@@ -116,16 +116,26 @@ static uint32_t free_frame_target(const struct pager *pager)
     return MIN(wanted + ahead, MAX(MAX(pager->frames.reserve, ahead), 1));
 }
 
-void eviction_insist(struct pager *pager, ferry_block id)
+/* Empties the frames that have to go, whatever the policy thinks. */
+static void evict_surplus(struct pager *pager)
 {
-    if (block_is_at_rest(block_at(pager, id)) && !is_spared(pager, block_at(pager, id)))
-        eviction_start(pager, id);
+    struct frames *frames = &pager->frames;
+    const struct bitset *surplus = &frames->backing.surplus;
+    for (uint32_t frame = 0; (frame = bitset_next(surplus, frame)) < surplus->capacity; frame++) {
+        const ferry_block id = frames->owners[frame];
+        if (block_is_at_rest(block_at(pager, id)) && !is_spared(pager, block_at(pager, id)) &&
+            (plain_reaches(pager, id) || !mapping_awaits_work(pager, id)))
+            eviction_start(pager, id);
+    }
+    if (frames->are_held_up || !frames->count)
+        pager_give_up_uploads(pager);
+    frames->are_held_up = false;
 }
 
 void eviction_make_room(struct pager *pager)
 {
     const bool starving = is_starving(pager);
-    frames_plan(pager);
+    evict_surplus(pager);
     if (!pager_is_oversubscribed(pager))
         return;
 

@@ -178,10 +178,8 @@ bool frames_take(struct pager *pager, ferry_block id)
     struct block *block = block_at(pager, id);
     assert(block->frame == NO_FRAME);
     const uint32_t frame = free_frames(pager) ? choose(pager, id) : NO_FRAME;
-    if (frame == NOT_WORTH_A_FRAME) {
-        upload_cancel(pager, id);
-        block_settle(pager, id);
-    }
+    if (frame == NOT_WORTH_A_FRAME)
+        upload_drop(pager, id);
     if (frame >= NOT_WORTH_A_FRAME)
         return false;
     block->frame = frame;
@@ -221,20 +219,6 @@ void frames_break_up(struct pager *pager, uint32_t frame)
             (block_is_resident(block) || block->upload_cause))
             block->comes_back = true;
     }
-}
-
-void frames_plan(struct pager *pager)
-{
-    struct frames *frames = &pager->frames;
-    const struct bitset *surplus = &frames->backing.surplus;
-    for (uint32_t frame = bitset_next(surplus, 0); frame < surplus->capacity;
-         frame = bitset_next(surplus, frame + 1))
-        if (plain_reaches(pager, frames->owners[frame]) ||
-            !mapping_awaits_work(pager, frames->owners[frame]))
-            eviction_insist(pager, frames->owners[frame]);
-    if (frames->are_held_up || !frames->count)
-        pager_give_up_uploads(pager);
-    frames->are_held_up = false;
 }
 
 /* ---- Their number ---- */

@@ -40,7 +40,7 @@ static bool put_off(struct pager *pager, const ferry_event *miss, uint64_t since
     if (pager->open_miss_count == LENGTH(pager->open_misses) ||
         pager->journal->now - since > 8 * pager->config.starvation_ns)
         return false;
-    pager->open_misses[pager->open_miss_count++] = (struct open_miss){*miss, since};
+    pager->open_misses[pager->open_miss_count++] = (struct open_miss){miss->block, *miss, since};
     block_at(pager, miss->block)->miss_is_open = true;
     return true;
 }
@@ -75,24 +75,17 @@ static void serve_miss(struct pager *pager, ferry_event *miss, struct miss_list 
     }
 }
 
-static int compare_open_misses(const void *left, const void *right)
-{
-    const ferry_block a = ((const struct open_miss *)left)->miss.block;
-    const ferry_block b = ((const struct open_miss *)right)->miss.block;
-    return (a > b) - (a < b);
-}
-
 void gpu_faults_ask_again(struct pager *pager)
 {
     const uint32_t count = pager->open_miss_count;
     if (!count)
         return;
     struct miss_list migrating = {.count = 0};
-    qsort(pager->open_misses, count, sizeof *pager->open_misses, compare_open_misses);
+    qsort(pager->open_misses, count, sizeof *pager->open_misses, compare_blocks);
     pager->open_miss_count = 0;
     for (uint32_t index = 0; index < count; index++) {
         struct open_miss waiting = pager->open_misses[index];
-        const ferry_block id = waiting.miss.block;
+        const ferry_block id = waiting.block;
         block_at(pager, id)->miss_is_open = false;
         waiting.miss.time = pager->journal->now;
         if (space_is_usable(pager->space, id) && !is_offered(pager, id) &&

@@ -45,7 +45,7 @@ struct prompt {
     const ferry_block *misses; /* it is told one of these three */
     const ferry_event *event;
     const ferry_launch_info *launch;
-    bool is_traced;
+    bool has_fetched;
 
     /* The plain policy gives and takes frames instead, for a launch or for operands. */
     bool is_placing;
@@ -57,7 +57,6 @@ struct prompt {
 /* What policies have asked for. */
 struct requests {
     struct prompt *prompt; /* NULL outside such a call, and in any call that is nested in it */
-    uint32_t fetches;
     struct bitset victims;
     uint32_t free_frames; /* UINT32_MAX leaves that to the pager */
     uint32_t upload_limit;
@@ -91,6 +90,7 @@ struct sweep {
 
 /* A miss that the placement policy has not answered yet. */
 struct open_miss {
+    ferry_block block;
     ferry_event miss;
     uint64_t since;
 };
@@ -125,7 +125,6 @@ struct pager {
 
     struct bitset rewritten; /* entries changed while idle, to be sent before the next launch */
     struct bitset refused;   /* blocks served remotely, to be reconsidered then */
-    const struct adoption *adoption; /* while policies hear of it */
     struct retirement *retiring, *last_retiring;
     struct retirement *unstarted; /* the first of those that still wait for work to end */
 
@@ -210,6 +209,14 @@ static inline bool plain_reaches(const struct pager *pager, ferry_block id)
              !bitset_has(&pager->plain.unready, id) && !bitset_has(&pager->plain.shelved, id)));
 }
 
+/* For records that begin with a block. */
+static inline int compare_blocks(const void *left, const void *right)
+{
+    const ferry_block a = *(const ferry_block *)left;
+    const ferry_block b = *(const ferry_block *)right;
+    return (a > b) - (a < b);
+}
+
 /* A scan's blocks come in order, and qsort takes as long over those as over any. */
 static inline void sort_if_needed(void *items, size_t count, size_t size,
                                   int (*compare)(const void *, const void *))
@@ -254,12 +261,9 @@ bool frames_keeps_place_for(const struct pager *pager, ferry_block id);
 uint32_t frames_count_kept_places(const struct pager *pager);
 /* Moves the blocks of a large chunk to other frames, by way of the host. */
 void frames_break_up(struct pager *pager, uint32_t frame);
-/* Empties the frames that have to go. */
-void frames_plan(struct pager *pager);
 
 /* ---- batch.c ---- */
 
-void batch_sort(struct batch *batch);
 /* Leaves the block alone until no kernel runs, because any part of its step may have happened. */
 void batch_fail_block(struct pager *pager, ferry_block id);
 /* While idle: puts the blocks of failed batches back where their data is. */
@@ -279,7 +283,9 @@ void upload_drop(struct pager *pager, ferry_block id);
 /* Tells kernels to use the host frame. */
 void upload_refuse(struct pager *pager, ferry_block id);
 void upload_refresh(struct pager *pager, ferry_block id);
+/* Adds the queued blocks that can have frames. upload_begin must follow for each. */
 void upload_fill_batch(struct pager *pager, enum block_queue queue, struct batch *batch);
+void upload_begin(struct pager *pager, ferry_block id, uint32_t batch_length);
 void upload_finish_refresh(struct pager *pager, const struct step *step);
 void upload_finish(struct pager *pager, const struct step *step);
 /* At a hit: lets kernels lease a block that eviction has come to keep since it was offered. */
@@ -302,8 +308,6 @@ void eviction_make_room(struct pager *pager);
 /* Starts the evictions that policies have asked for. */
 void eviction_heed_policies(struct pager *pager);
 void eviction_start(struct pager *pager, ferry_block id);
-/* Starts one whatever the policy thinks, if the block can leave now. */
-void eviction_insist(struct pager *pager, ferry_block id);
 /* Ends an eviction that is not going to free its frame. */
 void eviction_cancel(struct pager *pager, ferry_block id, ferry_cause cause);
 /* Takes the frame of a block on the host, if it has one. */

@@ -122,8 +122,6 @@ struct lease_terms pager_lease_terms(struct pager *pager, uint32_t table, bool s
 
 /* Whether anything wants to hear of each launch and its arguments. */
 bool pager_follows_launches(const struct pager *pager);
-/* Lets the policies prepare. Returns whether they have asked for blocks. */
-bool pager_announce(struct pager *pager, const struct launch *launch);
 /*
  * Before a launch on an idle device: takes some of the entries that were changed meanwhile, for the
  * caller to send. The launch may go ahead once there are none.
@@ -244,6 +242,8 @@ void pager_finish_batch(struct pager *pager, const struct batch *batch);
 
 /* ---- policies.c ---- */
 
+/* Lets them prepare for a launch. Returns whether they have asked for blocks. */
+bool pager_announce(struct pager *pager, const struct launch *launch);
 void *pager_policy_state(const struct pager *pager, ferry_policy_kind kind);
 
 #endif

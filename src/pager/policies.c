@@ -119,16 +119,18 @@ void policies_notify(struct pager *pager, ferry_event *event)
     pager->requests.prompt = outer;
 }
 
-void policies_prepare(struct pager *pager, const ferry_launch_info *launch)
+bool pager_announce(struct pager *pager, const struct launch *launch)
 {
-    struct prompt prompt = {.launch = launch};
+    struct prompt prompt = {.launch = &launch->info};
     pager->requests.prompt = &prompt;
     for (; prompt.kind < POLICY_KINDS; prompt.kind++) {
         const struct policy *policy = pager->policies[prompt.kind];
         if (policy->calls->prepare)
-            policy->calls->prepare(policy->state, launch);
+            policy->calls->prepare(policy->state, &launch->info);
     }
     pager->requests.prompt = NULL;
+    eviction_heed_policies(pager);
+    return prompt.has_fetched;
 }
 
 void policies_set_admitted(struct pager *pager, ferry_block id, bool admitted, ferry_cause cause)

@@ -13,7 +13,6 @@ ferry_pager policy_view(const struct pager *pager, uint32_t frames);
 
 /* Fills in the time, and the launch if it is 0. */
 void policies_notify(struct pager *pager, ferry_event *event);
-void policies_prepare(struct pager *pager, const ferry_launch_info *launch);
 /* Tells the policies that a block gained or lost its frame, if they do not know already. */
 void policies_set_admitted(struct pager *pager, ferry_block id, bool admitted, ferry_cause cause);
 /* Unchecked. */

@@ -33,12 +33,9 @@ static void allocation(const ferry_pager *view, ferry_block id, ferry_block *fir
                        ferry_block *end)
 {
     const struct pager *pager = pager_of(view);
-    const struct adoption *newest = pager->adoption;
     const bool allocated = is_allocated(view, id);
     *first = allocated ? host_at(pager, id)->allocation_first : id;
     *end = allocated ? space_allocation_end(pager->space, id) : id;
-    if (newest && id >= newest->first && id < newest->end)
-        *first = newest->first;
 }
 
 static uint32_t count_free_frames(const ferry_pager *view)
@@ -62,8 +59,8 @@ static uint64_t traffic(const ferry_pager *view, ferry_block id)
 static void fetch(const ferry_pager *view, ferry_block id)
 {
     struct pager *pager = pager_of(view);
-    struct requests *requests = &pager->requests;
-    if (!requests->prompt || requests->prompt->is_placing || !is_allocated(view, id))
+    struct prompt *prompt = pager->requests.prompt;
+    if (!prompt || prompt->is_placing || !is_allocated(view, id))
         return;
     struct block *block = block_at(pager, id);
     if (block->state != STATE_HOST ||
@@ -73,13 +70,11 @@ static void fetch(const ferry_pager *view, ferry_block id)
     /* Or a prefetcher that saw a scan in random accesses would undo what placement decided. */
     if (!is_idle(pager) && ((block->order & FERRY_ORDER_REMOTE) || !policies_welcome(pager, id)))
         return;
-    requests->fetches++;
-    prompt_trace_fetch(pager->journal, requests->prompt, id);
+    prompt_trace_fetch(pager->journal, prompt, id);
     block->wanted_ahead = is_idle(pager);
     /* Nothing less than a request moves a block that plain work has been using. */
-    const ferry_launch_info *launch = requests->prompt->launch;
-    upload_request(pager, id,
-                   launch && launch->plain ? FERRY_CAUSE_REQUEST : FERRY_CAUSE_PREDICTION);
+    const bool is_for_plain = prompt->launch && prompt->launch->plain;
+    upload_request(pager, id, is_for_plain ? FERRY_CAUSE_REQUEST : FERRY_CAUSE_PREDICTION);
 }
 
 static void evict(const ferry_pager *view, ferry_block id)

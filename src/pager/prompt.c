@@ -19,7 +19,7 @@ static void trace_event(const struct journal *journal, const ferry_event *event)
 
 void prompt_trace_fetch(const struct journal *journal, struct prompt *prompt, ferry_block id)
 {
-    if (!prompt->is_traced && journal->trace) {
+    if (!prompt->has_fetched && journal->trace) {
         if (prompt->event)
             trace_event(journal, prompt->event);
         if (prompt->launch)
@@ -30,7 +30,7 @@ void prompt_trace_fetch(const struct journal *journal, struct prompt *prompt, fe
             JOURNAL(journal, TRACE_PROMPT, .cause = TRACE_PROMPT_MISS,
                     .block = prompt->misses[index]);
     }
-    prompt->is_traced = true;
+    prompt->has_fetched = true;
     JOURNAL(journal, TRACE_PREDICT, .cause = prompt->kind, .block = id,
             .count = MAX(prompt->miss_count, 1));
 }

@@ -54,6 +54,7 @@ void recall_download(struct pager *pager, ferry_block id)
 {
     const bool has_target =
         !host_at(pager, id)->pooled || tier_claim(pager->space, id, CLAIM_DOWNLOAD, false);
+    block_at(pager, id)->step = STEP_COPY_OUT;
     block_move(pager, id, has_target ? STATE_DOWNLOADING : STATE_AWAITS_SLOT);
 }
 

@@ -163,9 +163,8 @@ void upload_review_offer(struct pager *pager, ferry_block id)
     }
 }
 
-static void begin_upload(struct pager *pager, struct step *step, bool with_offer)
+void upload_begin(struct pager *pager, ferry_block id, uint32_t batch_length)
 {
-    const ferry_block id = step->block;
     struct block *block = block_at(pager, id);
     const struct space_block *host = host_at(pager, id);
     /* A duplicate with nothing to copy from goes as it is. If it is stale, its offer is void. */
@@ -174,37 +173,25 @@ static void begin_upload(struct pager *pager, struct step *step, bool with_offer
         entry_refresh(pager, id);
     assert(has_source || block->frame_is_current);
 
-    if (!block->frame_is_current && host->content != CONTENT_UNDEFINED)
-        step->flags = STEP_COPY_IN;
+    block->step = !block->frame_is_current && host->content != CONTENT_UNDEFINED ? STEP_COPY_IN : 0;
     protection_set(pager->space, id, 0);
 
     const bool preferred = space_advice(pager->space, id).field[ADVICE_PREFERRED] == ADVICE_DEVICE;
     policies_set_admitted(pager, id, true, preferred ? FERRY_CAUSE_REQUEST : block->upload_cause);
     JOURNAL(pager->journal, TRACE_UPLOAD, .block = id, .cause = block->upload_cause,
-            .flags = step->flags ? TRACE_COPY : 0, .value = block->frame);
+            .flags = block->step ? TRACE_COPY : 0, .value = block->frame);
     pager->uploading++;
     block_move(pager, id, STATE_UPLOADING);
     block->awaits_use = true;
     block->upload_cause = FERRY_CAUSE_NONE;
     block->owes_answer = false;
 
-    if (with_offer) {
+    /* An offer behind the data is prompt, but leaves a gap on the link: not for a long batch. */
+    if (!is_idle(pager) &&
+        (batch_length <= pager->frames.batch_limit / 2 || pager_is_oversubscribed(pager))) {
         compose_offer(pager, id);
-        step->flags |= STEP_WRITE_ORDER;
+        block->step |= STEP_WRITE_ORDER;
     }
-    step->frame = block->frame;
-    step->slot = space_slot(pager->space, id);
-    step->order = block->order;
-}
-
-/* Adds a queued block to the batch, if it can have a frame. */
-static bool take(struct pager *pager, struct batch *batch, ferry_block id)
-{
-    if (block_at(pager, id)->frame == NO_FRAME && !frames_take(pager, id))
-        return false;
-    block_dispatch(pager, id);
-    batch->steps[batch->count++] = (struct step){.block = id};
-    return true;
 }
 
 /* From one queue only, so that a few faults do not have to wait for predictions. */
@@ -215,25 +202,21 @@ void upload_fill_batch(struct pager *pager, enum block_queue queue, struct batch
     uint32_t limit = pager_is_oversubscribed(pager) ? usual : MIN(2 * usual, BATCH_STEPS);
     limit = MIN(limit, MAX(pager->requests.upload_limit, pager->uploading) - pager->uploading);
     limit = queue == QUEUE_DUPLICATE ? limit : MIN(limit, free_frames(pager));
-    for (bool has_frames = true;
-         has_frames && batch->count < limit && queue_length(pager, queue);) {
+    while (batch->count < limit && queue_length(pager, queue)) {
         /* Misses arrive in any order, so the oldest takes its waiting neighbours along. */
         ferry_block id = queue_head(pager, queue);
         for (uint32_t room = limit - batch->count;
              --room && id > 0 && block_at(pager, id - 1)->queue == queue;)
             id--;
         /* Upwards, so that neighbouring blocks get neighbouring frames and share a copy. */
-        while (batch->count < limit && id < pager->space->end &&
-               block_at(pager, id)->queue == queue && (has_frames = take(pager, batch, id)))
-            id++;
+        for (;
+             batch->count < limit && id < pager->space->end && block_at(pager, id)->queue == queue;
+             id++) {
+            if (block_at(pager, id)->frame == NO_FRAME && !frames_take(pager, id))
+                return;
+            block_dispatch(pager, id, batch);
+        }
     }
-
-    batch_sort(batch);
-    /* An offer behind the data is prompt, but leaves a gap on the link: not for a long batch. */
-    const bool with_offer = !is_idle(pager) && (batch->count <= pager->frames.batch_limit / 2 ||
-                                                pager_is_oversubscribed(pager));
-    for (uint32_t index = 0; index < batch->count; index++)
-        begin_upload(pager, &batch->steps[index], with_offer);
 }
 
 void upload_finish(struct pager *pager, const struct step *step)

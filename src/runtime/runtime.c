@@ -188,7 +188,7 @@ static void regroup_blocks(void *context, ferry_block first, ferry_block end)
 {
     struct runtime *runtime = context;
     runtime_lock(runtime);
-    space_regroup(&runtime->space, first, end);
+    space_group(&runtime->space, first, first, end);
     runtime_unlock(runtime);
 }
 

@@ -20,10 +20,8 @@ void space_destroy(struct space *space)
 void space_adopt(struct space *space, const struct adoption *adoption)
 {
     const ferry_block first = adoption->first;
-    const ferry_block start = adoption->extends ? space->blocks[first - 1].allocation_first : first;
     for (ferry_block id = first; id < adoption->end; id++) {
         space->blocks[id] = (struct space_block){
-            .allocation_first = start,
             .life = LIFE_LIVE,
             .sharing = (uint8_t)adoption->sharing,
             .content = adoption->zeroed ? CONTENT_ZERO : CONTENT_UNDEFINED,
@@ -31,7 +29,7 @@ void space_adopt(struct space *space, const struct adoption *adoption)
         };
         tier_adopt(space, id, adoption->file);
     }
-    space->blocks[start].allocation_length = adoption->end - start;
+    space_group(space, first, first, adoption->end);
     space->allocated += adoption->end - first;
     space->end = MAX(space->end, adoption->end);
     JOURNAL(&space->journal, TRACE_ALLOCATE, .block = first, .count = adoption->end - first,
@@ -39,11 +37,11 @@ void space_adopt(struct space *space, const struct adoption *adoption)
                      (adoption->extends ? TRACE_RESIZE : 0) | (adoption->file ? TRACE_MAPPED : 0));
 }
 
-void space_regroup(struct space *space, ferry_block first, ferry_block end)
+void space_group(struct space *space, ferry_block start, ferry_block first, ferry_block end)
 {
     for (ferry_block id = first; id < end; id++)
-        space->blocks[id].allocation_first = first;
-    space->blocks[first].allocation_length = end - first;
+        space->blocks[id].allocation_first = start;
+    space->blocks[start].allocation_length = end - start;
 }
 
 void space_retire(struct space *space, ferry_block first, ferry_block end)

@@ -105,8 +105,8 @@ void space_retire(struct space *space, ferry_block first, ferry_block end);
 /* If it returns false, the listener will hear when to try again. */
 bool space_let_go(struct space *space, ferry_block id);
 
-/* Makes these live blocks one allocation, and all of it. */
-void space_regroup(struct space *space, ferry_block first, ferry_block end);
+/* Makes the live blocks from `first` on the end of the allocation that begins at `start`. */
+void space_group(struct space *space, ferry_block start, ferry_block first, ferry_block end);
 
 /* Meets the CPU's request for a block that is on the host, now or when its host frame has come. */
 bool space_open(struct space *space, ferry_block id);
