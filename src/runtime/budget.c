@@ -9,12 +9,6 @@
 #define RETRY_NS SECOND
 #define LARGE_CHUNK (GROUP_GRANULES * GRANULE)
 
-void budget_init(struct runtime *runtime)
-{
-    const size_t bytes = runtime->settings.budget;
-    runtime->budget = (struct budget){.limits = {bytes, SIZE_MAX, SIZE_MAX}, .ceiling = bytes};
-}
-
 struct budget_use budget_use(struct runtime *runtime)
 {
     const struct backing *backing = pager_backing(runtime->pager);
@@ -96,14 +90,6 @@ uint64_t budget_rest(struct runtime *runtime)
     return next == FOREVER ? FOREVER : next - MIN(next, runtime_now(runtime));
 }
 
-bool budget_next_step(struct runtime *runtime, struct backing_step *step)
-{
-    if (runtime->budget.retry_at && runtime_now(runtime) >= runtime->budget.retry_at)
-        retry_device(runtime);
-    return backing_next_step(pager_backing(runtime->pager), pager_demand(runtime->pager),
-                             runtime_now(runtime), step);
-}
-
 /* No data is at risk: blocks without frames are used over the link. */
 static void make_do(struct runtime *runtime, const struct backing_step *failed)
 {
@@ -118,21 +104,31 @@ static void make_do(struct runtime *runtime, const struct backing_step *failed)
     (void)budget_limit_for_now(runtime, held + half - budget_headroom(held));
 }
 
-void budget_run_step(struct runtime *runtime, const struct backing_step *step, int error)
+bool budget_run_step(struct runtime *runtime)
 {
     struct backend *backend = runtime->backend;
-    const size_t offset = DECOY_GRANULES * GRANULE + step->first * runtime->settings.block_size;
-    const size_t size = step->count * runtime->settings.block_size;
+    struct backing *backing = pager_backing(runtime->pager);
+    struct backing_step step;
+    if (runtime->budget.retry_at && runtime_now(runtime) >= runtime->budget.retry_at)
+        retry_device(runtime);
+    if (!backing_next_step(backing, pager_demand(runtime->pager), runtime_now(runtime), &step))
+        return false;
+
+    /* The driver keeps a chunk for as long as it is mapped anywhere. */
+    int error = step.gives_back ? map_lane_unmap_frames(runtime, &step) : 0;
+    const size_t offset = DECOY_GRANULES * GRANULE + step.first * runtime->settings.block_size;
+    const size_t size = step.count * runtime->settings.block_size;
     runtime_unlock(runtime);
-    if (!error && step->gives_back)
-        backend->chunks->give_back(backend, offset, size);
+    if (!step.gives_back)
+        error = backend->chunks->make(backend, offset, size, step.is_large ? size : GRANULE);
     else if (!error)
-        error = backend->chunks->make(backend, offset, size, step->is_large ? size : GRANULE);
+        backend->chunks->give_back(backend, offset, size);
     runtime_lock(runtime);
-    backing_finish_step(pager_backing(runtime->pager), step, !error);
-    if (error && !step->gives_back)
-        make_do(runtime, step);
+    backing_finish_step(backing, &step, !error);
+    if (error && !step.gives_back)
+        make_do(runtime, &step);
     if (error)
         pager_give_up_uploads(runtime->pager);
     runtime_note_progress(runtime);
+    return true;
 }

@@ -31,7 +31,6 @@ struct budget_use {
     size_t in_use, queued, allocated;
 };
 
-void budget_init(struct runtime *runtime);
 struct budget_use budget_use(struct runtime *runtime);
 
 /*
@@ -50,13 +49,12 @@ static inline size_t budget_headroom(size_t held)
     return round_down(MIN(held / 16, 256 * MIB), GROUP_GRANULES * GRANULE);
 }
 
-/* ---- For the map lane. The last two drop the lock meanwhile. ---- */
+/* ---- For the map lane. ---- */
 
 bool budget_is_due(struct runtime *runtime);
 /* How long the lane may sleep. */
 uint64_t budget_rest(struct runtime *runtime);
-bool budget_next_step(struct runtime *runtime, struct backing_step *step);
-/* If it has met an `error` already, the step only fails. */
-void budget_run_step(struct runtime *runtime, const struct backing_step *step, int error);
+/* Drops the lock meanwhile. Returns whether there was a step. */
+bool budget_run_step(struct runtime *runtime);
 
 #endif

@@ -81,20 +81,14 @@ static bool run_batch(struct runtime *runtime)
     return count > 0;
 }
 
-/* The driver keeps a chunk for as long as it is mapped anywhere. */
-static bool run_backing_step(struct runtime *runtime)
+int map_lane_unmap_frames(struct runtime *runtime, const struct backing_step *frames)
 {
     struct remapping changes[REMAPPINGS_AT_ONCE];
-    struct backing_step step;
     int error = 0;
-    if (!budget_next_step(runtime, &step))
-        return false;
-    for (size_t count;
-         step.gives_back && !error &&
-         (count = pager_next_unmappings(runtime->pager, &step, changes, LENGTH(changes)));)
+    for (size_t count; !error && (count = pager_next_unmappings(runtime->pager, frames, changes,
+                                                                LENGTH(changes)));)
         error = remap(runtime, changes, count);
-    budget_run_step(runtime, &step, error);
-    return true;
+    return error;
 }
 
 static void *run_lane(void *argument)
@@ -107,7 +101,7 @@ static void *run_lane(void *argument)
         bool has_worked = false;
         runtime_lock(runtime);
         /* Uploads wait for memory, and nothing but the launch waits for a mapping. */
-        while (run_backing_step(runtime) || run_batch(runtime))
+        while (budget_run_step(runtime) || run_batch(runtime))
             has_worked = true;
         const uint64_t rest = budget_rest(runtime);
         runtime_unlock(runtime);

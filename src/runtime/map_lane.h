@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/os.h"
 
+struct backing_step;
 struct runtime;
 
 struct map_lane {
@@ -22,5 +23,7 @@ int map_lane_start(struct runtime *runtime);
 /* After service_stop. It undoes every mapping. */
 void map_lane_stop(struct runtime *runtime);
 void map_lane_wake(struct runtime *runtime);
+/* On the lane's thread, with the runtime's lock, which it drops meanwhile. */
+int map_lane_unmap_frames(struct runtime *runtime, const struct backing_step *frames);
 
 #endif

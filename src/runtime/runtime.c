@@ -257,7 +257,8 @@ static int start_pager(struct runtime *runtime)
     memcpy(config.policies, settings->policies, sizeof config.policies);
     int error = space_init(&runtime->space, settings->block_size, runtime->table.blocks,
                            (struct protection_port){protect_blocks, map_slot, runtime});
-    budget_init(runtime);
+    const size_t budget = settings->budget;
+    runtime->budget = (struct budget){.limits = {budget, SIZE_MAX, SIZE_MAX}, .ceiling = budget};
     error = error ? error : ledger_init(&runtime->ledger, runtime->table.blocks);
     if (!error && settings->trace)
         error = open_trace(runtime, config.frames);

@@ -45,7 +45,7 @@ int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
     lock_list(runtime);
     /* A stream without a lease table works all the same, only more slowly. */
     stream->lease_table =
-        pager_add_lessee(runtime->pager, &stream->timeline, table_lease_count(&runtime->table));
+        pager_add_lessee(runtime->pager, &stream->timeline, runtime->table.lease_count);
     stream->number = runtime->streams_made++;
     stream->next = runtime->streams;
     runtime->streams = stream;

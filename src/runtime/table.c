@@ -16,29 +16,25 @@ static size_t lease_bytes(const struct table *table)
     return (table->blocks + 1) * sizeof(uint32_t);
 }
 
-/* One allocation holds the control words, then states, orders, stamps, traffic and no leases. */
+/* One allocation has the control words, then states, usage, orders, stamps, traffic, no leases. */
 static size_t device_bytes(const struct table *table)
 {
-    return CONTROL_BYTES + table->blocks * (sizeof(uint64_t) + 3 * sizeof(uint32_t)) +
-           lease_bytes(table);
+    return CONTROL_BYTES + (table->blocks + table->counted_blocks) * sizeof(uint64_t) +
+           table->blocks * (3 * sizeof(uint32_t)) + lease_bytes(table);
 }
 
+/* Another has the mailbox, then the copies of usage and traffic, and the reports. */
 static size_t mapped_bytes(const struct table *table)
 {
-    return sizeof(struct ferry_mailbox) + table->blocks * (sizeof(uint32_t) + sizeof(uint8_t));
-}
-
-static size_t usage_bytes(const struct table *table)
-{
-    return table->blocks * sizeof(uint64_t);
+    return sizeof(struct ferry_mailbox) + table->counted_blocks * sizeof(uint64_t) +
+           table->blocks * (sizeof(uint32_t) + sizeof(uint8_t));
 }
 
 size_t table_bytes(const struct table *table, uint32_t used)
 {
     /* A device that pins nothing pays only for the entries that it touches. */
     const struct table paid = {.blocks = table->backend->ops->pin ? table->blocks : used};
-    return device_bytes(&paid) + mapped_bytes(&paid) +
-           table_lease_count(table) * lease_bytes(&paid);
+    return device_bytes(&paid) + mapped_bytes(&paid) + table->lease_count * lease_bytes(&paid);
 }
 
 /* ---- Device memory ---- */
@@ -152,26 +148,25 @@ int table_init(struct table *table, const struct arena *arena, struct settings *
     const struct backend_ops *ops = backend->ops;
     table->maps_frames =
         backend->mapper && backend->mapper->map_frames && settings->block_size == GRANULE;
+    if ((settings->trace && settings->trace_usage) || policy_any_counts(settings->policies))
+        table->counted_blocks = table->blocks;
     int error = set_budget_aside(table, settings);
     if (!error)
         error = ops->allocate_mapped(backend, mapped_bytes(table), (void **)&view->mailbox);
     if (!error)
         error = ops->allocate_mapped(backend, settings->block_size, (void **)&view->scratch_frame);
-    if (!error &&
-        ((settings->trace && settings->trace_usage) || policy_any_counts(settings->policies)))
-        error = ops->allocate_device(backend, usage_bytes(table), (void **)&view->usage);
-    if (!error && view->usage)
-        error = ops->allocate_mapped(backend, usage_bytes(table), (void **)&view->usage_copies);
     if (error)
         return error;
 
     view->states = (uint64_t *)((char *)view->control + CONTROL_BYTES);
-    view->orders = (uint32_t *)(view->states + table->blocks);
+    view->orders = (uint32_t *)(view->states + table->blocks + table->counted_blocks);
     view->stamps = view->orders + table->blocks;
     view->traffic = view->stamps + table->blocks;
     table->no_leases = view->traffic + table->blocks;
-    view->traffic_copies = (uint32_t *)(view->mailbox + 1);
+    view->traffic_copies = (uint32_t *)((uint64_t *)(view->mailbox + 1) + table->counted_blocks);
     view->reports = (uint8_t *)(view->traffic_copies + table->blocks);
+    view->usage = table->counted_blocks ? view->states + table->blocks : NULL;
+    view->usage_copies = table->counted_blocks ? (uint64_t *)(view->mailbox + 1) : NULL;
     return 0;
 }
 
@@ -181,10 +176,8 @@ void table_destroy(struct table *table)
     const ferry_view *view = &table->view;
     if (!backend)
         return;
-    for (uint32_t index = 0; view->mailbox && index < FERRY_LEASE_TABLES; index++)
+    for (uint32_t index = 0; index < table->lease_count; index++)
         backend->ops->free_device(backend, table_leases(table, index), lease_bytes(table));
-    backend->ops->free_mapped(backend, view->usage_copies, usage_bytes(table));
-    backend->ops->free_device(backend, view->usage, usage_bytes(table));
     backend->ops->free_mapped(backend, view->scratch_frame, view->block_size);
     backend->ops->free_mapped(backend, view->mailbox, mapped_bytes(table));
     backend->ops->free_device(backend, view->control, device_bytes(table));
@@ -195,26 +188,18 @@ void table_destroy(struct table *table)
 
 int table_provide_leases(struct table *table, uint32_t count)
 {
+    struct backend *backend = table->backend;
     int error = 0;
     pthread_mutex_lock(&table->adding_leases);
-    for (uint32_t index = 0; !error && index < MIN(count, FERRY_LEASE_TABLES); index++) {
-        void *leases = table_leases(table, index);
-        if (!leases)
-            error =
-                table->backend->ops->allocate_device(table->backend, lease_bytes(table), &leases);
-        __atomic_store_n(&table->view.mailbox->lease_tables[index], leases, __ATOMIC_RELEASE);
-    }
+    for (void *leases;
+         table->lease_count < MIN(count, FERRY_LEASE_TABLES) &&
+         !(error = backend->ops->allocate_device(backend, lease_bytes(table), &leases));
+         table->lease_count++)
+        __atomic_store_n(&table->view.mailbox->lease_tables[table->lease_count], leases,
+                         __ATOMIC_RELEASE);
     pthread_mutex_unlock(&table->adding_leases);
     /* A stream without a lease table is only slower. */
     return error == -ENOMEM ? error_set(0, "%s", "") : error;
-}
-
-uint32_t table_lease_count(const struct table *table)
-{
-    uint32_t count = 0;
-    while (count < FERRY_LEASE_TABLES && table_leases(table, count))
-        count++;
-    return count;
 }
 
 uint32_t *table_leases(const struct table *table, uint32_t index)

@@ -15,12 +15,14 @@
 struct table {
     struct backend *backend;
     uint32_t blocks;
+    uint32_t counted_blocks; /* all of them if accesses are counted, or else 0 */
     size_t frame_bytes;      /* the budget at the start */
     size_t most_frame_bytes; /* what there are addresses for */
     bool maps_frames;        /* plain launches can use frames */
     ferry_view view;         /* what every launch's view starts from */
     uint32_t *no_leases;     /* the empty lease table of streams that have none of their own */
     pthread_mutex_t adding_leases;
+    _Atomic uint32_t lease_count;
     uint64_t next_ticket;
 };
 
@@ -32,7 +34,6 @@ size_t table_bytes(const struct table *table, uint32_t used);
 
 /* Makes lease tables until there are `count`, or no more fit. They last as long as the table. */
 int table_provide_leases(struct table *table, uint32_t count);
-uint32_t table_lease_count(const struct table *table);
 uint32_t *table_leases(const struct table *table, uint32_t index);
 
 /* Needs no lock. */
