@@ -119,10 +119,10 @@ static bool is_only_digits(const char *line, uint64_t *number)
 {
     uint64_t value = 0;
     size_t length = 0;
-    while (length < 19 && line[length] >= '0' && line[length] <= '9')
-        value = value * 10 + (uint64_t)(line[length++] - '0');
+    for (unsigned digit; (digit = (unsigned char)line[length] - (unsigned)'0') < 10; length++)
+        value = value * 10 + digit;
     *number = value;
-    return length && !line[length];
+    return length && length <= 19 && !line[length];
 }
 
 /* Returns 1 with the next number, 0 at the end, or an error that names the line. */
