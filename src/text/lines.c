@@ -112,6 +112,12 @@ int lines_decode(FILE **file)
     return 0;
 }
 
+/* Nearly every byte needs only the first test. */
+static bool ends_line(int byte)
+{
+    return byte <= '\r' && (byte <= 0 || byte == '\n' || byte == '\r');
+}
+
 int lines_next(struct lines *lines, FILE *file, char *line, size_t capacity)
 {
     int byte = getc_unlocked(file);
@@ -121,7 +127,7 @@ int lines_next(struct lines *lines, FILE *file, char *line, size_t capacity)
     }
     size_t length = 0;
     int bits = 0;
-    for (; byte > 0 && byte != '\n' && byte != '\r'; bits |= byte, byte = getc_unlocked(file))
+    for (; !ends_line(byte); bits |= byte, byte = getc_unlocked(file))
         if (++length < capacity)
             line[length - 1] = (char)byte;
         else
