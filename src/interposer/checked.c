@@ -126,33 +126,37 @@ const char *checked_kernel(const void *launch, CUresult *result)
 
 /* ---- Choosing twins ---- */
 
-/* Why this thread's latest launch was not checked. */
-static _Thread_local const char *last_obstacle;
+static const char *make_attempt(checked_attempt *attempt, const void *work, CUresult *result)
+{
+    DEFER_CANCELLATION;
+    SPARE_CAPTURES;
+    return attempt(work, result);
+}
 
 bool checked_launch(checked_attempt *attempt, const void *work, CUresult *result)
 {
     /* The program has made its own arrangements, with ferry/device.h or ferry/plain.h. */
-    last_obstacle = NULL;
     if (ferry_private_is_in_launch())
         return false;
-    DEFER_CANCELLATION;
-    SPARE_CAPTURES;
-    last_obstacle = attempt(work, result);
-    summary_count_check(last_obstacle);
-    return !last_obstacle;
+    const char *obstacle = make_attempt(attempt, work, result);
+    summary_count_check(obstacle);
+    return !obstacle;
 }
 
+/* It tries even if checked_is_on, since another thread may only just have set that. */
 CUresult checked_launch_instead(checked_attempt *attempt, const void *work, CUresult refusal)
 {
     CUresult result = refusal;
-    if (serving_is_emulated() ||
+    if (serving_is_emulated() || ferry_private_is_in_launch() ||
         (refusal != CUDA_ERROR_NOT_SUPPORTED && refusal != CUDA_ERROR_OUT_OF_MEMORY))
         return refusal;
-    if (checked_is_on || !checked_launch(attempt, work, &result))
-        return last_obstacle ? report(refusal, "the kernel cannot page on demand either: it %s",
-                                      last_obstacle)
-                             : refusal;
-    checked_is_on = true;
-    return report(result,
-                  "so kernels are rewritten to page on demand from now on, as with --checked");
+    const char *obstacle = make_attempt(attempt, work, &result);
+    if (obstacle)
+        return report(refusal, "the kernel cannot page on demand either: it %s", obstacle);
+    summary_count_check(NULL);
+    return atomic_exchange(&checked_is_on, true)
+               ? result
+               : report(
+                     result,
+                     "so kernels are rewritten to page on demand from now on, as with --checked");
 }

@@ -104,9 +104,14 @@ static CUresult update_executable(const struct twin_graph *graph, CUgraph model)
     return driver()->cuGraphExecUpdate_v2(graph->executable, model, &outcome);
 }
 
+bool twin_graphs_holds_twins(const struct twin_graph *graph)
+{
+    return graph && graph->holds_twins;
+}
+
 CUresult twin_graphs_withdraw(struct twin_graph *graph)
 {
-    if (!graph || !graph->holds_twins)
+    if (!twin_graphs_holds_twins(graph))
         return CUDA_SUCCESS;
     SPARE_CAPTURES;
     const CUresult result = update_executable(graph, graph->plain);

@@ -240,6 +240,47 @@ void nodes_are_changed_disabled_and_read_back(void **)
     assert_int_equal(*static_cast<uint32_t *>(launch.kernelParams[2]), 1);
 }
 
+void a_copy_gets_a_new_buffer_after_the_old_is_freed(void **)
+{
+    uint32_t *data = allocate_counting(WORDS);
+    uint32_t source = 7, *buffers[2], *pinned;
+    assert_cuda(cudaMallocHost(&pinned, sizeof source));
+    *pinned = source;
+    for (uint32_t *&buffer : buffers)
+        assert_cuda(cudaMalloc(&buffer, 4 * MIB));
+    cudaGraph_t graph = capture_adding(data, 1);
+    cudaGraphNode_t node;
+    assert_cuda(cudaGraphAddMemcpyNode1D(&node, graph, nullptr, 0, buffers[0], pinned,
+                                         sizeof source, cudaMemcpyDefault));
+    const Executable executable(graph);
+    executable.run();
+    assert_cuda(cudaFree(buffers[0]));
+    assert_cuda(cudaGraphExecMemcpyNodeSetParams1D(executable.handle, node, buffers[1], pinned,
+                                                   sizeof source, cudaMemcpyDefault));
+    *pinned = 8;
+    executable.run();
+    assert_cuda(cudaMemcpy(&source, buffers[1], sizeof source, cudaMemcpyDefault));
+    assert_int_equal(source, 8);
+    assert_counts_from(data, WORDS, 2);
+    assert_cuda(cudaFree(buffers[1]));
+    assert_cuda(cudaFreeHost(pinned));
+}
+
+void a_change_after_another_graphs_update_is_kept(void **)
+{
+    if (getenv("FERRY_DISABLE"))
+        skip();
+    uint32_t *data = allocate_counting(WORDS);
+    cudaGraph_t graph = new_graph();
+    cudaGraphNode_t node = add_node(graph, {data, WORDS, 1, {}});
+    const Executable executable(graph);
+    executable.update(capture_adding(data, 10));
+    executable.run();
+    executable.set(node, {data, WORDS, 100, {}});
+    executable.run(false);
+    assert_counts_from(data, WORDS, 110);
+}
+
 void a_whole_graph_is_updated(void **)
 {
     uint32_t *first = allocate_counting(WORDS);
@@ -329,6 +370,8 @@ int main()
         cmocka_unit_test_teardown(a_cooperative_node, shut_down),
         cmocka_unit_test_teardown(a_child_graph_runs_and_is_replaced, shut_down),
         cmocka_unit_test_teardown(nodes_are_changed_disabled_and_read_back, shut_down),
+        cmocka_unit_test_teardown(a_copy_gets_a_new_buffer_after_the_old_is_freed, shut_down),
+        cmocka_unit_test_teardown(a_change_after_another_graphs_update_is_kept, shut_down),
         cmocka_unit_test_teardown(a_whole_graph_is_updated, shut_down),
         cmocka_unit_test_teardown(a_kernel_without_a_twin_keeps_its_graph_plain, shut_down),
         cmocka_unit_test_teardown(a_launch_behind_a_stuck_host_function, shut_down),

@@ -6,6 +6,7 @@
 
 #include <ferry/ferry.h>
 
+#include <pthread.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -169,6 +170,35 @@ static void twins_stand_in_without_virtual_memory(void)
     require(twins_count() == 2 && is_filled_with(words, MIB, 6));
 }
 
+static CUfunction rivals_kernel;
+
+static void *add_to_other_memory(void *words)
+{
+    gpu_enter();
+    add_one(rivals_kernel, words, MIB);
+    return NULL;
+}
+
+/* This call comes just before a plain launch is refused. */
+static void let_a_rival_go_first(const char *symbol)
+{
+    pthread_t rival;
+    if (strcmp(symbol, "cuThreadExchangeStreamCaptureMode") != 0 || gettid() != getpid())
+        return;
+    test_driver_before_calls(NULL);
+    require(!pthread_create(&rival, NULL, add_to_other_memory, new_numbers(MIB)));
+    require(!pthread_join(rival, NULL));
+}
+
+static void two_threads_are_refused_at_once(void)
+{
+    rivals_kernel = prepare().add;
+    uint32_t *words = new_numbers(MIB);
+    test_driver_before_calls(let_a_rival_go_first);
+    add_one(rivals_kernel, words, MIB);
+    require(twins_count() == 2 && is_numbered_from(words, MIB, 1));
+}
+
 static void one_kernel_walks_ten_times_both_budgets(void)
 {
     const size_t size = 10 * (MIB + 2 * MIB);
@@ -306,6 +336,7 @@ int main(int argc, char **argv)
         {SCENARIO(a_program_that_fits_compiles_nothing)},
         {SCENARIO(twins_stand_in_without_virtual_memory), NO_FEATURES,
          .message = "cannot page on demand either: it calls printf"},
+        {SCENARIO(two_threads_are_refused_at_once), NO_FEATURES},
         {SCENARIO(one_kernel_walks_ten_times_both_budgets), .message = "as with --checked"},
         {SCENARIO(one_kernel_walks_ten_times_both_budgets), NO_FEATURES},
         {SCENARIO(twins_stand_in_beyond_pinned_memory), .setting = "FERRY_PIN_LIMIT=64M",
