@@ -95,6 +95,8 @@ struct rewritten_launch {
 
 /* Whether this thread is in a bracket, or between ferry_launch_begin and ferry_launch_end. */
 FERRY_API int ferry_private_is_in_launch(void);
+/* Whether plain launches are missing, or the data exceeds the budget. It does not start Ferry. */
+FERRY_API int ferry_private_may_need_twins(void);
 /* Around the launch of a rewritten kernel, or of a graph of them. */
 FERRY_API int ferry_private_rewritten_begin(struct rewritten_launch *launch);
 FERRY_API int ferry_private_rewritten_end(struct rewritten_launch *launch);

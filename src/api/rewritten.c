@@ -77,6 +77,17 @@ int ferry_private_is_in_launch(void)
     return fault_open_launches != 0;
 }
 
+int ferry_private_may_need_twins(void)
+{
+    struct runtime *runtime = api_running();
+    if (!runtime)
+        return false;
+    runtime_lock(runtime);
+    const bool may = !runtime->table.maps_frames || pager_is_oversubscribed(runtime->pager);
+    runtime_unlock_quietly(runtime);
+    return may;
+}
+
 int ferry_private_rewritten_begin(struct rewritten_launch *launch)
 {
     struct runtime *runtime;

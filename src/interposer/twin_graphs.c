@@ -69,16 +69,26 @@ static void drop_copies(struct twin_graph *graph)
     graph->plain = NULL;
 }
 
+static void make_copy(struct twin_graph *graph, CUgraph model)
+{
+    graph->why_no_copy =
+        graph->is_for_kernels ? "was in a graph that other kernels may launch" : not_copied;
+    if (!graph->is_for_kernels && driver()->cuGraphClone(&graph->plain, model))
+        graph->plain = NULL;
+}
+
 void twin_graphs_note_update(struct twin_graph *graph, CUgraph model)
 {
     if (!graph)
         return;
     drop_copies(graph);
     graph->holds_twins = false;
-    graph->why_no_copy =
-        graph->is_for_kernels ? "was in a graph that other kernels may launch" : not_copied;
-    if (!graph->is_for_kernels && driver()->cuGraphClone(&graph->plain, model))
-        graph->plain = NULL;
+    /* A copy takes ten times as long as the update, which some programs make at every launch. */
+    if (checked_is_on || ferry_private_may_need_twins())
+        make_copy(graph, model);
+    else
+        graph->why_no_copy =
+            "was in a graph that was last updated while all the data fitted, without --checked";
 }
 
 CUgraphNode twin_graphs_begin_change(struct twin_graph *graph, CUgraphNode node)
@@ -151,7 +161,7 @@ void twin_graphs_add(CUgraphExec executable, CUgraph model, unsigned long long f
         (struct twin_graph){.executable = executable,
                             .is_for_kernels = flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
-    twin_graphs_note_update(graph, model);
+    make_copy(graph, model);
     pthread_mutex_lock(&lock);
     const bool is_added = map_put(&graphs, executable, (uintptr_t)graph);
     pthread_mutex_unlock(&lock);

@@ -283,8 +283,27 @@ static void a_graph_for_kernels_to_launch_stays_plain(void)
 static void a_graph_that_fits_compiles_nothing(void)
 {
     const struct array_job job = prepare();
-    require(replay(instantiate(new_graph(job, NULL))) == 0 && is_numbered_from(job.words, SIZE, 1));
+    CUgraphExecUpdateResultInfo outcome;
+    CUgraphExec executable = instantiate(new_graph(job, NULL));
+    require(replay(executable) == 0 && is_numbered_from(job.words, SIZE, 1));
     require(!test_driver_calls("cuLinkCreate_v2") && !test_driver_calls("cuGraphExecUpdate_v2"));
+    require_ok(cuGraphExecUpdate(executable, new_graph(job, NULL), &outcome));
+    require(test_driver_calls("cuGraphClone") == 1);
+}
+
+static void graphs_turn_to_twins_when_the_data_grows(void)
+{
+    const struct array_job job = prepare();
+    CUgraphExecUpdateResultInfo outcome;
+    CUgraph graph = new_graph(job, NULL);
+    CUgraphExec unchanged = instantiate(graph), early = instantiate(graph);
+    CUgraphExec late = instantiate(graph);
+    require_ok(cuGraphExecUpdate(early, graph, &outcome));
+    require(replay(unchanged) == 0);
+    new_managed(BUDGET + 72 * MIB);
+    require_ok(cuGraphExecUpdate(late, graph, &outcome));
+    require_result(cuGraphLaunch(early, NULL), CUDA_ERROR_OUT_OF_MEMORY);
+    require(replay(late) == 1 && replay(unchanged) == 1 && is_numbered_from(job.words, SIZE, 3));
 }
 
 static void an_update_that_the_driver_refuses_leaves_the_graph_plain(void)
@@ -409,6 +428,8 @@ int main(int argc, char **argv)
         {SCENARIO(a_graph_for_kernels_to_launch_stays_plain), CHECKED,
          .message = "other kernels may launch"},
         {SCENARIO(a_graph_that_fits_compiles_nothing)},
+        {SCENARIO(graphs_turn_to_twins_when_the_data_grows), .setting = "FERRY_PIN_LIMIT=64M",
+         .message = "last updated while all the data fitted"},
         {SCENARIO(an_update_that_the_driver_refuses_leaves_the_graph_plain), .option = "--checked",
          .setting = TEST_DRIVER_REFUSES "=cuGraphExecUpdate_v2"},
         {SCENARIO(the_program_sees_its_own_node), .option = "--checked",
