@@ -28,9 +28,10 @@ static struct result against(struct bench *bench, enum memory rival,
         return skipped(UNFIT);
     }
     const struct problem problem = contest_problem(bench, workload, multiple, samples);
-    const struct trial baseline = trial_run(bench, &problem, rival, FOREVER);
+    const struct terms unlimited = {.limit = FOREVER};
+    const struct trial baseline = trial_run(bench, &problem, rival, unlimited);
     trial_log(bench, &problem, rival == ZERO_COPY ? "zero-copy" : "placed by hand", &baseline);
-    const struct trial ours = trial_run(bench, &problem, MANAGED, FOREVER);
+    const struct trial ours = trial_run(bench, &problem, MANAGED, unlimited);
     trial_log(bench, &problem, "default", &ours);
     bench_configure_size(bench, "budget", budget);
     return measured(ours.speed, baseline.speed,
@@ -69,8 +70,8 @@ struct result row_default_vs_best(struct bench *bench)
     const size_t budget = limit_budget(bench, CONTEST_BUDGET);
     struct result result = skipped(UNFIT);
     if (contest_fits(bench, MULTIPLE)) {
-        const struct contest contest = {bench,   contenders, list_contenders(contenders),
-                                        columns, WORKLOADS,  FOREVER};
+        const struct contest contest = {bench,     contenders, list_contenders(contenders), columns,
+                                        WORKLOADS, FOREVER,    .seeks_only_the_best = true};
         const bool correct = contest_hold(&contest, workloads, MULTIPLE, SAMPLES);
         const struct column *worst = contest_worst_column(&contest);
         result = worst ? measured(worst->cells[0].speed,

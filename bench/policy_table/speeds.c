@@ -55,8 +55,13 @@ bool print_speeds(const struct request *request)
            "Figures are speeds over the default's. A run is stopped at %d times its time.\n",
            bench.device.name, size_format(bench.budget).text, COMMIT,
            bench.has_gpu ? "" : " (these are not a GPU's figures)", PATIENCE);
-    const struct contest contest = {&bench,  request->contenders,     request->contender_count,
-                                    columns, request->workload_count, request->deadline};
+    const struct contest contest = {&bench,
+                                    request->contenders,
+                                    request->contender_count,
+                                    columns,
+                                    request->workload_count,
+                                    request->deadline,
+                                    .seeks_only_the_best = false};
     bool correct = true;
     for (size_t at = 0; at < request->multiple_count; at++) {
         correct &=

@@ -4,6 +4,7 @@
 #include "policy/presets.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 void add_contender(struct contender *contenders, size_t *count, const char *setting,
@@ -47,15 +48,14 @@ struct problem contest_problem(const struct bench *bench, const struct workload 
 }
 
 struct trial contest_run(struct bench *bench, const struct problem *problem,
-                         const struct contender *contender, const struct trial *standard)
+                         const struct contender *contender, struct terms terms)
 {
     const ferry_device_info usual = bench->device;
     struct trial trial = {.verdict = NOT_RUN};
     if (contender->setting && bench_try_to_configure(bench, contender->setting, contender->value))
         (void)fprintf(stderr, "bench: %s is left out: %s\n", contender->name, ferry_last_error());
     else
-        trial = trial_run(bench, problem, contender->memory,
-                          standard ? PATIENCE * standard->duration : FOREVER);
+        trial = trial_run(bench, problem, contender->memory, terms);
     /* Ferry starts again when it is next used, which may be with another setting. */
     check(ferry_shutdown());
     check(contender->setting ? ferry_configure(contender->setting, NULL) : 0);
@@ -96,23 +96,48 @@ static void make_columns(const struct contest *contest, const struct workload *c
         pthread_join(solvers[index].thread, NULL);
 }
 
-static struct trial run_cell(const struct contest *contest, const struct column *column, size_t row)
+static struct trial run_cell(const struct contest *contest, const struct column *column, size_t row,
+                             struct terms terms)
 {
     const struct contender *contender = &contest->contenders[row];
-    const struct trial trial =
-        contest_run(contest->bench, &column->problem, contender, row ? &column->cells[0] : NULL);
+    const struct trial trial = contest_run(contest->bench, &column->problem, contender, terms);
     /* So that a contest which is cut short still leaves its figures. */
     trial_log(contest->bench, &column->problem, contender->name, &trial);
     return trial;
 }
 
+static struct terms usual_terms(const struct column *column, size_t row)
+{
+    return (struct terms){.limit = row ? PATIENCE * column->cells[0].duration : FOREVER};
+}
+
+static struct terms first_terms(const struct contest *contest, const struct column *column,
+                                size_t row)
+{
+    if (!row || !contest->seeks_only_the_best)
+        return usual_terms(column, row);
+    const struct trial *cells = column->cells;
+    return (struct terms){
+        .limit = PATIENCE_FOR_THE_BEST * cells[0].duration,
+        .speed_to_beat = MAX(cells[0].speed, cells[contest_best_rival(contest, column)].speed)};
+}
+
 static void fill_column(const struct contest *contest, struct column *column)
 {
+    uint32_t *initial[MOST_ARRAYS];
+    for (int array = 0; array < MOST_ARRAYS; array++)
+        initial[array] = allocate_words(column->problem.arrays[array].words);
+    problem_fill(&column->problem, initial);
     for (size_t row = 0; row < contest->contender_count && os_now() < contest->deadline; row++) {
-        column->cells[row] = run_cell(contest, column, row);
+        struct terms terms = first_terms(contest, column, row);
+        terms.initial = initial;
+        if (!row || contest->contenders[row].setting || !contest->seeks_only_the_best)
+            column->cells[row] = run_cell(contest, column, row, terms);
         if (column->cells[0].verdict != CORRECT)
-            return;
+            break;
     }
+    for (int array = 0; array < MOST_ARRAYS; array++)
+        free(initial[array]);
 }
 
 /* A run that is stopped counts with a speed of 0, and one that is wrong spoils the cell. */
@@ -120,14 +145,14 @@ static void repeat_cell(const struct contest *contest, struct column *column, si
 {
     struct trial *cell = &column->cells[row];
     double speeds[DECIDING_RUNS] = {cell->speed};
-    size_t runs = 1;
+    size_t runs = cell->verdict == OUTRUN ? 0 : 1;
     for (; runs < DECIDING_RUNS && os_now() < contest->deadline; runs++) {
-        const struct trial trial = run_cell(contest, column, row);
+        const struct trial trial = run_cell(contest, column, row, usual_terms(column, row));
         speeds[runs] = trial.speed;
-        if (trial.verdict == WRONG)
-            cell->verdict = WRONG;
+        if (trial.verdict == WRONG || (trial.verdict == CORRECT && cell->verdict == OUTRUN))
+            cell->verdict = trial.verdict;
     }
-    cell->speed = median_of(speeds, runs);
+    cell->speed = median_of(speeds, MAX(runs, 1));
     column->is_repeated[row] = true;
 }
 
@@ -172,10 +197,13 @@ bool contest_hold(const struct contest *contest, const struct workload *const *c
 size_t contest_best_rival(const struct contest *contest, const struct column *column)
 {
     size_t best = 0;
-    for (size_t row = 0; row < contest->contender_count; row++)
-        if (contest->contenders[row].setting && column->cells[row].verdict == CORRECT &&
-            (!best || column->cells[row].speed > column->cells[best].speed))
+    for (size_t row = 0; row < contest->contender_count; row++) {
+        const struct trial *cell = &column->cells[row];
+        if (contest->contenders[row].setting &&
+            (cell->verdict == CORRECT || cell->verdict == OUTRUN) &&
+            (!best || cell->speed > column->cells[best].speed))
             best = row;
+    }
     return best;
 }
 

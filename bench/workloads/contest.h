@@ -9,6 +9,7 @@
 #define EMULATED_CONTEST_BUDGET (4 * MIB)
 /* A run is stopped at this many times the default's duration. */
 #define PATIENCE 10
+#define PATIENCE_FOR_THE_BEST 2
 #define MOST_CONTENDERS 128
 #define DECIDING_RUNS 5
 
@@ -29,9 +30,9 @@ struct problem contest_problem(const struct bench *bench, const struct workload 
                                double multiple, uint32_t samples);
 bool contest_fits(const struct bench *bench, double multiple);
 
-/* In a new runtime. `standard` is the default's trial, or NULL for no limit but LONGEST_TRIAL. */
+/* In a new runtime. */
 struct trial contest_run(struct bench *bench, const struct problem *problem,
-                         const struct contender *contender, const struct trial *standard);
+                         const struct contender *contender, struct terms terms);
 
 /* ---- Every contender on several workloads ---- */
 
@@ -48,6 +49,8 @@ struct contest {
     struct column *columns;
     size_t column_count;
     uint64_t deadline; /* no run starts after it */
+    /* Only each column's best rival is of interest, so the others may end early. */
+    bool seeks_only_the_best;
 };
 
 /*
@@ -57,7 +60,7 @@ struct contest {
  */
 bool contest_hold(const struct contest *contest, const struct workload *const *chosen,
                   double multiple, uint32_t samples);
-/* The quickest policy or preset other than the default, or 0 if none finished correctly. */
+/* The quickest policy or preset other than the default, or 0 if none has a speed. */
 size_t contest_best_rival(const struct contest *contest, const struct column *column);
 /* Where the default is furthest behind its best rival, or NULL if it has none anywhere. */
 struct column *contest_worst_column(const struct contest *contest);

@@ -22,7 +22,7 @@ static struct problem oversized(const struct workload *workload)
 
 static enum verdict verdict_of(const struct problem *problem, enum memory memory, uint64_t limit)
 {
-    return trial_run(&bench, problem, memory, limit).verdict;
+    return trial_run(&bench, problem, memory, (struct terms){.limit = limit}).verdict;
 }
 
 static void is_right_everywhere(void **state)
@@ -87,6 +87,24 @@ CASE(a_late_run_is_stopped_and_the_next_is_sound)
     assert_int_equal(verdict_of(&problem, MANAGED, 20 * MILLISECOND), STOPPED);
     problem.workload = &workload_bfs;
     assert_int_equal(verdict_of(&problem, MANAGED, FOREVER), CORRECT);
+}
+
+static void run_pass_ever_slower(struct job *job, struct workload_args work)
+{
+    os_sleep(work.step * (100 * MILLISECOND));
+    workload_cyclic_read.run_pass(job, work);
+}
+
+CASE(a_run_ends_early_only_if_it_has_settled_below_the_speed_to_beat)
+{
+    struct problem problem = contest_problem(&bench, &workload_cyclic_read, 1.5, 2);
+    problem.workload = &(struct workload){.run_pass = run_pass_ever_slower};
+    struct terms terms = {.limit = FOREVER, .speed_to_beat = 1};
+    const struct trial outrun = trial_run(&bench, &problem, ZERO_COPY, terms);
+    assert_int_equal(outrun.verdict, OUTRUN);
+    assert_true(outrun.speed > 0 && outrun.speed < terms.speed_to_beat);
+    terms.speed_to_beat = outrun.speed / 1000;
+    assert_int_equal(trial_run(&bench, &problem, ZERO_COPY, terms).verdict, CORRECT);
 }
 
 static struct problem to_stop;
@@ -171,7 +189,10 @@ CASE(every_contender_runs)
     bench_use_block_size(&bench, "64K");
     for (size_t index = 0; index < count; index++) {
         harness_feed_watchdog();
-        assert_int_equal(contest_run(&bench, &problem, &contenders[index], NULL).verdict, CORRECT);
+        assert_int_equal(
+            contest_run(&bench, &problem, &contenders[index], (struct terms){.limit = FOREVER})
+                .verdict,
+            CORRECT);
     }
 }
 
@@ -182,7 +203,8 @@ CASE(the_cells_that_decide_a_contest_are_repeated)
     size_t count = 1;
     add_contender(contenders, &count, "evict", "lru");
     add_contender(contenders, &count, "prefetch", "none");
-    const struct contest contest = {&bench, contenders, count, columns, LENGTH(columns), FOREVER};
+    const struct contest contest = {
+        &bench, contenders, count, columns, LENGTH(columns), FOREVER, .seeks_only_the_best = false};
     bench_restart(&bench);
     assert_true(contest_hold(&contest, workloads, 1.5, 1));
     const struct column *worst = contest_worst_column(&contest);
@@ -200,11 +222,12 @@ int main(void)
     }
     bench_open(&bench, 0, 0);
 
-    struct CMUnitTest tests[WORKLOADS + 9] = {
+    struct CMUnitTest tests[WORKLOADS + 10] = {
         [WORKLOADS] = cmocka_unit_test(a_misplaced_block_gives_a_wrong_answer),
         cmocka_unit_test(placement_by_hand_gives_the_same_answers),
         cmocka_unit_test(the_cells_that_decide_a_contest_are_repeated),
         cmocka_unit_test(a_late_run_is_stopped_and_the_next_is_sound),
+        cmocka_unit_test(a_run_ends_early_only_if_it_has_settled_below_the_speed_to_beat),
         cmocka_unit_test(every_kernel_heeds_the_flag),
         cmocka_unit_test(recordings_hold_every_use),
         cmocka_unit_test(a_scan_starts_each_pass_cold),

@@ -1,6 +1,12 @@
 #include "trial.h"
 
 #include <stdio.h>
+#include <string.h>
+
+/* A run has settled once it gains less than this from one pass to the next. */
+#define SETTLED_GAIN 1.03
+/* Ending a run sooner than this would save little. */
+#define LEAST_RUN (50 * MILLISECOND)
 
 struct device_job {
     struct job job;
@@ -67,6 +73,27 @@ static void release(const struct device_job *run)
     backend->ops->free_device(backend, work->stopped, sizeof *work->stopped);
 }
 
+struct array_copy {
+    uint32_t *to;
+    const uint32_t *from;
+};
+
+static uint32_t copy_part(const void *context, size_t first, size_t end)
+{
+    const struct array_copy *copy = context;
+    memcpy(copy->to + first, copy->from + first, (end - first) * sizeof *copy->to);
+    return 0;
+}
+
+static void fill(const struct device_job *run, uint32_t *const *initial)
+{
+    if (!initial)
+        problem_fill(run->problem, run->arrays);
+    for (int array = 0; initial && array < MOST_ARRAYS && run->arrays[array]; array++)
+        sum_in_parts(run->problem->arrays[array].words, copy_part,
+                     &(struct array_copy){run->arrays[array], initial[array]});
+}
+
 static void copy_small_arrays(struct device_job *run)
 {
     size_t used = 0;
@@ -126,9 +153,11 @@ static void *watch(void *argument)
 
 /* ---- Timing ---- */
 
-static double time_passes(struct device_job *run)
+/* Its verdict is OUTRUN, or else NOT_RUN. */
+static struct trial time_passes(struct device_job *run, double speed_to_beat)
 {
     const struct problem *problem = run->problem;
+    const uint64_t first_start = os_now();
     double speeds[WARM_PASSES + SAMPLES] = {0};
     double last_seconds = 0;
     size_t size = 0;
@@ -143,19 +172,22 @@ static double time_passes(struct device_job *run)
         const double seconds = seconds_since(start);
         speeds[pass] = 2 * (double)size / (last_seconds + seconds) / 1e9;
         last_seconds = seconds;
+        if (pass >= WARM_PASSES && pass + 1 < problem->passes && speeds[pass] < speed_to_beat &&
+            speeds[pass] < SETTLED_GAIN * speeds[pass - 1] && os_now() - first_start > LEAST_RUN)
+            return (struct trial){.verdict = OUTRUN, .speed = speeds[pass]};
     }
-    return median_of(speeds + WARM_PASSES, problem->passes - WARM_PASSES);
+    return (struct trial){.speed = median_of(speeds + WARM_PASSES, problem->passes - WARM_PASSES)};
 }
 
 struct trial trial_run(struct bench *bench, const struct problem *problem, enum memory memory,
-                       uint64_t limit)
+                       struct terms terms)
 {
     struct device_job run = {.job = {.launch = launch, .wait = wait_for_launches},
                              .bench = bench,
                              .problem = problem,
                              .memory = memory};
     allocate(&run);
-    problem_fill(problem, run.arrays);
+    fill(&run, terms.initial);
     if (memory == SMALL_ARRAYS_RESIDENT)
         copy_small_arrays(&run);
     if (memory == HEAD_RESIDENT)
@@ -165,9 +197,9 @@ struct trial trial_run(struct bench *bench, const struct problem *problem, enum 
 
     pthread_t watchdog;
     const uint64_t start = os_now();
-    run.deadline = start + MIN(limit, LONGEST_TRIAL);
+    run.deadline = start + MIN(terms.limit, LONGEST_TRIAL);
     check(os_start_thread(&watchdog, "watchdog", watch, &run));
-    struct trial trial = {.speed = time_passes(&run)};
+    struct trial trial = time_passes(&run, terms.speed_to_beat);
     trial.duration = os_now() - start;
     trial.stats = read_stats();
     run.finished = true;
@@ -177,10 +209,9 @@ struct trial trial_run(struct bench *bench, const struct problem *problem, enum 
     const uint32_t sum = take_sum(bench);
     if (is_stopped(&run))
         trial = (struct trial){STOPPED, 0, trial.duration, trial.stats};
-    else if (sum + problem_checksum(problem, run.arrays) == problem->answer)
-        trial.verdict = CORRECT;
-    else
-        trial.verdict = WRONG;
+    else if (trial.verdict != OUTRUN)
+        trial.verdict =
+            sum + problem_checksum(problem, run.arrays) == problem->answer ? CORRECT : WRONG;
     release(&run);
     return trial;
 }
@@ -191,7 +222,8 @@ void trial_log(const struct bench *bench, const struct problem *problem, const c
     static const char *const remarks[] = {[NOT_RUN] = ", not run",
                                           [CORRECT] = "",
                                           [WRONG] = ", WRONG RESULT",
-                                          [STOPPED] = ", stopped"};
+                                          [STOPPED] = ", stopped",
+                                          [OUTRUN] = ", outrun"};
     (void)fprintf(stderr,
                   "%s at %.3g times, %s: %.2f GB/s%s%s; %.0f ms, %zu MiB in, %zu MiB out, "
                   "%zu remote\n",

@@ -21,6 +21,8 @@ enum verdict {
     CORRECT,
     WRONG,
     STOPPED,
+    OUTRUN, /* it ended early, so its result is unchecked and its speed is that of its last passes
+             */
 };
 
 struct trial {
@@ -30,9 +32,15 @@ struct trial {
     ferry_stats stats; /* since Ferry started */
 };
 
-/* The problem has WARM_PASSES and then 1 to SAMPLES more. Its kernels give up after `limit`. */
+struct terms {
+    uint64_t limit;           /* its kernels give up after so long */
+    double speed_to_beat;     /* it ends early if it settles below this */
+    uint32_t *const *initial; /* the arrays as problem_fill leaves them, to copy from, or NULL */
+};
+
+/* The problem has WARM_PASSES and then 1 to SAMPLES more. */
 struct trial trial_run(struct bench *bench, const struct problem *problem, enum memory memory,
-                       uint64_t limit);
+                       struct terms terms);
 /* Prints its speed, and what it moved, to standard error. */
 void trial_log(const struct bench *bench, const struct problem *problem, const char *name,
                const struct trial *trial);
