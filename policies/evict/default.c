@@ -29,13 +29,11 @@ enum part {
 };
 
 struct history {
-    uint32_t launch;      /* of its last use, or 0 */
-    uint32_t missed_in;   /* the launch of its last miss, or 0 once it is admitted */
-    uint32_t evicted_at;  /* the count of evictions then, or 0 if it left for another reason */
-    uint32_t missed_at;   /* the count of outside uses at its last miss */
-    int32_t gap;          /* the most launches between two of its uses */
-    uint32_t streak;      /* its latest uses that each came much sooner than that */
-    uint32_t near_misses; /* its latest misses that a stay in the passage would have saved */
+    uint32_t launch;     /* of its last use, or 0 */
+    uint32_t missed_in;  /* the launch of its last miss, or 0 once it is admitted */
+    uint32_t evicted_at; /* the count of evictions then, or 0 if it left for another reason */
+    int32_t gap;         /* the most launches between two of its uses */
+    uint32_t streak;     /* its latest uses that each came much sooner than that */
     enum part part;
     bool is_hot;
     bool is_promised; /* a place among the kept, since it last came */
@@ -47,9 +45,8 @@ struct keeper {
     struct list_link *links;
     uint32_t extra_passage; /* frames, beyond those in transit */
     uint32_t evictions;
-    uint32_t promised;     /* places among the kept, to blocks that are on their way */
-    uint32_t outside_uses; /* of blocks that are not kept, once for each launch */
-    uint32_t wide_until;   /* the first launch that needs no room for blocks in transit */
+    uint32_t promised;   /* places among the kept, to blocks that are on their way */
+    uint32_t wide_until; /* the first launch that needs no room for blocks in transit */
     uint64_t newest_launch;
     uint32_t launch; /* of the last miss or use */
     struct history blocks[];
@@ -156,10 +153,8 @@ static bool deserves_keeping(const struct keeper *keeper, ferry_block block, uin
     previous_use -= previous_use == launch;
     const ferry_block rival = keeper->parts[KEPT].oldest;
     const uint32_t rival_use = keeper->blocks[rival].launch;
-    /* A rival that is only waiting its usual turn yields only to shorter waits, or a streak. */
-    const int32_t rival_gap = keeper->blocks[rival].gap;
-    const bool yields = (int32_t)(launch - rival_use) > rival_gap ||
-                        keeper->blocks[block].gap < rival_gap ||
+    /* A rival that is only waiting its usual turn yields only to a streak. */
+    const bool yields = (int32_t)(launch - rival_use) > keeper->blocks[rival].gap ||
                         keeper->blocks[block].streak >= LONG_STREAK;
     return yields && previous_use && (int32_t)(previous_use - rival_use) > 0;
 }
@@ -228,7 +223,6 @@ static void use(struct keeper *keeper, const ferry_event *event)
     /* The passage keeps its order of arrival, or used blocks would outlive those fetched ahead. */
     if (history->part == PASSAGE && !insists && history->launch == launch)
         return;
-    keeper->outside_uses += history->part == PASSAGE;
     catch_up(keeper, event->block, launch);
     resize_passage(keeper, event);
     take_out(keeper, event->block);
@@ -240,21 +234,12 @@ static void use(struct keeper *keeper, const ferry_event *event)
     list_add_newest(&keeper->parts[history->part], event->block);
     date_use(history, launch);
     history->missed_in = 0;
-    history->near_misses = 0;
 }
 
 static void miss(struct keeper *keeper, const ferry_event *event)
 {
-    struct history *history = &keeper->blocks[event->block];
     catch_up(keeper, event->block, enter_launch(keeper, event));
-    if (history->missed_in == keeper->launch)
-        return;
-    const uint32_t distance = ++keeper->outside_uses - history->missed_at;
-    const bool is_near =
-        history->missed_in && distance <= keeper->pager->frames - kept_limit(keeper);
-    history->near_misses = is_near ? history->near_misses + 1 : 0;
-    history->missed_at = keeper->outside_uses;
-    history->missed_in = keeper->launch;
+    keeper->blocks[event->block].missed_in = keeper->launch;
 }
 
 static void observe(void *state, const ferry_event *event)
@@ -289,9 +274,8 @@ static bool will_keep(void *state, ferry_block block)
     const uint32_t kept = keeper->parts[KEPT].length;
     catch_up(keeper, block, keeper->launch);
     if (kept + keeper->promised >= kept_limit(keeper)) {
-        /* One near miss may be only a launch reading what the last one wrote. */
         if (!kept || !deserves_keeping(keeper, block, keeper->launch))
-            return keeper->blocks[block].near_misses > 1;
+            return false;
         demote_oldest(keeper);
     }
     keeper->promised++;
