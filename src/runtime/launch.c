@@ -118,7 +118,7 @@ static int update_table(struct runtime *runtime)
             return 0;
         transfers->rewriting = true;
         runtime_unlock_quietly(runtime);
-        const int error = transfers_send_rewritten(transfers);
+        const int error = transfers_send_rewritten(runtime);
         runtime_lock(runtime);
         transfers->rewriting = false;
         runtime_note_progress(runtime);

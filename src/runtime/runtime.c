@@ -292,8 +292,7 @@ static int start_parts(struct runtime *runtime)
     if (!error)
         runtime->heap.gaps.allowance = settings->arena / settings->block_size;
     if (!error)
-        error = transfers_create(&runtime->table, &runtime->arena, &runtime->space,
-                                 runtime->transfer_queues, &runtime->transfers);
+        error = transfers_create(runtime);
     if (!error)
         error = pool_start(runtime);
     if (!error)
@@ -328,7 +327,7 @@ void runtime_destroy(struct runtime *runtime)
     pool_stop(runtime);
     while (runtime->streams)
         stream_destroy(runtime, runtime->streams);
-    transfers_destroy(runtime->transfers);
+    transfers_destroy(runtime);
     map_lane_stop(runtime);
     heap_destroy(&runtime->heap);
     pager_destroy(runtime->pager);

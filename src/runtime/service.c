@@ -3,7 +3,6 @@
 #include "host/fault.h"
 #include "runtime/stream.h"
 
-#include <errno.h>
 #include <sys/prctl.h>
 
 /* Faults come in bursts and waking takes longer than a copy, so poll for a while after each. */
@@ -122,38 +121,6 @@ enum outlook {
     OUTLOOK_MOVES,
 };
 
-static void finish_batches(struct runtime *runtime)
-{
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        for (const struct transfer *transfer;
-             (transfer = transfers_take_completed(runtime->transfers, lane));) {
-            runtime->space.journal.stats.copies += transfer->data_copies;
-            if (transfer->batch.failed)
-                *runtime->space.tier.failure = '\0';
-            pager_finish_batch(runtime->pager, &transfer->batch);
-        }
-    }
-}
-
-/* Starts one batch on each lane that has room and work. Drops the lock around the CUDA calls. */
-static bool start_batches(struct runtime *runtime)
-{
-    bool started = false;
-    for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
-        struct batch *batch = transfers_vacancy(runtime->transfers, lane);
-        if (!batch || !pager_next_batch(runtime->pager, lane, batch))
-            continue;
-        if (batch->failed)
-            runtime_note_failure(runtime, error_set(ENOMEM, "cannot protect managed memory"));
-        runtime_unlock_quietly(runtime);
-        const int error = transfers_start(runtime->transfers, lane);
-        runtime_lock(runtime);
-        runtime_note_failure(runtime, error);
-        started = true;
-    }
-    return started;
-}
-
 /* The standby thread cannot poll, so its faults may be waiting for work that has ended. */
 static void note_waiting_faults(struct runtime *runtime, uint64_t posted_before_poll)
 {
@@ -175,12 +142,12 @@ static enum outlook step(struct runtime *runtime, const struct findings *finding
     runtime_lock(runtime);
     runtime_note_failure(runtime, findings->error);
     stream_advance_all(runtime);
-    finish_batches(runtime);
+    transfers_finish(runtime);
     serve_cpu_faults(runtime, fault_take(findings->faults));
     note_waiting_faults(runtime, findings->faults);
     stream_run_prefetches(runtime);
     pager_plan(runtime->pager);
-    *started = start_batches(runtime);
+    *started = transfers_start(runtime);
 
     const bool awaits_work = stream_any_has_work(runtime) || pager_is_retiring(runtime->pager);
     enum outlook outlook = awaits_work ? OUTLOOK_KERNELS : OUTLOOK_NOTHING;
@@ -205,7 +172,7 @@ static bool look_around(struct runtime *runtime, bool has_business, struct findi
 {
     findings->faults = fault_posted();
     bool news = findings->faults || table_has_messages(&runtime->table);
-    const int transfer_error = transfers_poll(runtime->transfers, &news);
+    const int transfer_error = transfers_poll(runtime, &news);
     const int stream_error = stream_poll_all(runtime, &news);
     /* Asking about plain work that is in nobody's way would only slow the next launch. */
     const int plain_error = news || has_business ? admission_poll(runtime, &news) : 0;

@@ -1,33 +1,29 @@
 #include "runtime/transfer.h"
 
-int transfers_create(struct table *table, struct arena *arena, const struct space *space,
-                     struct queue *queues[TRANSFER_QUEUES], struct transfers **created)
+#include "runtime/runtime.h"
+
+#include <errno.h>
+
+int transfers_create(struct runtime *runtime)
 {
-    struct backend *backend = table->backend;
-    int error = backend->ops->allocate_mapped(backend, sizeof **created, (void **)created);
-    if (error)
-        return error;
-    struct transfers *transfers = *created;
-    transfers->ops = backend->ops;
-    transfers->table = table;
-    transfers->arena = arena;
-    transfers->space = space;
-    transfers->queues = queues;
+    struct backend *backend = runtime->backend;
+    int error = backend->ops->allocate_mapped(backend, sizeof *runtime->transfers,
+                                              (void **)&runtime->transfers);
     for (size_t index = 0; !error && index < TRANSFER_QUEUES; index++)
-        error =
-            backend->ops->create_queue(backend, QUEUE_KIND_OWN, NULL, &transfers->queues[index]);
+        error = backend->ops->create_queue(backend, QUEUE_KIND_OWN, NULL,
+                                           &runtime->transfer_queues[index]);
     return error;
 }
 
-void transfers_destroy(struct transfers *transfers)
+void transfers_destroy(struct runtime *runtime)
 {
-    if (!transfers)
-        return;
-    for (size_t index = 0; index < TRANSFER_QUEUES && transfers->queues[index]; index++) {
-        transfers->ops->wait(transfers->queues[index]);
-        transfers->ops->destroy_queue(transfers->queues[index]);
+    struct backend *backend = runtime->backend;
+    for (size_t index = 0; index < TRANSFER_QUEUES && runtime->transfer_queues[index]; index++) {
+        backend->ops->wait(runtime->transfer_queues[index]);
+        backend->ops->destroy_queue(runtime->transfer_queues[index]);
     }
-    transfers->ops->free_mapped(transfers->table->backend, transfers, sizeof *transfers);
+    if (runtime->transfers)
+        backend->ops->free_mapped(backend, runtime->transfers, sizeof *runtime->transfers);
 }
 
 /* ---- Merging copies ---- */
@@ -68,23 +64,22 @@ static void add(struct copy_list *list, void *to, const void *from, size_t size,
 
 /* ---- Batches ---- */
 
-static void add_data(const struct transfers *transfers, struct copy_list *list,
-                     const struct batch *batch)
+static void add_data(struct runtime *runtime, struct copy_list *list, const struct batch *batch)
 {
-    const ferry_view *view = &transfers->table->view;
+    const ferry_view *view = &runtime->table.view;
     const size_t size = view->block_size;
     for (const struct step *step = batch->steps; step < batch->steps + batch->count; step++) {
         if (!(step->flags & (STEP_COPY_IN | STEP_COPY_OUT)))
             continue;
         const bool pooled = step->slot != NO_SLOT;
         const size_t offset = (pooled ? step->slot : step->block) * size;
-        char *host = (pooled ? transfers->space->tier.window.pool : view->host_frames) + offset;
+        char *host = (pooled ? runtime->space.tier.window.pool : view->host_frames) + offset;
         char *frame = view->frames + (step->frame + 1) * size; /* past the decoy */
-        const size_t used = pooled ? tier_bytes_in_use(transfers->space, step->block) : size;
+        const size_t used = pooled ? tier_bytes_in_use(&runtime->space, step->block) : size;
         /* Checked launches and prefetches pin ahead. If pinning fails, the copy is merely slower.
          */
         if (!pooled)
-            (void)arena_pin(transfers->arena, offset, offset + size);
+            (void)arena_pin(&runtime->arena, offset, offset + size);
         if (step->flags & STEP_COPY_IN)
             add(list, frame, host, used, offset % ARENA_EXTENT != 0);
         else
@@ -92,16 +87,17 @@ static void add_data(const struct transfers *transfers, struct copy_list *list,
     }
 }
 
-static void add_table_writes(const struct transfers *transfers, struct copy_list *list,
+static void add_table_writes(const struct runtime *runtime, struct copy_list *list,
                              struct transfer *transfer)
 {
     const struct batch *batch = &transfer->batch;
     for (uint32_t table = 0; table < batch->lease_tables; table++) {
-        uint32_t *leases = table_leases(transfers->table, table);
+        uint32_t *leases = table_leases(&runtime->table, table);
         for (uint32_t index = 0; index < batch->count; index++) {
             const struct step *step = &batch->steps[index];
             if ((step->flags & STEP_END_LEASES) && (step->lessees >> table & 1))
-                add(list, &leases[step->block], &transfers->zeros[index], sizeof *leases, true);
+                add(list, &leases[step->block], &runtime->transfers->zeros[index], sizeof *leases,
+                    true);
         }
     }
     for (uint32_t index = 0; index < batch->count; index++) {
@@ -109,7 +105,7 @@ static void add_table_writes(const struct transfers *transfers, struct copy_list
         uint32_t *order = &transfer->orders[index];
         *order = step->order;
         if (step->flags & STEP_WRITE_ORDER)
-            add(list, &transfers->table->view.orders[step->block], order, sizeof *order, true);
+            add(list, &runtime->table.view.orders[step->block], order, sizeof *order, true);
     }
 }
 
@@ -122,78 +118,83 @@ static void add_reads(struct copy_list *list, const struct batch *batch, enum st
                 (const char *)words + batch->steps[index].block * width, width, true);
 }
 
-static int send_batch(struct transfers *transfers, struct transfer *transfer)
+static int send_batch(struct runtime *runtime, struct transfer *transfer)
 {
     const struct batch *batch = &transfer->batch;
     struct copy copies[BATCH_STEPS];
-    struct copy_list list = {transfers->ops, transfers->queues[batch->lane], copies,
+    struct copy_list list = {runtime->backend->ops, runtime->transfer_queues[batch->lane], copies,
                              .kind = COPY_DATA};
 
-    add_data(transfers, &list, batch);
+    add_data(runtime, &list, batch);
     send(&list, COPY_WORDS);
     transfer->data_copies = list.sent;
-    add_table_writes(transfers, &list, transfer);
+    add_table_writes(runtime, &list, transfer);
     send(&list, COPY_DATA);
-    add_reads(&list, batch, STEP_READ_STATE, transfer->states, transfers->table->view.states,
+    add_reads(&list, batch, STEP_READ_STATE, transfer->states, runtime->table.view.states,
               sizeof(uint64_t));
     send(&list, COPY_DATA);
     /* After the states: a warp takes its lease before it stops being an occupant. */
     for (uint32_t table = 0; table < batch->lease_tables; table++)
         add_reads(&list, batch, STEP_READ_LEASES, transfer->leases[table],
-                  table_leases(transfers->table, table), sizeof(uint32_t));
+                  table_leases(&runtime->table, table), sizeof(uint32_t));
     send(&list, COPY_DATA);
 
     if (!list.sent)
         return 0;
-    transfers->lanes[batch->lane].marks_made++;
+    runtime->transfers->lanes[batch->lane].marks_made++;
     const int error = list.ops->mark(list.queue);
     return list.error ? list.error : error;
 }
 
-struct batch *transfers_vacancy(struct transfers *transfers, enum lane name)
+bool transfers_start(struct runtime *runtime)
 {
-    struct transfer_lane *lane = &transfers->lanes[name];
-    const bool full = lane->started - lane->finished == LANE_DEPTH;
-    return full ? NULL : &lane->ring[lane->started % LANE_DEPTH].batch;
+    bool started = false;
+    for (enum lane name = 0; name < LANE_COUNT; name++) {
+        struct transfer_lane *lane = &runtime->transfers->lanes[name];
+        struct transfer *transfer = &lane->ring[lane->started % LANE_DEPTH];
+        if (lane->started - lane->finished == LANE_DEPTH ||
+            !pager_next_batch(runtime->pager, name, &transfer->batch))
+            continue;
+        transfer->data_copies = 0;
+        runtime_unlock_quietly(runtime);
+        const int error = transfer->batch.failed
+                              ? error_set(ENOMEM, "cannot protect managed memory")
+                              : send_batch(runtime, transfer);
+        runtime_lock(runtime);
+        runtime_note_failure(runtime, error);
+        transfer->batch.failed = error != 0;
+        transfer->mark = lane->marks_made;
+        lane->started++;
+        started = true;
+    }
+    return started;
 }
 
-int transfers_start(struct transfers *transfers, enum lane name)
+/* The lane's oldest batch, if that is complete. */
+static struct transfer *oldest_complete(struct transfer_lane *lane)
 {
-    struct transfer_lane *lane = &transfers->lanes[name];
-    struct transfer *transfer = &lane->ring[lane->started++ % LANE_DEPTH];
-    transfer->data_copies = 0;
-    const int error = transfer->batch.failed ? 0 : send_batch(transfers, transfer);
-    transfer->batch.failed |= error != 0;
-    transfer->mark = lane->marks_made;
-    return error;
+    struct transfer *oldest = &lane->ring[lane->finished % LANE_DEPTH];
+    return lane->finished < lane->started && oldest->mark <= lane->marks_passed ? oldest : NULL;
 }
 
-int transfers_poll(struct transfers *transfers, bool *any)
+int transfers_poll(struct runtime *runtime, bool *any)
 {
     int failure = 0;
     for (enum lane name = 0; name < LANE_COUNT; name++) {
-        struct transfer_lane *lane = &transfers->lanes[name];
-        const int error = lane->marks_passed < lane->marks_made
-                              ? transfers->ops->poll(transfers->queues[name], &lane->marks_passed)
-                              : 0;
+        struct transfer_lane *lane = &runtime->transfers->lanes[name];
+        const int error =
+            lane->marks_passed < lane->marks_made
+                ? runtime->backend->ops->poll(runtime->transfer_queues[name], &lane->marks_passed)
+                : 0;
         failure = error ? error : failure;
-        for (; lane->completed < lane->started; lane->completed++) {
-            struct transfer *transfer = &lane->ring[lane->completed % LANE_DEPTH];
-            if (transfer->mark > lane->marks_passed)
-                break;
-            transfer->batch.failed |= error != 0;
-            *any = true;
-        }
+        lane->poll_failed = error != 0;
+        *any |= oldest_complete(lane) != NULL;
     }
     return failure;
 }
 
-const struct transfer *transfers_take_completed(struct transfers *transfers, enum lane name)
+static void read_snapshots(struct transfer *transfer)
 {
-    struct transfer_lane *lane = &transfers->lanes[name];
-    if (lane->finished == lane->completed)
-        return NULL;
-    struct transfer *transfer = &lane->ring[lane->finished++ % LANE_DEPTH];
     for (uint32_t index = 0; index < transfer->batch.count; index++) {
         struct step *step = &transfer->batch.steps[index];
         step->state = transfer->states[index];
@@ -204,18 +205,32 @@ const struct transfer *transfers_take_completed(struct transfers *transfers, enu
             if (transfer->leases[table][index] & FERRY_LEASE_ACCESS)
                 step->lessees |= (uint8_t)(1U << table);
     }
-    return transfer;
+}
+
+void transfers_finish(struct runtime *runtime)
+{
+    for (enum lane name = 0; name < LANE_COUNT; name++) {
+        struct transfer_lane *lane = &runtime->transfers->lanes[name];
+        for (struct transfer *transfer; (transfer = oldest_complete(lane)); lane->finished++) {
+            read_snapshots(transfer);
+            runtime->space.journal.stats.copies += transfer->data_copies;
+            if ((transfer->batch.failed |= lane->poll_failed))
+                *runtime->space.tier.failure = '\0';
+            pager_finish_batch(runtime->pager, &transfer->batch);
+        }
+    }
 }
 
 /* ---- Entries rewritten while idle ---- */
 
-int transfers_send_rewritten(struct transfers *transfers)
+int transfers_send_rewritten(struct runtime *runtime)
 {
-    const ferry_view *view = &transfers->table->view;
-    struct queue *queue = transfers->queues[LANE_COUNT];
+    struct transfers *transfers = runtime->transfers;
+    const ferry_view *view = &runtime->table.view;
+    struct queue *queue = runtime->transfer_queues[LANE_COUNT];
     struct copy copies[2][BATCH_STEPS];
-    struct copy_list states = {transfers->ops, queue, copies[0], .kind = COPY_DATA};
-    struct copy_list orders = {transfers->ops, queue, copies[1], .kind = COPY_DATA};
+    struct copy_list states = {runtime->backend->ops, queue, copies[0], .kind = COPY_DATA};
+    struct copy_list orders = {runtime->backend->ops, queue, copies[1], .kind = COPY_DATA};
 
     for (size_t index = 0; index < transfers->unsent; index++) {
         const ferry_block id = transfers->rewritten_blocks[index];
@@ -227,7 +242,7 @@ int transfers_send_rewritten(struct transfers *transfers)
     }
     send(&states, COPY_DATA);
     send(&orders, COPY_DATA);
-    const int wait_error = transfers->ops->wait(queue);
+    const int wait_error = runtime->backend->ops->wait(queue);
     const int error = states.error ? states.error : orders.error ? orders.error : wait_error;
     transfers->unsent = error ? transfers->unsent : 0;
     return error;

@@ -2,13 +2,17 @@
 #ifndef RUNTIME_TRANSFER_H
 #define RUNTIME_TRANSFER_H
 
-#include "runtime/table.h"
+#include "pager/batch.h"
+
+#include <ferry/detail/table.h>
 
 /* Batches in flight on one lane: one running, and the next ready behind it. */
 #define LANE_DEPTH 3
 #define REWRITE_ENTRIES 8192
 /* One for each lane, and the last for rewritten entries. */
 #define TRANSFER_QUEUES (LANE_COUNT + 1)
+
+struct runtime;
 
 struct transfer {
     struct batch batch;
@@ -24,17 +28,13 @@ struct transfer {
 /* Only the service thread uses the lanes. */
 struct transfer_lane {
     uint64_t marks_made, marks_passed;
-    uint64_t started, completed, finished; /* counts of batches; each indexes the ring */
+    uint64_t started, finished; /* counts of batches; each indexes the ring */
+    bool poll_failed;           /* so have the batches that it found complete */
     struct transfer ring[LANE_DEPTH];
 };
 
 /* It is in mapped memory, so that copies can begin and end in it. */
 struct transfers {
-    const struct backend_ops *ops;
-    struct table *table;
-    struct arena *arena;
-    const struct space *space; /* only for what is fixed while a block is allocated */
-    struct queue **queues;
     struct transfer_lane lanes[LANE_COUNT];
     uint32_t zeros[BATCH_STEPS];
 
@@ -46,24 +46,19 @@ struct transfers {
     uint64_t rewritten_states[REWRITE_ENTRIES];
 };
 
-/*
- * The caller has room for the queues, since a leak checker does not look in mapped memory. On
- * failure, transfers_destroy is still due. It does nothing for NULL.
- */
-int transfers_create(struct table *table, struct arena *arena, const struct space *space,
-                     struct queue *queues[TRANSFER_QUEUES], struct transfers **created);
-void transfers_destroy(struct transfers *transfers);
+/* On failure, transfers_destroy is still due. */
+int transfers_create(struct runtime *runtime);
+void transfers_destroy(struct runtime *runtime);
 
-/* The batch for the pager to fill next, or NULL if the lane is full. */
-struct batch *transfers_vacancy(struct transfers *transfers, enum lane name);
-/* Starts that batch. One that fails is marked so, and still completes. */
-int transfers_start(struct transfers *transfers, enum lane name);
-/* Looks for batches that have completed, and sets *any if there are some. */
-int transfers_poll(struct transfers *transfers, bool *any);
-/* The oldest completed batch, with its snapshots filled in, or NULL. Each is returned once. */
-const struct transfer *transfers_take_completed(struct transfers *transfers, enum lane name);
+/* With the lock, which it drops meanwhile: starts a batch on each lane that has room and work. */
+bool transfers_start(struct runtime *runtime);
+/* Without it: sets *any if batches are complete. transfers_finish must then come before the next.
+ */
+int transfers_poll(struct runtime *runtime, bool *any);
+/* With it: hands those to the pager. One that has failed is marked so. */
+void transfers_finish(struct runtime *runtime);
 
 /* While idle: sends the rewritten entries, and waits for them to land. */
-int transfers_send_rewritten(struct transfers *transfers);
+int transfers_send_rewritten(struct runtime *runtime);
 
 #endif
