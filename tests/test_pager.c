@@ -169,7 +169,6 @@ static void write_under_a_late_lease(bool order_fails)
     assert_true(pager_next_batch(the_pager, LANE_CONTROL, &batch));
     stepped.reports[0] = (batch.steps[0].order & (FERRY_PLACE_MASK | FERRY_PARITY)) ^ FERRY_PARITY;
     stepped_end_launches(stepped.ledger.launches);
-    pager_add_lessee(the_pager, &stepped.launches, 1);
     pager_lease_terms(the_pager, 0, true);
     assert_int_equal(pager_cpu_request(the_pager, 0, FERRY_READ), CPU_PENDING);
 

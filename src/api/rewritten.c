@@ -18,15 +18,13 @@ static ferry_stream *find_borrower(const struct runtime *runtime, uint64_t id, b
     return idle;
 }
 
-static void make_borrower(struct runtime *runtime, ferry_stream *stream, bool shuns_leases)
+static void make_borrower(ferry_stream *stream, bool shuns_leases)
 {
     stream->borrows = true;
     stream->borrowed_id = UINT64_MAX;
     stream->shuns_leases = shuns_leases;
-    if (shuns_leases) {
-        pager_remove_lessee(runtime->pager, stream->lease_table);
+    if (shuns_leases)
         stream->lease_table = NO_LEASE_TABLE;
-    }
 }
 
 /*
@@ -45,7 +43,7 @@ static int take_borrower(struct runtime *runtime, struct rewritten_launch *launc
             return error;
         runtime_lock(runtime);
         shuns_leases |= ledger_has(&runtime->ledger, WORK_HOST_FUNCTION);
-        make_borrower(runtime, created, shuns_leases);
+        make_borrower(created, shuns_leases);
     }
     launch->stream->borrowed_id = launch->stream_id;
     launch->stream->users++;

@@ -36,7 +36,7 @@ struct step {
 
 struct batch {
     enum lane lane;
-    uint32_t lease_tables; /* how many existed when it was made */
+    uint32_t lease_tables; /* how many had been used when it was made */
     bool failed;
     uint32_t count;
     struct step steps[BATCH_STEPS]; /* sorted by block */

@@ -7,29 +7,11 @@
 
 /* ---- Lease tables ---- */
 
-uint32_t pager_add_lessee(struct pager *pager, const struct timeline *stream, uint32_t tables)
-{
-    for (uint32_t table = 0; table < tables; table++) {
-        if (pager->lessees[table])
-            continue;
-        pager->lessees[table] = stream;
-        pager->lease_tables = MAX(pager->lease_tables, table + 1);
-        pager->stale_tables |= 1U << table;
-        return table;
-    }
-    return NO_LEASE_TABLE;
-}
-
-void pager_remove_lessee(struct pager *pager, uint32_t table)
-{
-    if (table != NO_LEASE_TABLE)
-        pager->lessees[table] = NULL;
-}
-
 struct lease_terms pager_lease_terms(struct pager *pager, uint32_t table, bool sees_all)
 {
     const bool fits = !pager_is_oversubscribed(pager);
     const bool is_stale = pager->stale_tables >> table & 1;
+    pager->lease_tables = MAX(pager->lease_tables, table + 1);
     pager->stale_tables &= ~(1U << table);
     pager->stale_tables |= (unsigned)!sees_all << table;
     /* A renewed lease hides its hits, which the eviction policy needs while frames are scarce. */

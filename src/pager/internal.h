@@ -115,8 +115,7 @@ struct pager {
     unsigned policies_observe; /* one bit for each kind that does */
     struct requests requests;
 
-    uint32_t lease_tables;
-    const struct timeline *lessees[FERRY_LEASE_TABLES];
+    uint32_t lease_tables;  /* no launch has had one past these */
     unsigned stale_tables;  /* one bit for each that must be checked before its next launch */
     uint64_t launch_heard;  /* the newest launch that has sent a message */
     uint64_t launch_missed; /* the newest that missed, or that came before an allocation */

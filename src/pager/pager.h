@@ -15,7 +15,6 @@
 #include "work/ledger.h"
 
 #define MAX_NAMED 64
-#define NO_LEASE_TABLE UINT32_MAX
 
 /* What suits a device whose moves take time. */
 #define USUAL_RESERVE_BYTES (32 * MIB)
@@ -114,9 +113,6 @@ struct lease_terms {
     bool is_stale;  /* the table must be checked, even if the launch is like the last */
 };
 
-/* Gives a stream one of the first `tables` lease tables, or else NO_LEASE_TABLE. */
-uint32_t pager_add_lessee(struct pager *pager, const struct timeline *stream, uint32_t tables);
-void pager_remove_lessee(struct pager *pager, uint32_t table);
 /* For a launch that can reach all blocks so far or, unless `sees_all`, not the newest. */
 struct lease_terms pager_lease_terms(struct pager *pager, uint32_t table, bool sees_all);
 

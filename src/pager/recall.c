@@ -107,22 +107,14 @@ void recall_continue(struct pager *pager, ferry_block id)
 
 /* ---- Leases ---- */
 
-/* The oldest unfinished launch of one of the lease tables in a set, or 0. */
-static uint64_t running_launch(const struct pager *pager, unsigned tables, uint32_t table)
-{
-    const struct timeline *stream = tables >> table & 1 ? pager->lessees[table] : NULL;
-    return stream && stream->oldest ? stream->oldest->launch : 0;
-}
-
 /* Those of the lease tables whose streams are running a launch up to this one. */
 static uint8_t running_lessees(const struct pager *pager, unsigned tables, uint32_t last)
 {
     unsigned found = 0;
-    for (uint32_t table = 0; table < pager->lease_tables; table++) {
-        const uint64_t running = running_launch(pager, tables, table);
-        found |= (unsigned)(running && (int32_t)((uint32_t)running - last) <= 0) << table;
-    }
-    return (uint8_t)found;
+    for (const struct timeline *stream = pager->ledger->busy; stream; stream = stream->next_busy)
+        if ((int32_t)((uint32_t)stream->oldest->launch - last) <= 0)
+            found |= stream->oldest->lessee;
+    return (uint8_t)(found & tables);
 }
 
 /* Returns whether the leases that a quiet snapshot found are in the way. */
@@ -147,8 +139,9 @@ static void await_lessees(struct pager *pager, ferry_block id)
 {
     struct block *block = block_at(pager, id);
     uint64_t newest = pager->ledger->launches_finished;
-    for (uint32_t table = 0; table < pager->lease_tables; table++)
-        newest = MAX(newest, running_launch(pager, block->lessees, table));
+    for (const struct timeline *stream = pager->ledger->busy; stream; stream = stream->next_busy)
+        if (stream->oldest->lessee & block->lessees)
+            newest = MAX(newest, stream->oldest->launch);
     block->lessee_launch = (uint32_t)newest;
     block_move(pager, id, STATE_LEASED);
 }

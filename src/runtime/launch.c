@@ -136,6 +136,7 @@ static int enter_launch(struct runtime *runtime, ferry_stream *stream, const str
         return error ? error : -ENOMEM;
     ledger_begin(&runtime->ledger, work);
     ledger_submit(&runtime->ledger, work, &stream->timeline, stream->marks_made + 1);
+    work->lessee = (uint8_t)(1U << stream->lease_table);
     pager_launch(runtime->pager, launch);
     view->launch = (uint32_t)work->launch;
     if (runtime->space.tier.blocks) {

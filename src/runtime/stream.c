@@ -43,9 +43,12 @@ int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
     STAILQ_INIT(&stream->prefetches);
 
     lock_list(runtime);
+    unsigned taken = 0;
+    for (const ferry_stream *other = runtime->streams; other; other = other->next)
+        taken |= 1U << other->lease_table;
     /* A stream without a lease table works all the same, only more slowly. */
-    stream->lease_table =
-        pager_add_lessee(runtime->pager, &stream->timeline, runtime->table.lease_count);
+    const uint32_t vacant = (uint32_t)__builtin_ctz(~taken);
+    stream->lease_table = vacant < runtime->table.lease_count ? vacant : NO_LEASE_TABLE;
     stream->number = runtime->streams_made++;
     stream->next = runtime->streams;
     runtime->streams = stream;
@@ -64,7 +67,6 @@ void stream_destroy(struct runtime *runtime, ferry_stream *stream)
     while (*link != stream)
         link = &(*link)->next;
     *link = stream->next;
-    pager_remove_lessee(runtime->pager, stream->lease_table);
     unlock_list(runtime);
     runtime->stream_count--;
     runtime->backend->ops->destroy_queue(stream->queue);

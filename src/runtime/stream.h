@@ -6,6 +6,8 @@
 
 #include <sys/queue.h>
 
+#define NO_LEASE_TABLE FERRY_LEASE_TABLES
+
 /* A prefetch or a discard. The host acts on it when the stream passes its mark. */
 struct hint {
     STAILQ_ENTRY(hint) link;
@@ -25,8 +27,8 @@ STAILQ_HEAD(hint_list, hint);
 struct ferry_stream {
     ferry_stream *next;
     struct queue *queue;
-    uint32_t number; /* in order of creation, for the trace */
-    uint32_t lease_table;
+    uint32_t number;      /* in order of creation, for the trace */
+    uint32_t lease_table; /* its first launch renews it, whoever had it before */
     _Atomic uint64_t marks_made;
     struct timeline timeline;
 

@@ -42,6 +42,7 @@ struct work {
     bool is_launch;   /* for the statistics: it is plain, has run, and is no part of other work */
     bool is_timed;    /* its thread is to wait for it, and tell the policy its time */
     bool is_promised; /* its ranges are the program's word, which may be wrong */
+    uint8_t lessee;   /* the bit of its lease table, if it has one */
     uint64_t number;
     uint64_t launch;                 /* its number among the checked launches, if it is one */
     struct timeline *_Atomic stream; /* NULL while it is open */
