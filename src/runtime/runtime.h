@@ -36,7 +36,7 @@ struct runtime {
     struct arena arena;
     struct table table;
     struct transfers *transfers;
-    struct queue *transfer_queues[TRANSFER_QUEUES]; /* a leak checker would miss them in that */
+    struct queue *transfer_queues[TRANSFER_QUEUES]; /* leak checkers do not see mapped memory */
     struct service service;
     struct map_lane map_lane;
     struct admission admission;

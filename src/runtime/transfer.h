@@ -29,7 +29,7 @@ struct transfer {
 struct transfer_lane {
     uint64_t marks_made, marks_passed;
     uint64_t started, finished; /* counts of batches; each indexes the ring */
-    bool poll_failed;           /* so have the batches that it found complete */
+    bool poll_failed;           /* the latest did, so the batches that it found have too */
     struct transfer ring[LANE_DEPTH];
 };
 
@@ -52,8 +52,7 @@ void transfers_destroy(struct runtime *runtime);
 
 /* With the lock, which it drops meanwhile: starts a batch on each lane that has room and work. */
 bool transfers_start(struct runtime *runtime);
-/* Without it: sets *any if batches are complete. transfers_finish must then come before the next.
- */
+/* Without it: sets *any if batches are complete. If so, transfers_finish must follow. */
 int transfers_poll(struct runtime *runtime, bool *any);
 /* With it: hands those to the pager. One that has failed is marked so. */
 void transfers_finish(struct runtime *runtime);
