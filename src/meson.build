@@ -10,6 +10,7 @@ sources = files(
   'api/label.c',
   'api/lifecycle.c',
   'api/memory.c',
+  'api/pinning.c',
   'api/products.c',
   'api/promise.c',
   'api/reservations.c',

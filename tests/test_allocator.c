@@ -226,7 +226,7 @@ int wrap_arena_pin(struct arena *arena, size_t start, size_t end)
 CASE(an_allocation_that_races_a_launch_inherits_no_lease)
 {
     start_on_demand(8);
-    if (the_runtime()->pool.takes_all)
+    if (the_runtime()->space.tier.takes_all)
         skip_because("a launch pins nothing when all memory is pooled");
     const struct array input = new_array(1);
     const struct array bystander = new_array(1);

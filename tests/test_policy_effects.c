@@ -42,7 +42,7 @@ CASE(the_default_uploads_only_the_excess_and_follows_the_program)
 CASE(default_placement_uses_the_excess_where_it_is_and_follows_the_program)
 {
     start_on_demand(FRAMES);
-    if (the_runtime()->pool.takes_all)
+    if (the_runtime()->space.tier.takes_all)
         skip_because("pooled blocks always migrate");
     assert_in_range(blocks_uploaded_by_steady_pass(96), 0, 8);
     assert_in_range(stats().remote_blocks, 96 - FRAMES, UINT64_MAX);
@@ -54,7 +54,7 @@ CASE(default_placement_uses_the_excess_where_it_is_and_follows_the_program)
 CASE(warps_do_not_wait_again_to_hear_that_what_they_only_read_stays_on_the_host)
 {
     start_on_demand(FRAMES);
-    if (the_runtime()->pool.takes_all)
+    if (the_runtime()->space.tier.takes_all)
         skip_because("pooled blocks always migrate");
     const struct array array = new_array(96);
     cpu_fill(array, 1);

@@ -2,6 +2,7 @@
 #ifndef API_API_H
 #define API_API_H
 
+#include "api/pinning.h"
 #include "api/sharing.h"
 #include "base/cancel.h"
 #include "runtime/launch.h"

@@ -25,9 +25,12 @@ static int begin(struct runtime *runtime, struct plain_request *request)
     struct work *work;
     request->is_nested = brackets.innermost != NULL;
     sharing_admit(runtime);
+    const bool was_pooled = runtime->space.tier.takes_all;
     int error = admission_begin(runtime, request, &work);
+    if (error && !was_pooled && pinning_fall_back(runtime, error))
+        error = admission_begin(runtime, request, &work);
     /* The buffers of matrix products may be all that keeps it from fitting. */
-    if (error == -ENOMEM && runtime->pool.takes_all) {
+    if (error == -ENOMEM && runtime->space.tier.takes_all) {
         pthread_mutex_lock(&runtime->heap_lock);
         operands_free_buffers(runtime);
         pthread_mutex_unlock(&runtime->heap_lock);
@@ -111,22 +114,19 @@ int ferry_plain_begin_ranges(const ferry_plain_range *ranges, size_t count, unsi
     return error;
 }
 
-int ferry_private_copy_begin(const void *to, size_t to_size, const void *from, size_t from_size)
+static int begin_copy(struct runtime *runtime, const void *to, size_t to_size, const void *from,
+                      size_t from_size)
 {
     const void *const sides[] = {to, from};
     struct reach ranges[LENGTH(sides)];
     struct plain_request request = {.args = sides, .args_size = sizeof sides, .ranges = ranges};
-    struct runtime *runtime;
-    if (is_in_checked_launch() || api_runtime(&runtime))
-        return ferry_plain_begin(NULL, 0, 0);
-
     for (size_t index = 0; index < LENGTH(sides); index++) {
         struct range found;
         const bool writes = index == 0;
         if (!api_is_in_arena(runtime, sides[index]))
             continue;
         const int error =
-            api_find_range(__func__, sides[index], writes ? to_size : from_size, &found);
+            api_find_range("a copy", sides[index], writes ? to_size : from_size, &found);
         if (error)
             return error;
         /* A large copy comes in pieces, and its target is mapped more quickly in one go. */
@@ -137,6 +137,19 @@ int ferry_private_copy_begin(const void *to, size_t to_size, const void *from, s
         ranges[request.range_count++] = (struct reach){blocks.first, blocks.end, writes};
     }
     return begin(runtime, &request);
+}
+
+int ferry_private_copy_begin(const void *to, size_t to_size, const void *from, size_t from_size)
+{
+    struct runtime *runtime;
+    if (is_in_checked_launch() || api_runtime(&runtime))
+        return ferry_plain_begin(NULL, 0, 0);
+    const bool could_shelve = runtime_may_shelve(runtime);
+    const int error = begin_copy(runtime, to, to_size, from, from_size);
+    /* If it has just met a limit on pinning, it now asks for less. */
+    return error && runtime_may_shelve(runtime) != could_shelve
+               ? begin_copy(runtime, to, to_size, from, from_size)
+               : error;
 }
 
 int ferry_plain_end(void *cuda_stream)

@@ -73,7 +73,7 @@ int ferry_prefetch(const void *ptr, size_t size, int location, ferry_stream *str
     const bool to_device = location != FERRY_CPU;
     if (to_device)
         sharing_admit(runtime);
-    if ((to_device && (error = pool_pin_others(runtime, range.offset, range.offset + size))) ||
+    if ((to_device && (error = pinning_pin(runtime, range.offset, range.offset + size))) ||
         (error = advise_pages(&range, ADVICE_LAST_PREFETCH, to_advice_location(location))) ||
         (error = launch_lock(stream)))
         return error;
@@ -104,7 +104,7 @@ int ferry_discard(void *ptr, size_t size, ferry_stream *stream)
     if (error || !size || (error = api_check_stream(__func__, range.runtime, &stream)))
         return error;
     const struct block_range blocks = blocks_inside(&range);
-    if (blocks.first >= blocks.end || (error = launch_lock(stream)))
+    if (blocks.first >= blocks.end || (error = pinning_lock_stream(range.runtime, stream)))
         return error;
 
     trace_hint(&range, TRACE_HINT_DISCARD, 0);

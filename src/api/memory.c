@@ -215,12 +215,13 @@ static void copy_pages(const struct runtime *runtime, char *to, size_t start, si
 {
     const struct arena *arena = &runtime->arena;
     const size_t page = os_page_size();
-    if (runtime->pool.takes_all || end - start <= page) {
+    /* The read brings back what kernels wrote, so that the host's pages tell the whole story. */
+    (void)*(volatile const char *)&arena->base[start];
+    /* Unless it went to a slot, and a block may become pooled at any time. */
+    if (runtime->space.tier.takes_all || end - start <= page) {
         memcpy(to, arena->base + start, end - start);
         return;
     }
-    /* The read brings back what kernels wrote, so that the host's pages tell the whole story. */
-    (void)*(volatile const char *)&arena->base[start];
     for (size_t at = start, next; (at = arena_next_touched(arena, at, end)) < end; at = next) {
         next = MIN(round_down(at, page) + page, end);
         memcpy(to + (at - start), arena->base + at, next - at);

@@ -95,7 +95,7 @@ int ferry_private_rewritten_begin(struct rewritten_launch *launch)
         return error;
 
     ferry_stream *stream = launch->stream;
-    if (!(error = launch_lock(stream))) {
+    if (!(error = pinning_lock_stream(runtime, stream))) {
         runtime->backend->ops->borrow(stream->queue, launch->cuda_stream);
         error = launch_begin(runtime, stream, launch->name, launch->args, launch->args_size,
                              &launch->view);

@@ -81,13 +81,14 @@ void ferry_private_note_load(const void *start, size_t size)
 {
     struct runtime *runtime = api_running();
     struct range range;
-    if (!runtime || !runtime_may_shelve(runtime) || size < runtime->settings.block_size ||
+    /* Even before a limit on pinning is met. */
+    if (!runtime || !runtime->settings.trust_arguments || size < runtime->settings.block_size ||
         api_find_range(__func__, start, size, &range))
         return;
     runtime_lock(runtime);
     shelf_note_load(pager_shelf(runtime->pager), range.offset, range.offset + size);
     const size_t room = pager_plain_room(runtime->pager) * runtime->settings.block_size;
     runtime_unlock(runtime);
-    if (range.allocation.size > room)
+    if (runtime_may_shelve(runtime) && range.allocation.size > room)
         warn_once(range.allocation.size);
 }

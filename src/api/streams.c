@@ -99,7 +99,7 @@ int ferry_launch(const ferry_kernel *kernel, size_t max_threads, const void *arg
     struct copied_args copied;
     api_copy_args(&copied, args, kernel->args_size);
     sharing_admit(runtime);
-    if ((error = launch_lock(stream)))
+    if ((error = pinning_lock_stream(runtime, stream)))
         return error;
     error = launch_kernel(runtime, stream, kernel, max_threads, copied.bytes);
     launch_unlock(stream);
@@ -125,7 +125,7 @@ int ferry_launch_begin_abi(uint32_t abi, ferry_view *view, void **cuda_stream, c
     ferry_view filled;
     api_copy_args(&copied, args, args_size);
     sharing_admit(runtime);
-    if ((error = launch_lock(stream)))
+    if ((error = pinning_lock_stream(runtime, stream)))
         return error;
     error = launch_begin(runtime, stream, NULL, copied.bytes, copied.size, &filled);
     if (error) {

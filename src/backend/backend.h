@@ -48,8 +48,9 @@ struct backend {
     size_t total_bytes;
     size_t default_budget;
     size_t default_arena;
-    size_t arena_limit;   /* or 0 for none */
-    size_t pin_limit;     /* the most that can be pinned, or 0 if pinning has no limit */
+    size_t arena_limit; /* or 0 for none */
+    size_t pin_limit;   /* the most that can be pinned, or 0 if no limit is known */
+    atomic_bool has_refused_pinning;
     uint64_t patience_ns; /* how long a warp waits for the host */
     uint32_t tick_shift;  /* see ferry_view */
     /* Nothing wakes the host when this device finishes or misses, so it has to poll. */

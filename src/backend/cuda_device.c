@@ -76,21 +76,13 @@ static int allocate_device(struct backend *backend, size_t size, void **memory)
     return error;
 }
 
-static int explain_pinning(int error)
-{
-    if (!error)
-        return 0;
-    return error_set(-error, "%s; where pinned memory is limited, set FERRY_DISABLE=large-pinned",
-                     ferry_last_error());
-}
-
 static int allocate_mapped(struct backend *backend, size_t size, void **memory)
 {
     const int error = CUDA_CALL(cuda_device_of(backend), "allocate pinned memory",
                                 cuMemHostAlloc(memory, size, CU_MEMHOSTALLOC_DEVICEMAP));
     if (!error)
         memset(*memory, 0, size);
-    return explain_pinning(error);
+    return error;
 }
 
 static void free_mapped(struct backend *backend, void *memory, size_t size)
@@ -100,14 +92,16 @@ static void free_mapped(struct backend *backend, void *memory, size_t size)
         CUDA_TIDY(cuda_device_of(backend), cuMemFreeHost(memory));
 }
 
-int cuda_register(const struct cuda_device *device, void *memory, size_t size)
+int cuda_register(struct cuda_device *device, void *memory, size_t size)
 {
     int error =
         CUDA_CALL(device, "pin host memory",
                   cuMemHostRegister(memory, size,
                                     CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_PORTABLE));
-    if (error)
-        return explain_pinning(error);
+    if (error) {
+        device->backend.has_refused_pinning = true;
+        return error;
+    }
     CUdeviceptr address = 0;
     error = CUDA_CALL(device, "map host memory", cuMemHostGetDevicePointer(&address, memory, 0));
     if (!error && address != (CUdeviceptr)memory)

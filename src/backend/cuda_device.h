@@ -70,7 +70,7 @@ void cuda_exchange_capture_mode(CUstreamCaptureMode *mode);
     } while (0)
 
 /* Makes host memory reachable by the device, at the same address. */
-int cuda_register(const struct cuda_device *device, void *memory, size_t size);
+int cuda_register(struct cuda_device *device, void *memory, size_t size);
 
 /* Fills in the backend's features, and the limits that follow. The context must be current. */
 void cuda_find_features(struct cuda_device *device, const struct backend_options *options);

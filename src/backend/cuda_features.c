@@ -2,14 +2,10 @@
 #include "backend/cuda_device.h"
 
 #include "backend/probe.h"
-#include "base/host_memory.h"
 
 #include <stdio.h>
-#include <string.h>
-#include <sys/utsname.h>
-#include <unistd.h>
 
-/* A system that is not known for a limit may have none, and each GiB of the trial takes time. */
+/* The system may have no limit, and each GiB of the trial takes time. */
 #define LONGEST_TRIAL (8 * GIB)
 
 /* 0 if the driver does not know it. */
@@ -28,18 +24,9 @@ static bool frames_are_whole_granules(const struct cuda_device *device, bool com
     return result == CUDA_SUCCESS && granule && GRANULE % granule == 0;
 }
 
-/* There, pinning has a limit, which differs between machines and which nothing reports. */
-static bool is_windows_subsystem(void)
-{
-    struct utsname system;
-    /* A kernel that the user has built may have any name, but reaches the GPU by the same file. */
-    return (uname(&system) == 0 && strcasestr(system.release, "microsoft")) ||
-           access("/dev/dxg", F_OK) == 0;
-}
-
 static unsigned offered_features(const struct cuda_device *device)
 {
-    unsigned features = FEATURE_LARGE_RESERVATIONS;
+    unsigned features = FEATURE_LARGE_PINNED | FEATURE_LARGE_RESERVATIONS;
     if (attribute(device, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) &&
         cuda.cuStreamBatchMemOp)
         features |= FEATURE_STREAM_MEMORY_OPS;
@@ -48,17 +35,7 @@ static unsigned offered_features(const struct cuda_device *device)
         features |= FEATURE_VIRTUAL_MEMORY | FEATURE_HOST_CHUNKS;
     if (cuda.cuMemcpyBatchAsync_v2)
         features |= FEATURE_BATCHED_COPIES;
-    if (!is_windows_subsystem())
-        features |= FEATURE_LARGE_PINNED;
     return features;
-}
-
-/* Blocks keep unpinned homes too, so there is no use for more than half of the host's memory. */
-static size_t find_pin_limit(struct backend *backend, size_t given)
-{
-    const size_t half = host_memory_usable() / 2;
-    const size_t usual = is_windows_subsystem() ? half : LONGEST_TRIAL;
-    return MAX(probe_pinnable(backend, MIN(given ? given : usual, half)), 1);
 }
 
 void cuda_find_features(struct cuda_device *device, const struct backend_options *options)
@@ -76,7 +53,8 @@ void cuda_find_features(struct cuda_device *device, const struct backend_options
                           frames_are_whole_granules(device, true);
 
     if (options->pin_limit || !(backend->features & FEATURE_LARGE_PINNED))
-        backend->pin_limit = find_pin_limit(backend, options->pin_limit);
+        backend->pin_limit =
+            probe_pin_limit(backend, options->pin_limit ? options->pin_limit : LONGEST_TRIAL);
     if (!(backend->features & FEATURE_LARGE_RESERVATIONS)) {
         backend->arena_limit = SMALL_ARENA_LIMIT;
         backend->default_arena = MIN(backend->default_arena, SMALL_ARENA_LIMIT);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/host_memory.h"
+#include "base/os.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -93,12 +94,11 @@ static unsigned working_mappings(struct backend *backend)
 /* Pins the same pages at new addresses, as a plain launch does with the pool's. NULL if refused. */
 static void *pin_again(struct backend *backend, void *pages)
 {
-    void *alias = mremap(pages, 0, PINNING_STEP, MREMAP_MAYMOVE);
-    if (alias == MAP_FAILED)
-        return NULL;
-    if (backend->ops->pin(backend, alias, PINNING_STEP) == 0)
+    void *alias = os_reserve(PINNING_STEP);
+    if (alias && mremap(pages, 0, PINNING_STEP, MREMAP_MAYMOVE | MREMAP_FIXED, alias) == alias &&
+        backend->ops->pin(backend, alias, PINNING_STEP) == 0)
         return alias;
-    munmap(alias, PINNING_STEP);
+    os_unreserve(alias, PINNING_STEP);
     error_set(0, "%s", "");
     return NULL;
 }
@@ -115,11 +115,17 @@ size_t probe_pinnable(struct backend *backend, size_t most)
         count++;
     for (size_t index = 0; index < count; index++) {
         backend->ops->unpin(backend, aliases[index]);
-        munmap(aliases[index], PINNING_STEP);
+        os_unreserve(aliases[index], PINNING_STEP);
     }
     free(aliases);
     munmap(pages, PINNING_STEP);
     return count * PINNING_STEP;
+}
+
+/* Blocks keep unpinned homes too, so there is no use for more than half of the host's memory. */
+size_t probe_pin_limit(struct backend *backend, size_t most)
+{
+    return MAX(probe_pinnable(backend, MIN(most, host_memory_usable() / 2)), 1);
 }
 
 int probe_features(struct backend *backend, size_t *pinned)

@@ -9,6 +9,8 @@
 
 /* How much can be pinned, up to `most`. It takes little memory, but time for each byte. */
 size_t probe_pinnable(struct backend *backend, size_t most);
+/* The same, for a backend's pin_limit: never 0, nor more than is of any use. */
+size_t probe_pin_limit(struct backend *backend, size_t most);
 
 /*
  * Takes from the backend's features those that do not work, and sets *pinned to how much host

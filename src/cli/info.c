@@ -39,7 +39,7 @@ static const struct feature_text {
     {FEATURE_STREAM_MEMORY_OPS, "table entries are copied, which is a little slower",
      "update the driver"},
     {FEATURE_LARGE_PINNED, "blocks pass through a pool of pinned memory",
-     "set FERRY_DISABLE=large-pinned; only WSL is recognised without that"},
+     "set FERRY_DISABLE=large-pinned to start with the pool, and not change to it at the limit"},
     {FEATURE_LARGE_RESERVATIONS, "the arena is smaller",
      "raise `ulimit -v`, or set FERRY_ARENA to what fits"},
     {FEATURE_IO_URING, "threads read and write files",

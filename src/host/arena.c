@@ -160,9 +160,7 @@ void arena_destroy(struct arena *arena)
 {
     if (!arena->backend)
         return;
-    for (size_t offset = 0; arena->extents && offset < arena->size; offset += ARENA_EXTENT)
-        if (is_pinned(arena, offset))
-            arena->backend->ops->unpin(arena->backend, arena->frames + offset);
+    arena_unpin(arena);
     unreserve(arena);
     if (arena->file >= 0)
         close(arena->file);
@@ -223,12 +221,12 @@ static int pin_extent(struct arena *arena, size_t offset)
     const size_t size = MIN(ARENA_EXTENT, arena->size - offset);
     int error = 0;
     pthread_mutex_lock(&arena->pinning);
-    if (!is_pinned(arena, offset)) {
+    if (!is_pinned(arena, offset) && !arena->stays_unpinned) {
         fill_with_huge_pages(arena, offset, offset + size);
         error = arena->backend->ops->pin(arena->backend, arena->frames + offset, size);
+        if (!error)
+            arena->extents[offset / ARENA_EXTENT] = EXTENT_PINNED;
     }
-    if (!error)
-        arena->extents[offset / ARENA_EXTENT] = EXTENT_PINNED;
     while (arena->pinned_below < arena->size && is_pinned(arena, arena->pinned_below))
         arena->pinned_below += ARENA_EXTENT;
     pthread_mutex_unlock(&arena->pinning);
@@ -239,14 +237,25 @@ int arena_pin(struct arena *arena, size_t start, size_t end)
 {
     if (!arena->backend->ops->pin)
         return 0;
-    const size_t pinned_below = arena->pinned_below;
+    const bool must_wait = arena->stays_unpinned;
+    const size_t pinned_below = must_wait ? 0 : arena->pinned_below;
     for (size_t offset = round_down(MAX(start, pinned_below), ARENA_EXTENT); offset < end;
          offset += ARENA_EXTENT) {
-        const int error = is_pinned(arena, offset) ? 0 : pin_extent(arena, offset);
+        const int error = is_pinned(arena, offset) && !must_wait ? 0 : pin_extent(arena, offset);
         if (error)
             return error;
     }
     return 0;
+}
+
+void arena_unpin(struct arena *arena)
+{
+    arena->pinned_below = 0;
+    for (size_t offset = 0; arena->extents && offset < arena->size; offset += ARENA_EXTENT) {
+        if (is_pinned(arena, offset))
+            arena->backend->ops->unpin(arena->backend, arena->frames + offset);
+        arena->extents[offset / ARENA_EXTENT] = EXTENT_LOOSE;
+    }
 }
 
 size_t arena_next_touched(const struct arena *arena, size_t start, size_t end)

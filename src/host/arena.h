@@ -10,7 +10,7 @@
 /* Host memory is pinned in extents of this size. A copy may not cross from one to the next. */
 #define ARENA_EXTENT (32 * MIB)
 
-/* An extent only ever moves down this list. */
+/* An extent only moves down this list, until arena_unpin. */
 enum extent {
     EXTENT_LOOSE,
     EXTENT_KEPT, /* its pages are not given back to the system */
@@ -30,6 +30,7 @@ struct arena {
     pthread_mutex_t pinning;
     _Atomic uint8_t *extents;    /* an enum extent for each */
     _Atomic size_t pinned_below; /* every extent before this offset is pinned */
+    atomic_bool stays_unpinned;  /* arena_pin then only waits for the lock */
 };
 
 /*
@@ -54,6 +55,8 @@ void arena_prepare_write(const struct arena *arena, size_t offset);
 void arena_keep(struct arena *arena, size_t start, size_t end);
 /* Makes a range reachable by the device. May call CUDA, and so may wait for a kernel. */
 int arena_pin(struct arena *arena, size_t start, size_t end);
+/* With `pinning`, while the device is using none of the arena. */
+void arena_unpin(struct arena *arena);
 /* The first byte in [start, end) that may have been touched, or `end`. The others hold zeros. */
 size_t arena_next_touched(const struct arena *arena, size_t start, size_t end);
 /* Gives unpinned memory back to the system. */

@@ -334,8 +334,13 @@ ferry_block promises_next_to_unmap(struct pager *pager, ferry_block from);
 
 /* Takes what a launch needs off the shelf, and returns whether it is partial. */
 bool shelving_begin(struct pager *pager, const struct launch *launch, bool must_shelve);
+/* Blocks that advice keeps in the latest launch's way: its own on the host, others in frames. */
+struct shelving_advice {
+    uint32_t on_host, on_device;
+};
+struct shelving_advice shelving_count_advised(const struct pager *pager);
 /* Whether it needs more than can be mapped. */
-bool shelving_is_hopeless(const struct pager *pager);
+bool shelving_is_hopeless(const struct pager *pager, const struct launch *launch);
 bool shelving_leaves_out(const struct pager *pager, ferry_block id);
 /* Whether the needed blocks that lack frames can be mapped from the host, beside those that are. */
 bool shelving_fits_host(const struct pager *pager, bool counts_queued);

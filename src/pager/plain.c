@@ -149,7 +149,7 @@ void pager_place(struct pager *pager, const struct launch *launch)
     if (launch->on_host)
         place_on_host(pager);
     /* On a promise, a nested launch has what it needs, and one with no range needs nothing. */
-    if (uses_frames && !shelving_is_hopeless(pager) &&
+    if (uses_frames && !shelving_is_hopeless(pager, launch) &&
         (!launch->work->is_promised || (launch->info.operand_count && !launch->is_nested)))
         ask_policy(pager, launch, NULL, 0);
     if (launch->is_nested)
@@ -165,12 +165,20 @@ static int refuse(const struct pager *pager, const char *reach, size_t blocks)
 {
     const struct space *space = pager->space;
     const size_t size = space->block_size;
-    return error_set(ENOMEM,
-                     "a plain launch %s %s of managed memory, which does not fit in the %s of "
-                     "device memory (FERRY_BUDGET) and %s of host memory (%s) that it may use%s",
-                     reach, size_format(blocks * size).text,
-                     size_format(pager->config.maps_frames ? pager->frames.count * size : 0).text,
-                     size_format(tier_hold_limit(space) * size).text, space->tier.bound,
+    const struct shelving_advice advised = shelving_count_advised(pager);
+    const bool has_frames = pager->config.maps_frames && !pager->plain.preparing->on_host;
+    error_set(ENOMEM,
+              "a plain launch %s %s of managed memory, which does not fit in the %s of device "
+              "memory (FERRY_BUDGET) and %s of host memory (%s) that it may use",
+              reach, size_format(blocks * size).text,
+              size_format(has_frames ? pager->frames.count * size : 0).text,
+              size_format(tier_hold_limit(space) * size).text, space->tier.bound);
+    if (advised.on_host || advised.on_device)
+        error_set(ENOMEM,
+                  "%s; advice keeps %s of it on the host, and %s of other data on the device",
+                  ferry_last_error(), size_format(advised.on_host * size).text,
+                  size_format(advised.on_device * size).text);
+    return error_set(ENOMEM, "%s%s", ferry_last_error(),
                      pager->config.may_shelve ? ""
                                               : "; with --trust-arguments (FERRY_TRUST_ARGUMENTS), "
                                                 "only what its arguments point into must fit");
@@ -181,7 +189,7 @@ static int check_partial_room(struct pager *pager, const struct launch *launch)
 {
     if (shelving_fits_host(pager, true))
         return 0;
-    if (!shelving_is_hopeless(pager)) {
+    if (!shelving_is_hopeless(pager, launch)) {
         if (pager->config.maps_frames && !launch->on_host)
             ask_policy(pager, launch, NULL, 0);
         if (!ledger_has(pager->ledger, WORK_PLAIN))

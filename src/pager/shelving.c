@@ -11,9 +11,14 @@ uint32_t pager_plain_room(const struct pager *pager)
     return (pager->config.maps_frames ? pager->frames.count : 0) + tier_hold_limit(pager->space);
 }
 
+static bool may_shelve(const struct pager *pager)
+{
+    return pager->config.may_shelve && pager->space->tier.takes_all;
+}
+
 bool pager_must_shelve(const struct pager *pager)
 {
-    return pager->config.may_shelve && pager->space->allocated > pager_plain_room(pager);
+    return may_shelve(pager) && pager->space->allocated > pager_plain_room(pager);
 }
 
 bool pager_is_out_of_reach(const struct pager *pager, ferry_block id)
@@ -27,7 +32,7 @@ bool shelving_begin(struct pager *pager, const struct launch *launch, bool must_
     struct plain *plain = &pager->plain;
     const struct work *work = launch->work;
     plain->is_partial =
-        must_shelve && pager->config.may_shelve && (work->range_count || launch->arguments.size);
+        must_shelve && may_shelve(pager) && (work->range_count || launch->arguments.size);
     if (plain->is_partial && work->range_count)
         shelf_need_ranges(&plain->shelf, work->ranges, work->range_count);
     else if (plain->is_partial)
@@ -42,9 +47,29 @@ bool shelving_begin(struct pager *pager, const struct launch *launch, bool must_
     return plain->is_partial;
 }
 
-bool shelving_is_hopeless(const struct pager *pager)
+struct shelving_advice shelving_count_advised(const struct pager *pager)
 {
-    return pager->plain.is_partial && pager->plain.shelf.needed.count > pager_plain_room(pager);
+    const struct space *space = pager->space;
+    struct shelving_advice count = {0};
+    for (ferry_block id = 0; space->advice.count && id < space->end; id++) {
+        if (pager->plain.is_partial && !bitset_has(&pager->plain.shelf.needed, id))
+            count.on_device += block_is_resident(block_at(pager, id)) &&
+                               space_advice(space, id).field[ADVICE_PREFERRED] == ADVICE_DEVICE;
+        else if (host_at(pager, id)->pooled && block_is_on_host(block_at(pager, id)))
+            count.on_host += !block_at(pager, id)->upload_cause &&
+                             (space_keeps_on_host(space, id) || plain_leaves_on_host(pager, id));
+    }
+    return count;
+}
+
+bool shelving_is_hopeless(const struct pager *pager, const struct launch *launch)
+{
+    if (!pager->plain.is_partial)
+        return false;
+    const struct shelving_advice advised = shelving_count_advised(pager);
+    const uint32_t needed = pager->plain.shelf.needed.count;
+    return (launch->on_host ? needed : advised.on_host) > tier_hold_limit(pager->space) ||
+           needed + advised.on_device > pager_plain_room(pager);
 }
 
 bool shelving_leaves_out(const struct pager *pager, ferry_block id)

@@ -203,7 +203,7 @@ static bool is_oversubscribed(struct runtime *runtime)
 /* Where pinning has a limit, a launch must still fit. A graph would never give its buffer up. */
 static bool can_spare_buffers(struct runtime *runtime, uint64_t capture)
 {
-    if (!runtime->pool.takes_all || runtime->settings.trust_arguments)
+    if (!runtime->space.tier.takes_all || runtime->settings.trust_arguments)
         return true;
     runtime_lock(runtime);
     const bool fits =

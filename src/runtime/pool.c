@@ -5,7 +5,6 @@
 
 /* For mapped files, when nothing limits host memory. */
 #define DEFAULT_POOL GIB
-#define SYSTEM_LIMITS_PINNING "this system limits pinned memory"
 
 static size_t block_size(const struct runtime *runtime)
 {
@@ -35,7 +34,7 @@ int pool_pin_others(struct runtime *runtime, size_t start, size_t end)
     if (!runtime->pool.open && !runtime->heap.has_reserved)
         return arena_pin(&runtime->arena, start, end);
     int error = 0;
-    while (!error && !runtime->pool.takes_all && start < end) {
+    while (!error && !runtime->space.tier.takes_all && start < end) {
         const size_t gap_end = find_gap(runtime, &start);
         if (start < end)
             error = arena_pin(&runtime->arena, start, MIN(gap_end, end));
@@ -49,18 +48,22 @@ int pool_pin_others(struct runtime *runtime, size_t start, size_t end)
 void pool_admit(struct runtime *runtime, struct adoption *adoption)
 {
     struct pool *pool = &runtime->pool;
-    struct tier *tier = &runtime->space.tier;
     adoption->file = pool->adopting;
-    adoption->pooled = adoption->file || pool->takes_all;
+    adoption->pooled = adoption->file || runtime->space.tier.takes_all;
     if (adoption->file) {
         adoption->file->first = adoption->first;
         adoption->file->end = adoption->end;
     }
-    if (!adoption->pooled)
-        return;
+    if (adoption->pooled)
+        pool_grow(runtime, adoption->end - adoption->first);
+}
 
+void pool_grow(struct runtime *runtime, uint32_t blocks)
+{
+    struct pool *pool = &runtime->pool;
+    struct tier *tier = &runtime->space.tier;
     runtime_lock(runtime);
-    const size_t slots = MIN(tier->slots, tier->pooled_blocks + adoption->end - adoption->first);
+    const size_t slots = MIN(tier->slots, tier->pooled_blocks + blocks);
     runtime_unlock(runtime);
     /* Slots are used only once they are pinned, so a kernel can be given any of them. */
     const size_t wanted =
@@ -190,8 +193,8 @@ int pool_open(struct runtime *runtime)
 
 int pool_start(struct runtime *runtime)
 {
-    runtime->pool.takes_all = runtime->settings.host_budget || runtime->backend->pin_limit;
-    return runtime->pool.takes_all ? pool_open(runtime) : 0;
+    runtime->space.tier.takes_all = runtime->settings.host_budget || runtime->backend->pin_limit;
+    return runtime->space.tier.takes_all ? pool_open(runtime) : 0;
 }
 
 void pool_stop(struct runtime *runtime)

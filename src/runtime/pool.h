@@ -5,11 +5,12 @@
 #include "host/arena.h"
 #include "space/space.h"
 
+#define SYSTEM_LIMITS_PINNING "this system limits pinned memory"
+
 struct runtime;
 
 struct pool {
     atomic_bool open;
-    bool takes_all; /* otherwise only mapped files are pooled */
     struct arena memory;
 
     /* Guarded by the heap's lock. */
@@ -28,6 +29,8 @@ void pool_close(struct runtime *runtime);
 
 /* With the heap's lock: decides whether new blocks are pooled, and if so pins slots for them. */
 void pool_admit(struct runtime *runtime, struct adoption *adoption);
+/* With the heap's lock: pins slots for so many more pooled blocks, as far as it can. */
+void pool_grow(struct runtime *runtime, uint32_t blocks);
 /* With the heap's lock: the first block at which a file can be mapped just now. */
 ferry_block pool_floor(struct runtime *runtime);
 

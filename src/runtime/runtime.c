@@ -249,7 +249,7 @@ static int start_pager(struct runtime *runtime)
         .read_ahead = settings->read_ahead,
         .duplicates = settings->duplicate,
         .maps_frames = runtime->table.maps_frames,
-        .may_shelve = runtime_may_shelve(runtime),
+        .may_shelve = settings->trust_arguments,
         .reports = runtime->table.view.reports,
         .traffic = runtime->table.view.traffic_copies,
         .usage = runtime->table.view.usage_copies,

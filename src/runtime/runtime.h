@@ -105,8 +105,7 @@ void runtime_read_stats(struct runtime *runtime, ferry_stats *stats);
 
 static inline bool runtime_may_shelve(const struct runtime *runtime)
 {
-    return runtime->settings.trust_arguments &&
-           (runtime->settings.host_budget || runtime->backend->pin_limit);
+    return runtime->settings.trust_arguments && runtime->space.tier.takes_all;
 }
 
 /* With the lock: when it was taken. */

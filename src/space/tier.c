@@ -210,6 +210,19 @@ void tier_adopt(struct space *space, ferry_block id, struct mapped_file *file)
     bitset_add(&space->tier.file_blocks, id);
 }
 
+void tier_take_all(struct space *space)
+{
+    space->tier.takes_all = true;
+    for (ferry_block id = 0; id < space->end; id++) {
+        if (!space_is_allocated(space, id) || space->blocks[id].pooled)
+            continue;
+        protection_set(space, id, 0);
+        space->blocks[id].pooled = true;
+        tier_adopt(space, id, NULL);
+        tier_at(space, id)->home = HOME_SPILL;
+    }
+}
+
 bool tier_let_go(struct space *space, ferry_block id)
 {
     struct tier_block *pooled = tier_at(space, id);

@@ -20,6 +20,8 @@
 
 #include <ferry/detail/table.h>
 
+#include <stdatomic.h>
+
 #define NO_SLOT UINT32_MAX
 #define MIN_SLOTS 16
 
@@ -80,7 +82,8 @@ struct tier {
     struct ferry_window window;
     struct bitset file_blocks; /* guarded by the heap's lock instead; see runtime/pool.h */
     uint32_t pooled_blocks;
-    const char *bound; /* what limits the slots, for messages; the runtime sets it */
+    atomic_bool takes_all; /* otherwise only mapped files are pooled */
+    const char *bound;     /* what limits the slots, for messages; the runtime sets it */
 
     uint32_t slots;  /* the most that there will be */
     uint32_t usable; /* those that are pinned so far */
@@ -118,6 +121,8 @@ struct flush {
 int tier_init(struct space *space, uint32_t slots);
 /* For any block. `file` may be NULL. */
 void tier_adopt(struct space *space, ferry_block id, struct mapped_file *file);
+/* Pools all the other blocks too. None may be held, moving, mapped for the device or in use. */
+void tier_take_all(struct space *space);
 /* Records why host memory could not be had, for whoever was waiting. */
 void tier_note_failure(struct space *space, const char *cause);
 /* With no launch in flight: gives the blocks that kernels could not have another chance. */

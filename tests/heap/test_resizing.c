@@ -100,7 +100,7 @@ CASE(blocks_that_are_cut_off_outlast_the_kernels_before)
 CASE(a_move_leaves_untouched_memory_alone)
 {
     start_on_demand(8);
-    if (the_runtime()->pool.takes_all)
+    if (the_runtime()->space.tier.takes_all)
         skip_because("pooled memory is not in the arena's file");
     char *bytes = ferry_calloc(1000, BLOCK);
     managed(BLOCK);

@@ -153,6 +153,18 @@ static void streaming_keeps_within_a_systems_own_limit(void)
     weights_stream_and_nothing_moves();
 }
 
+static void a_model_that_meets_the_limit_needs_no_setting(void)
+{
+    struct model model = load_model("on");
+    pass(&model);
+    /* The limit is met when the model is in use already, with its weights in large chunks. */
+    struct model other = load_model("on");
+    pass(&other);
+    pass(&model);
+    add_to_layer(&model, 3, 5);
+    pass(&model);
+}
+
 static void the_promise_can_be_checked(void)
 {
     struct model model = load_model("check");
@@ -299,6 +311,44 @@ static void too_large_an_array_is_refused_and_a_free_ends_shelving(void)
     require(first->value == 4 && second->value == 4);
 }
 
+static void advise(const void *start, size_t size, CUmem_advise advice, CUmemLocationType where)
+{
+    require_ok(cuMemAdvise((CUdeviceptr)start, size, advice, (CUmemLocation){.type = where}));
+}
+
+/* A wait for frames would end in another error. */
+static void require_refusal_until_advice_goes(uint32_t *needed, size_t size, void *advised,
+                                              size_t advised_size)
+{
+    struct array_job job = {needed, size, 1};
+    require(cuLaunchKernel(kernels.add, 1, 1, 1, 1, 1, 1, 0, NULL, JOB_PARAMETERS(job), NULL) ==
+            CUDA_ERROR_OUT_OF_MEMORY);
+    advise(advised, advised_size, CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION,
+           CU_MEM_LOCATION_TYPE_HOST);
+    launch_add(needed, size, 1, NULL);
+    require_ok(cuCtxSynchronize());
+    require(is_numbered_from(needed, size, 1));
+}
+
+static void advice_may_keep_too_much_on_the_host(void)
+{
+    set_budget_and_trust("on");
+    uint32_t *words = new_managed(30 * MIB);
+    advise(words, 30 * MIB, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, CU_MEM_LOCATION_TYPE_HOST);
+    number_from(words, 30 * MIB, 0);
+    require_refusal_until_advice_goes(words, 30 * MIB, words, 30 * MIB);
+}
+
+static void advice_may_keep_other_data_in_the_frames(void)
+{
+    set_budget_and_trust("on");
+    uint32_t *other = new_managed(50 * MIB);
+    advise(other, 50 * MIB, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, CU_MEM_LOCATION_TYPE_DEVICE);
+    launch_add(other, 50 * MIB, 1, NULL);
+    require_ok(cuCtxSynchronize());
+    require_refusal_until_advice_goes(new_numbers(40 * MIB), 40 * MIB, other, 50 * MIB);
+}
+
 static void a_kernel_that_goes_beyond_its_load_faults(void)
 {
     struct model model = load_model("on");
@@ -316,6 +366,9 @@ int main(int argc, char **argv)
         {SCENARIO(products_buffers_give_way_to_a_launch), "FERRY_PIN_LIMIT=320M"},
         {SCENARIO(weights_stream_and_nothing_moves), PINNING},
         {SCENARIO(streaming_keeps_within_a_systems_own_limit), TEST_DRIVER_MOST_PINNED "=128"},
+        {SCENARIO(a_model_that_meets_the_limit_needs_no_setting), TEST_DRIVER_MOST_PINNED "=192"},
+        {"a_first_load_may_meet_the_limit", products_are_right,
+         .setting = TEST_DRIVER_MOST_PINNED "=48"},
         {"weights_stream_from_the_spill_file", products_are_right,
          .setting = "FERRY_HOST_BUDGET=32M"},
         {SCENARIO(the_promise_can_be_checked), PINNING},
@@ -327,6 +380,10 @@ int main(int argc, char **argv)
         {SCENARIO(a_kernel_gets_a_whole_allocation_that_fits), PINNING},
         {SCENARIO(too_large_an_array_is_refused_and_a_free_ends_shelving), PINNING,
          .message = "arguments that lead to 100 MiB"},
+        {SCENARIO(advice_may_keep_too_much_on_the_host), PINNING,
+         .message = "advice keeps 30 MiB of it on the host"},
+        {SCENARIO(advice_may_keep_other_data_in_the_frames), PINNING,
+         .message = "50 MiB of other data on the device"},
         {SCENARIO(a_kernel_that_goes_beyond_its_load_faults), PINNING,
          .message = "may give it an illegal address"},
     };

@@ -22,8 +22,9 @@ limits_support = declare_dependency(dependencies: limits_dependencies, include_d
 test('shrinking', executable('test_shrinking', 'test_shrinking.c', dependencies: limits_support),
   suite: 'limits', timeout: 300)
 if has_stand_in
-  test('features', executable('test_features', 'test_features.c', link_args: '-Wl,--wrap=uname',
-      dependencies: limits_support),
+  test('features', executable('test_features', 'test_features.c', dependencies: limits_support),
+    suite: 'limits', timeout: 300)
+  test('pinning', executable('test_pinning', 'test_pinning.c', dependencies: limits_support),
     suite: 'limits', timeout: 300)
   test('chunks', executable('test_chunks', 'test_chunks.c', dependencies: limits_support),
     suite: 'limits', timeout: 300)

@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #define BATCHED_COPY "cuMemcpyBatchAsync_v2"
@@ -20,14 +19,6 @@
 #define DRIVER_FEATURES                                                                            \
     (FEATURE_VIRTUAL_MEMORY | FEATURE_HOST_CHUNKS | FEATURE_BATCHED_COPIES |                       \
      FEATURE_STREAM_MEMORY_OPS | FEATURE_LARGE_PINNED | FEATURE_LARGE_RESERVATIONS)
-
-static const char *kernel_release = "6.1.0";
-
-int __wrap_uname(struct utsname *system)
-{
-    (void)snprintf(system->release, sizeof system->release, "%s", kernel_release);
-    return 0;
-}
 
 /* Twice, which shows whether a refused call is made again. */
 static void require_probe_lacks(unsigned features)
@@ -133,8 +124,6 @@ static void a_plain_kernels_write_to_a_read_only_file_is_private(void)
 #define PINNING_LIMIT TEST_DRIVER_MOST_PINNED "=60"
 #define UNPINNABLE (80 * MIB)
 
-#define WSL "5.15.167.4-microsoft-standard-WSL2"
-
 static void require_holds_end_at(size_t size, const char *cause)
 {
     char *bytes = ferry_malloc(size + 2 * MIB);
@@ -176,57 +165,15 @@ static void use_all_that_can_be_pinned(void)
     require(stand_in_stamp(job) == 0 && ferry_plain_end(NULL) == 0 && ferry_sync() == 0);
 }
 
-static void wsl_needs_no_setting(void)
-{
-    kernel_release = WSL;
-    use_all_that_can_be_pinned();
-}
-
-static void other_systems_are_not_probed(void)
+static void a_start_makes_no_trial(void)
 {
     start();
     require(!test_driver_calls("cuMemHostRegister_v2"));
 }
 
-static void a_failure_to_pin_names_the_setting(void)
-{
-    require_probe_lacks(FEATURE_LARGE_PINNED);
-    struct backend *backend = start()->backend;
-    void *memory = os_reserve(GIB);
-    assert_fails(backend->ops->pin(backend, memory, GIB), ENOMEM, "FERRY_DISABLE=large-pinned");
-    assert_fails(backend->ops->allocate_mapped(backend, GIB, &memory), ENOMEM, "large-pinned");
-}
-
 static bool holds_only(const char *bytes, size_t size, char value)
 {
     return *bytes == value && memcmp(bytes, bytes + 1, size - 1) == 0;
-}
-
-static void require_pinning_refused(int result)
-{
-    const char *message = ferry_last_error();
-    require(result == -ENOMEM && strstr(message, "failed to pin host memory") &&
-            strstr(message, "FERRY_DISABLE=large-pinned"));
-}
-
-static void outgrowing_what_can_be_pinned_loses_nothing(void)
-{
-    require(!ferry_configure("budget", "16M") && !ferry_configure("block_size", "2M"));
-    char *small = ferry_malloc(MIB);
-    require(small && !ferry_memset(small, 1, MIB, NULL) && !ferry_sync());
-    char *large = ferry_malloc(UNPINNABLE);
-    require(large);
-    memset(large, 2, UNPINNABLE);
-
-    require_pinning_refused(ferry_memset(large, 3, UNPINNABLE, NULL));
-    require_pinning_refused(ferry_prefetch(large, UNPINNABLE, 0, NULL));
-    require_pinning_refused(ferry_plain_begin(&large, sizeof large, 0));
-    require(!ferry_sync() && holds_only(small, MIB, 1) && holds_only(large, UNPINNABLE, 2));
-
-    /* Launches work again once the free has taken effect. */
-    require(!ferry_free(large));
-    wait_until(!ferry_sync() && !ferry_memset(small, 4, MIB, NULL));
-    require(!ferry_sync() && holds_only(small, MIB, 4));
 }
 
 /* Even where less can be pinned than the pool would like. */
@@ -307,12 +254,9 @@ int main(int argc, char **argv)
         {SCENARIO(without_host_chunks), .settings = {TEST_DRIVER_NO_HOST_CHUNKS "=1"}},
         {SCENARIO(a_plain_kernels_write_to_a_read_only_file_is_private)},
         {SCENARIO(the_setting_is_named_as_a_cause), .settings = {"FERRY_PIN_LIMIT=480M"}},
-        {SCENARIO(wsl_needs_no_setting), .settings = {TEST_DRIVER_MOST_PINNED "=480"}},
         {SCENARIO(use_all_that_can_be_pinned),
          .settings = {TEST_DRIVER_MOST_PINNED "=896", "FERRY_DISABLE=large-pinned"}},
-        {SCENARIO(other_systems_are_not_probed)},
-        {SCENARIO(a_failure_to_pin_names_the_setting), .settings = {PINNING_LIMIT}},
-        {SCENARIO(outgrowing_what_can_be_pinned_loses_nothing), .settings = {PINNING_LIMIT}},
+        {SCENARIO(a_start_makes_no_trial)},
         {SCENARIO(the_setting_cures_a_failure_to_pin),
          .settings = {PINNING_LIMIT, "FERRY_DISABLE=large-pinned"}},
         {SCENARIO(a_failure_to_tidy_up_does_not_hide_the_first),
