@@ -44,18 +44,15 @@ static int advise_pages(const struct range *range, enum advice_field field, uint
                         round_up(range->offset + range->size, page), field, value);
 }
 
-/* With submit_lock: has the host act on the hint when the stream gets this far. */
-static int submit_hint(struct runtime *runtime, ferry_stream *stream, const struct hint *model)
+/* With submit_lock: has the prefetch begin when the stream gets this far. */
+static int submit_prefetch(struct runtime *runtime, ferry_stream *stream, struct prefetch prefetch)
 {
-    struct hint *hint = malloc(sizeof *hint);
-    if (!hint)
+    struct queued_prefetch *queued = malloc(sizeof *queued);
+    if (!queued)
         return error_no_memory();
-    *hint = *model;
+    *queued = (struct queued_prefetch){.mark = stream->marks_made + 1, .prefetch = prefetch};
     runtime_lock(runtime);
-    if (hint->is_discard)
-        hint->discard.ticket = pager_announce_discard(runtime->pager, hint->discard.blocks.first,
-                                                      hint->discard.blocks.end);
-    stream_add_hint(stream, hint);
+    STAILQ_INSERT_TAIL(&stream->prefetches, queued, link);
     runtime_unlock(runtime);
     return stream_mark(runtime, stream);
 }
@@ -80,7 +77,7 @@ int ferry_prefetch(const void *ptr, size_t size, int location, ferry_stream *str
     trace_hint(&range, TRACE_HINT_PREFETCH, location);
     const struct block_range blocks = runtime_blocks_around(runtime, range.offset, size);
     const struct prefetch prefetch = {blocks.first, blocks.first, blocks.end, to_device};
-    error = submit_hint(runtime, stream, &(struct hint){.prefetch = prefetch});
+    error = submit_prefetch(runtime, stream, prefetch);
     launch_unlock(stream);
     return error;
 }
@@ -96,6 +93,24 @@ static struct block_range blocks_inside(const struct range *range)
                                 (uint32_t)(end / block_size)};
 }
 
+/* With submit_lock. The kernel spares the copies out of the device, and the host the copies in. */
+static int submit_discard(struct runtime *runtime, ferry_stream *stream, struct block_range blocks)
+{
+    ferry_view view;
+    int error = launch_begin(runtime, stream, builtin_discard.name, &blocks, sizeof blocks, &view);
+    if (error)
+        return error;
+    error = runtime->backend->ops->launch(stream->queue, &builtin_discard,
+                                          blocks.end - blocks.first, &view, &blocks);
+    /* Its record stays in the ledger, since its mark has not been made. */
+    runtime_lock(runtime);
+    if (!error)
+        pager_announce_discard(runtime->pager, stream->timeline.newest, blocks.first, blocks.end);
+    runtime_unlock(runtime);
+    const int mark_error = stream_mark(runtime, stream);
+    return error ? error : mark_error;
+}
+
 int ferry_discard(void *ptr, size_t size, ferry_stream *stream)
 {
     DEFER_CANCELLATION;
@@ -108,12 +123,7 @@ int ferry_discard(void *ptr, size_t size, ferry_stream *stream)
         return error;
 
     trace_hint(&range, TRACE_HINT_DISCARD, 0);
-    /* The kernel spares the copies out of the device, and the host spares the copies in. */
-    error =
-        launch_kernel(range.runtime, stream, &builtin_discard, blocks.end - blocks.first, &blocks);
-    if (!error)
-        error = submit_hint(range.runtime, stream,
-                            &(struct hint){.is_discard = true, .discard.blocks = blocks});
+    error = submit_discard(range.runtime, stream, blocks);
     launch_unlock(stream);
     return error;
 }

@@ -78,6 +78,7 @@ void pager_launch(struct pager *pager, const struct launch *launch)
 
 void pager_note_end(struct pager *pager, const struct work *work)
 {
+    hints_finish_discard(pager, work);
     if (work->kind == WORK_CHECKED)
         JOURNAL(pager->journal, TRACE_LAUNCH_END, .launch = (uint32_t)work->launch);
     if (work->kind != WORK_PLAIN)

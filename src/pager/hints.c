@@ -1,6 +1,9 @@
 /* Prefetch, discard and advice. */
 #include "pager/policies.h"
 
+/* Tells discards apart. It is never 0, which stands for none. */
+#define TICKET(work) ((uint32_t)((work)->launch % UINT32_MAX + 1))
+
 static void prefetch_block(struct pager *pager, ferry_block id, bool to_device)
 {
     if (!to_device) {
@@ -43,11 +46,11 @@ bool pager_prefetch(struct pager *pager, struct prefetch *prefetch)
 }
 
 /* The ticket is lost at the next write that the host learns of, which must not be discarded. */
-uint32_t pager_announce_discard(struct pager *pager, ferry_block first, ferry_block end)
+void pager_announce_discard(struct pager *pager, struct work *work, ferry_block first,
+                            ferry_block end)
 {
     struct space *space = pager->space;
-    if (++space->discard_tickets == 0)
-        space->discard_tickets = 1;
+    work->discards = (struct reach){first, end, false};
     for (ferry_block id = first; id < end; id++) {
         const struct block *block = block_at(pager, id);
         struct space_block *host = host_at(pager, id);
@@ -58,16 +61,15 @@ uint32_t pager_announce_discard(struct pager *pager, ferry_block first, ferry_bl
             plain_reaches(pager, id) || space_file_mode(space, id) == FERRY_FILE_SHARED)
             continue;
         plain_disturb(pager, id);
-        host->discard_ticket = space->discard_tickets;
+        host->discard_ticket = TICKET(work);
         protection_set(space, id, MIN(host->cpu_access, FERRY_READ));
     }
-    return space->discard_tickets;
 }
 
-void pager_discard(struct pager *pager, ferry_block first, ferry_block end, uint32_t ticket)
+void hints_finish_discard(struct pager *pager, const struct work *work)
 {
-    for (ferry_block id = first; id < end; id++)
-        if (host_at(pager, id)->discard_ticket == ticket && !pager->space->protection.failed)
+    for (ferry_block id = work->discards.first; id < work->discards.end; id++)
+        if (host_at(pager, id)->discard_ticket == TICKET(work) && !pager->space->protection.failed)
             host_at(pager, id)->content = CONTENT_UNDEFINED;
 }
 

@@ -312,13 +312,14 @@ void eviction_cancel(struct pager *pager, ferry_block id, ferry_cause cause);
 /* Takes the frame of a block on the host, if it has one. */
 void eviction_release(struct pager *pager, ferry_block id);
 
-/* ---- cpu_faults.c, gpu_faults.c and sweeps.c ---- */
+/* ---- cpu_faults.c, gpu_faults.c, hints.c and sweeps.c ---- */
 
 /* A request that is not urgent is dropped if kernels are using the block. */
 void cpu_request(struct pager *pager, ferry_block id, ferry_access access, bool urgent);
 /* Meets the request for a block on the host. */
 void cpu_open(struct pager *pager, ferry_block id);
 void gpu_faults_ask_again(struct pager *pager);
+void hints_finish_discard(struct pager *pager, const struct work *work);
 /* Starts closing the allocation around a block that kernels need, outward from that block. */
 void sweeps_start(struct pager *pager, ferry_block id);
 

@@ -173,9 +173,9 @@ struct prefetch {
 
 /* Keeps a prefetch going, and returns whether it is complete. */
 bool pager_prefetch(struct pager *pager, struct prefetch *prefetch);
-/* A discard is announced when it is submitted, and takes effect when its stream reaches it. */
-uint32_t pager_announce_discard(struct pager *pager, ferry_block first, ferry_block end);
-void pager_discard(struct pager *pager, ferry_block first, ferry_block end, uint32_t ticket);
+/* For the checked launch that discards these blocks. It takes effect when that has ended. */
+void pager_announce_discard(struct pager *pager, struct work *work, ferry_block first,
+                            ferry_block end);
 /* Offsets are in bytes from the start of the arena. */
 int pager_advise(struct pager *pager, size_t start, size_t end, enum advice_field field,
                  uint8_t value);

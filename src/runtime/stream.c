@@ -39,7 +39,6 @@ int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
     }
     /* So that an unmatched ferry_launch_begin or ferry_launch_end is an error, not a hang. */
     stream->submit_lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
-    STAILQ_INIT(&stream->hints);
     STAILQ_INIT(&stream->prefetches);
 
     lock_list(runtime);
@@ -85,12 +84,6 @@ bool stream_exists(struct runtime *runtime, const ferry_stream *stream)
 
 /* ---- Following the work ---- */
 
-void stream_add_hint(ferry_stream *stream, struct hint *hint)
-{
-    hint->mark = stream->marks_made + 1;
-    STAILQ_INSERT_TAIL(&stream->hints, hint, link);
-}
-
 int stream_mark(struct runtime *runtime, ferry_stream *stream)
 {
     const int error = runtime->backend->ops->mark(stream->queue);
@@ -124,26 +117,6 @@ int stream_poll_all(struct runtime *runtime, bool *any)
     return failure;
 }
 
-/* The first in the list, if it comes no later than the mark. */
-static struct hint *hint_up_to(const struct hint_list *list, uint64_t mark)
-{
-    return !STAILQ_EMPTY(list) && STAILQ_FIRST(list)->mark <= mark ? STAILQ_FIRST(list) : NULL;
-}
-
-static void act_on_hints(struct pager *pager, ferry_stream *stream)
-{
-    for (struct hint *hint; (hint = hint_up_to(&stream->hints, stream->timeline.marks_passed));) {
-        STAILQ_REMOVE_HEAD(&stream->hints, link);
-        if (!hint->is_discard) {
-            STAILQ_INSERT_TAIL(&stream->prefetches, hint, link);
-            continue;
-        }
-        pager_discard(pager, hint->discard.blocks.first, hint->discard.blocks.end,
-                      hint->discard.ticket);
-        free(hint);
-    }
-}
-
 void stream_hear_kernels(struct runtime *runtime)
 {
     struct message messages[BATCH_STEPS];
@@ -168,43 +141,45 @@ void stream_advance_all(struct runtime *runtime)
         free(work);
     }
     runtime->admission.may_wait_for_cpu &= ledger_has(&runtime->ledger, WORK_PLAIN);
-    for (ferry_stream *stream = runtime->streams; stream; stream = stream->next)
-        act_on_hints(runtime->pager, stream);
     stream_hear_kernels(runtime);
     if (any)
         runtime_note_progress(runtime);
 }
 
+static bool has_launch_up_to(const ferry_stream *stream, uint64_t mark)
+{
+    return stream->timeline.oldest && stream->timeline.oldest->mark <= mark;
+}
+
 void stream_run_prefetches(struct runtime *runtime)
 {
+    /* The pager must have heard the end of the launches before each, since one may be a discard. */
     for (ferry_stream *stream = runtime->streams; stream; stream = stream->next)
-        for (struct hint *hint; (hint = STAILQ_FIRST(&stream->prefetches)) &&
-                                pager_prefetch(runtime->pager, &hint->prefetch);
-             free(hint))
+        for (struct queued_prefetch *first; (first = STAILQ_FIRST(&stream->prefetches)) &&
+                                            first->mark <= stream->timeline.marks_passed &&
+                                            !has_launch_up_to(stream, first->mark) &&
+                                            pager_prefetch(runtime->pager, &first->prefetch);
+             free(first))
             STAILQ_REMOVE_HEAD(&stream->prefetches, link);
 }
 
 static bool has_work_up_to(const ferry_stream *stream, uint64_t mark)
 {
-    return (stream->timeline.oldest && stream->timeline.oldest->mark <= mark) ||
-           hint_up_to(&stream->hints, mark) || hint_up_to(&stream->prefetches, mark);
-}
-
-bool stream_any_has_work(const struct runtime *runtime)
-{
-    for (const ferry_stream *stream = runtime->streams; stream; stream = stream->next)
-        if (has_work_up_to(stream, UINT64_MAX))
-            return true;
-    return false;
+    const struct queued_prefetch *first = STAILQ_FIRST(&stream->prefetches);
+    return has_launch_up_to(stream, mark) || (first && first->mark <= mark);
 }
 
 bool stream_any_has_prefetch(const struct runtime *runtime)
 {
     for (const ferry_stream *stream = runtime->streams; stream; stream = stream->next)
-        if (!STAILQ_EMPTY(&stream->prefetches) ||
-            (!STAILQ_EMPTY(&stream->hints) && !STAILQ_FIRST(&stream->hints)->is_discard))
+        if (!STAILQ_EMPTY(&stream->prefetches))
             return true;
     return false;
+}
+
+bool stream_any_has_work(const struct runtime *runtime)
+{
+    return ledger_has(&runtime->ledger, WORK_CHECKED) || stream_any_has_prefetch(runtime);
 }
 
 /* ---- Waiting ---- */

@@ -1,4 +1,4 @@
-/* Ferry's own streams, and the hints that wait in them. */
+/* Ferry's own streams, and the prefetches that wait in them. */
 #ifndef RUNTIME_STREAM_H
 #define RUNTIME_STREAM_H
 
@@ -8,21 +8,12 @@
 
 #define NO_LEASE_TABLE FERRY_LEASE_TABLES
 
-/* A prefetch or a discard. The host acts on it when the stream passes its mark. */
-struct hint {
-    STAILQ_ENTRY(hint) link;
+/* It begins when its stream passes the mark. Later work does not wait for it. */
+struct queued_prefetch {
+    STAILQ_ENTRY(queued_prefetch) link;
     uint64_t mark;
-    bool is_discard;
-    union {
-        struct prefetch prefetch;
-        struct {
-            struct block_range blocks;
-            uint32_t ticket;
-        } discard;
-    };
+    struct prefetch prefetch;
 };
-
-STAILQ_HEAD(hint_list, hint);
 
 struct ferry_stream {
     ferry_stream *next;
@@ -37,8 +28,7 @@ struct ferry_stream {
     uint32_t renewed_flags;
 
     /* Guarded by the runtime's lock. */
-    struct hint_list hints;
-    struct hint_list prefetches; /* reached, and under way; later work does not wait for them */
+    STAILQ_HEAD(, queued_prefetch) prefetches;
     bool borrows;      /* it stands for a CUDA stream of the program's: the one with this id */
     bool shuns_leases; /* it stands for that one while a host function is unfinished */
     uint64_t borrowed_id;
@@ -47,13 +37,11 @@ struct ferry_stream {
 
 int stream_create(struct runtime *runtime, enum queue_kind kind, void *native,
                   ferry_stream **created);
-/* The caller has waited for the stream's work and hints. */
+/* The caller has waited for the stream's work and prefetches. */
 void stream_destroy(struct runtime *runtime, ferry_stream *stream);
 bool stream_exists(struct runtime *runtime, const ferry_stream *stream);
 
-/* With submit_lock and the runtime's lock: takes over the hint. stream_mark must follow. */
-void stream_add_hint(ferry_stream *stream, struct hint *hint);
-/* With submit_lock only. */
+/* With submit_lock, and without the runtime's lock. */
 int stream_mark(struct runtime *runtime, ferry_stream *stream);
 
 /* Without locks: asks the device how far each stream has got. Sets *any if one has moved. */
@@ -62,7 +50,7 @@ int stream_poll_all(struct runtime *runtime, bool *any);
 void stream_advance_all(struct runtime *runtime);
 void stream_hear_kernels(struct runtime *runtime);
 void stream_run_prefetches(struct runtime *runtime);
-/* Checked launches and hints count, and plain work does not. */
+/* Checked launches and prefetches count, and plain work does not. */
 bool stream_any_has_work(const struct runtime *runtime);
 bool stream_any_has_prefetch(const struct runtime *runtime);
 

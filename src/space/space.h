@@ -86,7 +86,6 @@ struct space {
     struct space_block *blocks;
     ferry_block end;            /* no block from here on has ever been allocated */
     _Atomic uint32_t allocated; /* how many blocks are; it may be read without the lock */
-    uint32_t discard_tickets;
     struct advice_map advice;
     struct protection protection;
     struct tier tier;

@@ -47,6 +47,7 @@ struct work {
     uint64_t launch;                 /* its number among the checked launches, if it is one */
     struct timeline *_Atomic stream; /* NULL while it is open */
     uint64_t mark;
+    struct reach discards; /* empty, unless it is the kernel of ferry_discard */
 
     struct work *older, *newer; /* of its kind */
     struct work *outer;         /* while it is open: its thread's previous open work */
