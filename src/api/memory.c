@@ -144,7 +144,7 @@ __attribute__((noinline)) static int free_to_heap(const char *call, void *ptr)
     const uint64_t begun = runtime->ledger.begun;
     const uint64_t finished = runtime->ledger.finished;
     error = find_start(call, runtime, ptr, &allocation);
-    if (!error && allocation.shared && runtime->has_advice)
+    if (!error && allocation.shared && runtime->space.advice.count)
         forget_small_object_advice(runtime, &allocation);
     if (!error)
         error = heap_free(&runtime->heap, &allocation, begun > finished ? begun : 0);
@@ -194,7 +194,7 @@ static int resize_in_place(struct runtime *runtime, void *ptr, size_t size, stru
         error = error_set(EINVAL, "%s: %p is a mapped file, which cannot be resized", call, ptr);
     if (!error && !heap_resize(&runtime->heap, old, size))
         error = -EAGAIN;
-    if (!error && !old->shared && runtime->has_advice)
+    if (!error && !old->shared && runtime->space.advice.count)
         resize_attachment(runtime, old, size);
     heap_reap(&runtime->heap, runtime->ledger.finished);
     pthread_mutex_unlock(&runtime->heap_lock);

@@ -73,9 +73,7 @@ struct plain {
     struct shelf shelf;
     bool is_partial; /* the latest launch has only the blocks that the shelf says it needs */
     uint32_t ready_on_host;
-    uint32_t remapping; /* how many the map lane has */
-    bool unmaps_host;   /* for some of those */
-    ferry_block host_mappings_end;
+    bool remapping;                     /* the map lane has a batch */
     ferry_block unwanted, unwanted_end; /* see pager_unmap_free */
     uint32_t launches;                  /* that were not warm */
     const struct launch *preparing;     /* from pager_prepare to pager_end_preparing */

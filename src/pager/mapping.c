@@ -20,16 +20,6 @@ static void record(struct pager *pager, ferry_block id, uint32_t mapping)
     plain->mappings[id] = mapping;
 }
 
-bool pager_is_unmapping_host(const struct pager *pager)
-{
-    return pager->plain.unmaps_host;
-}
-
-ferry_block pager_host_mappings_end(const struct pager *pager)
-{
-    return pager->plain.host_mappings_end;
-}
-
 bool mapping_is_true(const struct pager *pager, ferry_block id)
 {
     const struct block *block = block_at(pager, id);
@@ -154,9 +144,7 @@ static bool may_undo(const struct pager *pager, ferry_block id)
 
 static struct remapping begin(struct pager *pager, struct remapping change)
 {
-    struct plain *plain = &pager->plain;
-    plain->remapping++;
-    plain->unmaps_host |= is_of_host(change.from);
+    pager->plain.remapping = true;
     for (ferry_block id = change.block; id < change.block + change.count; id++) {
         if (space_is_allocated(pager->space, id))
             plain_disturb(pager, id);
@@ -166,8 +154,6 @@ static struct remapping begin(struct pager *pager, struct remapping change)
         /* It must stay open meanwhile, even if it is freed. */
         space_add_hold(pager->space, id);
         block_move(pager, id, STATE_MAPPING);
-        if (!host_at(pager, id)->pooled)
-            plain->host_mappings_end = MAX(plain->host_mappings_end, id + 1);
     }
     return change;
 }
@@ -263,11 +249,11 @@ size_t pager_next_unmappings(struct pager *pager, const struct backing_step *fra
 
 void pager_finish_remappings(struct pager *pager, const struct remapping *remappings, size_t count)
 {
+    pager->plain.remapping = false;
     for (const struct remapping *change = remappings; change < remappings + count; change++) {
         /* A mapping of a slot that is still there may have gone stale meanwhile. */
         const uint32_t left = is_of_host(change->from) ? MAPPING_STALE : change->from;
         const uint32_t mapping = change->done ? change->to : left;
-        pager->plain.unmaps_host &= --pager->plain.remapping > 0;
         for (uint32_t index = 0; index < change->count; index++) {
             const ferry_block id = change->block + index;
             record(pager, id, mapping + (mapping >= MAPPING_FRAME ? index : 0));

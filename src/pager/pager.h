@@ -222,12 +222,8 @@ size_t pager_next_unmappings(struct pager *pager, const struct backing_step *fra
 void pager_finish_remappings(struct pager *pager, const struct remapping *remappings, size_t count);
 /* Has the lane undo what freed blocks have left in one range. Returns whether none is left. */
 bool pager_unmap_free(struct pager *pager, ferry_block first, ferry_block end);
-/* Meanwhile no work may start, or the driver would wait for it. */
-bool pager_is_unmapping_host(const struct pager *pager);
 /* The step that would undo the mapping that covers a block. */
 struct remapping pager_undoing_of(const struct pager *pager, ferry_block id);
-/* No block from this one on has ever had its own, unpooled host frame mapped. */
-ferry_block pager_host_mappings_end(const struct pager *pager);
 
 /* ---- batch.c ---- */
 

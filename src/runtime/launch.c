@@ -108,7 +108,7 @@ static int update_table(struct runtime *runtime)
 {
     struct transfers *transfers = runtime->transfers;
     for (;;) {
-        while (transfers->rewriting || pager_is_unmapping_host(runtime->pager))
+        while (transfers->rewriting || runtime->map_lane.unmaps_host)
             runtime_wait(runtime);
         stream_advance_all(runtime);
         if (!transfers->unsent)

@@ -50,6 +50,12 @@ static int map_frames(struct runtime *runtime, const struct remapping *changes, 
 /* Called and returns with the runtime's lock, like the two after it. */
 static int remap(struct runtime *runtime, struct remapping *changes, size_t count)
 {
+    struct map_lane *lane = &runtime->map_lane;
+    for (const struct remapping *change = changes; change < changes + count; change++) {
+        lane->unmaps_host |= change->from == MAPPING_HOST || change->from == MAPPING_STALE;
+        if (change->to == MAPPING_HOST && !runtime->space.blocks[change->block].pooled)
+            lane->host_mappings_end = MAX(lane->host_mappings_end, change->block + change->count);
+    }
     int error = 0;
     runtime_unlock(runtime);
     for (size_t done = 0; !error && done < count;) {
@@ -62,6 +68,7 @@ static int remap(struct runtime *runtime, struct remapping *changes, size_t coun
             changes[done++].done = !error;
     }
     runtime_lock(runtime);
+    lane->unmaps_host = false;
     pager_finish_remappings(runtime->pager, changes, count);
     return error;
 }

@@ -16,6 +16,8 @@ struct map_lane {
     /* Guarded by the runtime's lock. The lane rests until the next launch clears a failure. */
     int failure;
     char message[ERROR_MESSAGE_SIZE];
+    bool unmaps_host;           /* meanwhile no work may start, or the driver would wait for it */
+    uint32_t host_mappings_end; /* no block from here on has had its unpooled host frame mapped */
 };
 
 /* On failure, map_lane_stop is still due. */

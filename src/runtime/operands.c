@@ -192,14 +192,6 @@ static struct operand_buffer *lend_buffer(struct runtime *runtime,
     return buffer;
 }
 
-static bool is_oversubscribed(struct runtime *runtime)
-{
-    runtime_lock(runtime);
-    const bool answer = pager_is_oversubscribed(runtime->pager);
-    runtime_unlock(runtime);
-    return answer;
-}
-
 /* Where pinning has a limit, a launch must still fit. A graph would never give its buffer up. */
 static bool can_spare_buffers(struct runtime *runtime, uint64_t capture)
 {
@@ -220,7 +212,8 @@ struct operand_buffer *operands_begin(struct runtime *runtime, struct operand op
     if (runtime->admission.gate_is_open || !runtime->table.maps_frames)
         return NULL;
     DEFER_CANCELLATION;
-    if (capture && !is_oversubscribed(runtime))
+    if (capture &&
+        runtime->space.allocated * runtime->settings.block_size <= runtime->budget.ceiling)
         return NULL;
     share_room(runtime, operands);
     ferry_operand described[OPERANDS];

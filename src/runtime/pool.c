@@ -87,7 +87,7 @@ ferry_block pool_floor(struct runtime *runtime)
     ferry_block floor = ledger->launches_finished < pool->launches_before ? pool->blocks_before : 0;
     /* A mapping that a freed allocation has left cannot be undone while plain work runs. */
     if (ledger_has(ledger, WORK_PLAIN))
-        floor = MAX(floor, pager_host_mappings_end(runtime->pager));
+        floor = MAX(floor, runtime->map_lane.host_mappings_end);
     runtime_unlock(runtime);
     return floor;
 }

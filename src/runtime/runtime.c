@@ -25,8 +25,6 @@ void runtime_lock(struct runtime *runtime)
 void runtime_unlock_quietly(struct runtime *runtime)
 {
     protection_apply(&runtime->space);
-    atomic_store_explicit(&runtime->has_advice, runtime->space.advice.count > 0,
-                          memory_order_relaxed);
     if (pager_is_warm(runtime->pager) && !runtime->admission.preparing &&
         !ledger_has(&runtime->ledger, WORK_HOST_FUNCTION))
         runtime->admission.gate_is_open = true;

@@ -62,8 +62,6 @@ struct runtime {
     int failure; /* of asynchronous work, until a sync reports it */
     char failure_message[ERROR_MESSAGE_SIZE];
 
-    atomic_bool has_advice; /* for readers without the lock; set on each unlock */
-
     /* Counts the changes that a waiting thread may be waiting for. */
     _Atomic uint32_t progress;
     _Atomic uint32_t waiters;

@@ -15,7 +15,8 @@ struct advice_run {
 void advice_destroy(struct advice_map *map)
 {
     tdestroy(map->tree, free);
-    *map = (struct advice_map){0};
+    map->tree = NULL;
+    map->count = 0;
 }
 
 /* Runs that overlap are equal, and no two in the tree do. */

@@ -27,8 +27,8 @@ struct advice {
 
 /* It is empty, or else its runs cover every offset, and neighbours differ. */
 struct advice_map {
-    void *tree; /* for tsearch */
-    size_t count;
+    void *tree;           /* for tsearch */
+    _Atomic size_t count; /* of runs; it may be read without the lock */
 };
 
 void advice_destroy(struct advice_map *map);

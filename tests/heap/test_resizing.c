@@ -191,7 +191,7 @@ CASE(an_attachment_follows_the_end)
     assert_int_equal(query(array.words, array.size).attachment, FERRY_ATTACH_HOST);
     array = resized(array, BLOCK / 2);
     assert_ok(ferry_attach(array.words, FERRY_ATTACH_GLOBAL, NULL));
-    assert_false(the_runtime()->has_advice);
+    assert_int_equal(the_runtime()->space.advice.count, 0);
     assert_ok(ferry_free(array.words));
 }
 
