@@ -211,7 +211,6 @@ CASE(pages_are_made_ahead_only_for_a_writer_in_order_and_within_its_extent)
     struct backend backend = {.ops = &ops};
     struct arena arena;
     assert_ok(arena_init(&arena, &backend, 2 * ARENA_EXTENT, 0));
-    arena.uses_huge_pages = true;
     arena.frames[0] = 7;
     assert_false(prepares(&arena, 4 * MIB));
     arena.has_pooled_blocks = true;

@@ -129,7 +129,10 @@ static int make_frames(struct arena *arena, const char *name, const char *owner)
 
 int arena_init(struct arena *arena, struct backend *backend, size_t size, size_t spare)
 {
-    *arena = (struct arena){.backend = backend, .pinning = PTHREAD_MUTEX_INITIALIZER, .file = -1};
+    *arena = (struct arena){.backend = backend,
+                            .uses_huge_pages = true,
+                            .pinning = PTHREAD_MUTEX_INITIALIZER,
+                            .file = -1};
     const size_t most = largest_allowed(backend);
     if (!most)
         return error_set(ENOMEM,
@@ -176,8 +179,9 @@ int arena_protect(const struct arena *arena, size_t start, size_t end, unsigned 
 }
 
 /*
- * Pinning fills the range with pages anyway, and huge ones are quicker to make, pin and protect.
- * Linux 6.1 and later make one on request, around a page that exists. It is not worth copying for.
+ * Pinning fills the range with pages anyway, and huge ones are quicker to make, pin and protect,
+ * even a small block at a time. Linux 6.1 and later make one on request, around a page that exists.
+ * It is not worth copying for.
  */
 static void fill_with_huge_pages(const struct arena *arena, size_t start, size_t end)
 {

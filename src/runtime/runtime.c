@@ -280,8 +280,6 @@ static int start_parts(struct runtime *runtime)
                            round_down(settings_spare_blocks * settings->block_size, ARENA_EXTENT));
     if (!error)
         error = table_init(&runtime->table, &runtime->arena, settings);
-    /* Protecting part of a huge page would make every later access to it fault once more. */
-    runtime->arena.uses_huge_pages = settings->block_size == MAX_BLOCK_SIZE;
     if (!error)
         error = start_pager(runtime);
     if (!error)
