@@ -122,12 +122,23 @@ static struct terms first_terms(const struct contest *contest, const struct colu
         .speed_to_beat = MAX(cells[0].speed, cells[contest_best_rival(contest, column)].speed)};
 }
 
+/* A kernel's first launch loads it, and that holds up the copies for the launch before. */
+static void load_kernels(const struct contest *contest, struct problem problem,
+                         uint32_t *const *initial)
+{
+    problem.passes = WARM_PASSES + 1;
+    if (contest->bench->has_gpu && os_now() < contest->deadline)
+        (void)contest_run(contest->bench, &problem, &contest->contenders[0],
+                          (struct terms){.limit = FOREVER, .initial = initial});
+}
+
 static void fill_column(const struct contest *contest, struct column *column)
 {
     uint32_t *initial[MOST_ARRAYS];
     for (int array = 0; array < MOST_ARRAYS; array++)
         initial[array] = allocate_words(column->problem.arrays[array].words);
     problem_fill(&column->problem, initial);
+    load_kernels(contest, column->problem, initial);
     for (size_t row = 0; row < contest->contender_count && os_now() < contest->deadline; row++) {
         struct terms terms = first_terms(contest, column, row);
         terms.initial = initial;
