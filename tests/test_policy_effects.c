@@ -67,6 +67,33 @@ CASE(warps_do_not_wait_again_to_hear_that_what_they_only_read_stays_on_the_host)
     assert_in_range(stats().gpu_faults - before.gpu_faults, 96 - FRAMES, UINT64_MAX);
 }
 
+static void update_in_order(struct array array, int passes)
+{
+    const struct words_args args = {
+        .words = array.words, .count = array.count, .seed = UPDATE_SEED};
+    while (passes--) {
+        assert_ok(ferry_launch(&update_by_span, 1, &args, NULL));
+        assert_ok(ferry_sync());
+    }
+}
+
+CASE(writers_do_not_wait_again_either_and_a_later_upload_has_their_writes)
+{
+    start_on_demand(FRAMES);
+    if (the_runtime()->space.tier.takes_all)
+        skip_because("pooled blocks always migrate");
+    const struct array array = new_array(96);
+    const struct array tail = blocks_of(array, FRAMES, 96 - FRAMES);
+    cpu_fill(array, 1);
+    update_in_order(array, 5);
+    const ferry_stats before = stats();
+    update_in_order(array, 1);
+    assert_in_range(stats().remote_blocks - before.remote_blocks, 0, 16);
+    move_to(tail, 0);
+    assert_true(gpu_sees(array, 1, 6));
+    assert_true(cpu_sees(array, 1, 6));
+}
+
 CASE(it_streams_the_excess_if_that_has_to_be_staged)
 {
     assert_ok(ferry_configure("disable", "large-pinned"));
@@ -81,6 +108,7 @@ int main(void)
         RUNTIME_TEST(the_default_uploads_only_the_excess_and_follows_the_program),
         RUNTIME_TEST(default_placement_uses_the_excess_where_it_is_and_follows_the_program),
         RUNTIME_TEST(warps_do_not_wait_again_to_hear_that_what_they_only_read_stays_on_the_host),
+        RUNTIME_TEST(writers_do_not_wait_again_either_and_a_later_upload_has_their_writes),
         RUNTIME_TEST(it_streams_the_excess_if_that_has_to_be_staged),
     };
     return RUN_RUNTIME_TESTS(tests);

@@ -48,12 +48,11 @@ size_t pager_take_rewritten(struct pager *pager, ferry_block *blocks, uint32_t *
         return 0;
     batch_recover(pager);
     tier_forgive(pager->space);
-    /* Warps wait for a refused block again, unless they only read it and it is unlikely to come. */
+    /* Warps wait for a refused block again, unless it is unlikely to come. */
     for (ferry_block id = 0; (id = bitset_next(&pager->refused, id)) < pager->refused.capacity;
          id++) {
         const struct block *block = block_at(pager, id);
-        if (block->state == STATE_HOST && !entry_reported_dirty(pager, id) &&
-            policies_discourage(pager, id))
+        if (block->state == STATE_HOST && policies_discourage(pager, id))
             continue;
         bitset_remove(&pager->refused, id);
         if (block->state != STATE_FREE && (block->order & FERRY_ORDER_REMOTE) &&
