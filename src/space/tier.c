@@ -30,9 +30,9 @@ int tier_init(struct space *space, uint32_t slots)
     struct arrays *arrays = &space->arrays;
     arrays->error = 0; /* this may be a second try */
     tier->slots = slots;
-    tier->owners = arrays_add(arrays, slots, sizeof *tier->owners);
     tier->requests = arrays_add(arrays, slots, sizeof *tier->requests);
     tier->free = arrays_add_bitset(arrays, slots);
+    tier->mapped = arrays_add_bitset(arrays, space->capacity);
     tier->lost = arrays_add_bitset(arrays, space->capacity);
     tier->file_blocks = arrays_add_bitset(arrays, space->capacity);
     tier->wanted = tier->present =
@@ -58,10 +58,8 @@ void tier_note_failure(struct space *space, const char *cause)
 void tier_grow(struct space *space, uint32_t usable, bool last)
 {
     struct tier *tier = &space->tier;
-    for (; tier->usable < usable; tier->usable++) {
-        tier->owners[tier->usable] = FERRY_NO_BLOCK;
-        bitset_add(&tier->free, tier->usable);
-    }
+    while (tier->usable < usable)
+        bitset_add(&tier->free, tier->usable++);
     if (last)
         tier->slots = usable;
     tier->share = (uint32_t)MIN(tier->slots / 8, LARGEST_SHARE / space->block_size);
@@ -78,17 +76,11 @@ size_t tier_size_within(size_t pin_limit)
     return MAX(MIN(room / 13 * 8, (room + 3 * LARGEST_SHARE) / 2), 1);
 }
 
-/* One must be free. In rotation, so that neighbours get neighbouring slots and share a copy. */
-static void take_slot(struct space *space, ferry_block id)
+/* The next member of a set that has some, going round at its end. */
+static uint32_t next_in_ring(const struct bitset *set, uint32_t from)
 {
-    struct tier *tier = &space->tier;
-    uint32_t slot = bitset_next(&tier->free, tier->next_free);
-    if (slot >= tier->usable)
-        slot = bitset_next(&tier->free, 0);
-    bitset_remove(&tier->free, slot);
-    tier->next_free = slot;
-    tier->owners[slot] = id;
-    tier_at(space, id)->slot = slot;
+    const uint32_t next = bitset_next(set, from);
+    return next < set->capacity ? next : bitset_next(set, 0);
 }
 
 static void release_slot(struct space *space, ferry_block id)
@@ -96,7 +88,6 @@ static void release_slot(struct space *space, ferry_block id)
     struct tier_block *pooled = tier_at(space, id);
     space->listener.lost_slot(space->listener.context, id);
     bitset_add(&space->tier.free, pooled->slot);
-    space->tier.owners[pooled->slot] = FERRY_NO_BLOCK;
     pooled->slot = NO_SLOT;
     pooled->state = SLOT_ABSENT;
     tier_review_twin(space, id);
@@ -163,32 +154,31 @@ static bool must_stay_open(const struct space *space, ferry_block id)
 
 static bool unmap_for_cpu(struct space *space, ferry_block id)
 {
-    struct tier_block *pooled = tier_at(space, id);
-    if (!pooled->mapped)
+    if (!bitset_has(&space->tier.mapped, id))
         return true;
     protection_set(space, id, 0);
     protection_apply(space);
-    pooled->mapped = space->protection.port.map(space->protection.port.context, id, NO_SLOT) != 0;
-    space->tier.mapped -= !pooled->mapped;
-    return !pooled->mapped;
+    if (space->protection.port.map(space->protection.port.context, id, NO_SLOT) != 0)
+        return false;
+    bitset_remove(&space->tier.mapped, id);
+    return true;
 }
 
 static bool map_for_cpu(struct space *space, ferry_block id)
 {
     struct tier *tier = &space->tier;
-    struct tier_block *pooled = tier_at(space, id);
-    if (pooled->mapped)
+    if (bitset_has(&tier->mapped, id))
         return true;
-    for (unsigned tries = 0; tier->mapped >= MOST_MAPPED && tries < UNMAPPING_TRIES; tries++) {
-        tier->mapped_hand = (tier->mapped_hand + 1) % tier->usable;
-        const ferry_block other = tier->owners[tier->mapped_hand];
-        if (other != FERRY_NO_BLOCK && !must_stay_open(space, other))
-            (void)unmap_for_cpu(space, other);
+    for (unsigned tries = 0; tier->mapped.count >= MOST_MAPPED && tries < UNMAPPING_TRIES;
+         tries++) {
+        tier->mapped_hand = next_in_ring(&tier->mapped, tier->mapped_hand + 1);
+        if (!must_stay_open(space, tier->mapped_hand))
+            (void)unmap_for_cpu(space, tier->mapped_hand);
     }
-    pooled->mapped =
-        space->protection.port.map(space->protection.port.context, id, pooled->slot) == 0;
-    tier->mapped += pooled->mapped;
-    return pooled->mapped;
+    if (space->protection.port.map(space->protection.port.context, id, tier_at(space, id)->slot))
+        return false;
+    bitset_add(&tier->mapped, id);
+    return true;
 }
 
 /* ---- Allocation and free ---- */
@@ -422,7 +412,9 @@ static void fill_slot(struct space *space, ferry_block id)
 {
     struct tier_block *pooled = tier_at(space, id);
     const struct space_block *block = &space->blocks[id];
-    take_slot(space, id);
+    /* In rotation, so that neighbours get neighbouring slots and share a copy. */
+    pooled->slot = space->tier.free_hand = next_in_ring(&space->tier.free, space->tier.free_hand);
+    bitset_remove(&space->tier.free, pooled->slot);
     if (pooled->claim == CLAIM_DOWNLOAD) {
         pooled->state = SLOT_BLANK;
         tell_change(space, id);

@@ -73,7 +73,6 @@ struct tier_block {
     bool kernel_waits : 1;
     bool cpu_waits : 1;
     bool claim_is_urgent : 1;
-    bool mapped : 1; /* the CPU's address leads to the slot */
 };
 
 struct tier {
@@ -88,16 +87,15 @@ struct tier {
     uint32_t slots;  /* the most that there will be */
     uint32_t usable; /* those that are pinned so far */
     uint32_t share;  /* what one direction of the link may claim */
-    ferry_block *owners;
     struct bitset free;
-    uint32_t next_free;
+    struct bitset mapped; /* blocks whose addresses lead to their slots, for the CPU */
+    uint32_t free_hand, mapped_hand;
 
     struct list wanted, present;
     uint32_t claims[CLAIMS];
-    uint32_t held;    /* blocks under ferry_host_acquire */
-    uint32_t moving;  /* reads and writes in flight */
-    uint32_t leaving; /* the writes that will free a slot */
-    uint32_t mapped, mapped_hand;
+    uint32_t held;                  /* blocks under ferry_host_acquire */
+    uint32_t moving;                /* reads and writes in flight */
+    uint32_t leaving;               /* the writes that will free a slot */
     struct store_request *requests; /* one for each slot */
     struct request_list planned;    /* those that tier_plan is to submit */
 
