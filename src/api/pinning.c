@@ -114,7 +114,7 @@ static int unpin_arena(struct runtime *runtime)
 }
 
 /* With the heap's lock. */
-static int pool_all_blocks(struct runtime *runtime)
+static int open_pool_within_limit(struct runtime *runtime)
 {
     struct backend *backend = runtime->backend;
     struct tier *tier = &runtime->space.tier;
@@ -123,7 +123,7 @@ static int pool_all_blocks(struct runtime *runtime)
     /* It was refused before it had pinned every host frame twice. */
     const size_t twice = 2 * round_up(runtime->space.end * runtime->space.block_size, ARENA_EXTENT);
     backend->pin_limit = pinned + probe_pin_limit(backend, twice);
-    int error = pool_open(runtime);
+    const int error = pool_open(runtime);
     if (error)
         return error;
     runtime_lock(runtime);
@@ -135,37 +135,59 @@ static int pool_all_blocks(struct runtime *runtime)
     const uint32_t others = runtime->space.allocated - tier->pooled_blocks;
     runtime_unlock(runtime);
     pool_grow(runtime, others);
+    return 0;
+}
 
-    if ((error = lock_when(runtime, is_still, NULL)))
+static int pool_all_blocks(struct runtime *runtime)
+{
+    pthread_mutex_lock(&runtime->heap_lock);
+    int error = open_pool_within_limit(runtime);
+    /* A hold cannot end without this lock, nor can a host function that allocates. */
+    pthread_mutex_unlock(&runtime->heap_lock);
+    if (error || (error = lock_when(runtime, is_still, &runtime->heap_lock)))
         return error;
     runtime->arena.has_pooled_blocks = true;
     tier_take_all(&runtime->space);
     runtime_unlock(runtime);
+    /* For what was allocated meanwhile. */
+    pool_grow(runtime, 0);
+    pthread_mutex_unlock(&runtime->heap_lock);
     return 0;
 }
 
 /* Returns -EAGAIN, with no message, if the refusal was not for a limit. */
 static int take_over(struct runtime *runtime)
 {
-    int error = fault_open_launches ? error_set(EBUSY, "this thread is inside another launch")
-                                    : lock_when(runtime, is_still_and_shut, NULL);
+    int error = lock_when(runtime, is_still_and_shut, NULL);
     if (error)
         return error;
     runtime_unlock(runtime);
 
+    /* A handler's fault might need the arena's lock, or the driver's. */
+    os_block_signals();
     /* Ferry pins no more than this at once. */
     const bool has_room = probe_pinnable(runtime->backend, ARENA_EXTENT);
-    if (!(error = has_room ? -EAGAIN : unpin_arena(runtime))) {
-        pthread_mutex_lock(&runtime->heap_lock);
+    if (!(error = has_room ? -EAGAIN : unpin_arena(runtime)))
         error = pool_all_blocks(runtime);
-        pthread_mutex_unlock(&runtime->heap_lock);
-    }
     runtime->arena.stays_unpinned = !error;
 
     runtime_lock(runtime);
     is_taking_over = runtime->admission.preparing = false;
     runtime_note_progress(runtime);
     runtime_unlock(runtime);
+    os_restore_signals();
+    return error;
+}
+
+static int take_over_once(struct runtime *runtime)
+{
+    /* Not under the lock, whose holder may be waiting for that launch. */
+    if (fault_open_launches)
+        return error_set(EBUSY, "this thread is inside another launch");
+    pthread_mutex_lock(&takeover_lock);
+    const int error = runtime->space.tier.takes_all ? 0 : take_over(runtime);
+    runtime->backend->has_refused_pinning = !error;
+    pthread_mutex_unlock(&takeover_lock);
     return error;
 }
 
@@ -178,11 +200,7 @@ bool pinning_fall_back(struct runtime *runtime, int error)
     DEFER_CANCELLATION;
     char refusal[ERROR_MESSAGE_SIZE];
     (void)snprintf(refusal, sizeof refusal, "%s", ferry_last_error());
-    pthread_mutex_lock(&takeover_lock);
-    const int obstacle = runtime->space.tier.takes_all ? 0 : take_over(runtime);
-    runtime->backend->has_refused_pinning = !obstacle;
-    pthread_mutex_unlock(&takeover_lock);
-
+    const int obstacle = take_over_once(runtime);
     if (!obstacle)
         error_set(0, "%s", "");
     else if (obstacle == -EAGAIN)
@@ -208,8 +226,10 @@ int pinning_lock_stream(struct runtime *runtime, ferry_stream *stream)
         if (error)
             return error;
         if (!is_taking_over) {
-            error = pool_pin_others(runtime, 0, runtime->heap.top * runtime->settings.block_size);
-            if (!error)
+            const size_t top = runtime->heap.top;
+            error = pool_pin_others(runtime, 0, top * runtime->settings.block_size);
+            /* Pinning is slow, and launch_begin cannot fall back for blocks that came meanwhile. */
+            if (!error && top >= runtime->heap.top)
                 return 0;
         }
         launch_unlock(stream);

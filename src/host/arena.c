@@ -2,6 +2,7 @@
 
 #include "backend/notice.h"
 #include "base/error.h"
+#include "base/os.h"
 #include "base/size.h"
 
 #include <errno.h>
@@ -224,6 +225,7 @@ static int pin_extent(struct arena *arena, size_t offset)
 {
     const size_t size = MIN(ARENA_EXTENT, arena->size - offset);
     int error = 0;
+    os_block_signals();
     pthread_mutex_lock(&arena->pinning);
     if (!is_pinned(arena, offset) && !arena->stays_unpinned) {
         fill_with_huge_pages(arena, offset, offset + size);
@@ -234,6 +236,7 @@ static int pin_extent(struct arena *arena, size_t offset)
     while (arena->pinned_below < arena->size && is_pinned(arena, arena->pinned_below))
         arena->pinned_below += ARENA_EXTENT;
     pthread_mutex_unlock(&arena->pinning);
+    os_restore_signals();
     return error;
 }
 
@@ -275,6 +278,7 @@ size_t arena_next_touched(const struct arena *arena, size_t start, size_t end)
 /* Punching a hole in pinned memory would leave the device with pages that the CPU has lost. */
 static void clear(struct arena *arena, size_t start, size_t end, bool must_be_zero)
 {
+    os_block_signals();
     /* The lock may be held across a CUDA call, which is not worth waiting for. */
     const bool locked = pthread_mutex_trylock(&arena->pinning) == 0;
     for (size_t next; start < end; start = next) {
@@ -287,6 +291,7 @@ static void clear(struct arena *arena, size_t start, size_t end, bool must_be_ze
     }
     if (locked)
         pthread_mutex_unlock(&arena->pinning);
+    os_restore_signals();
 }
 
 void arena_release(struct arena *arena, size_t start, size_t end)

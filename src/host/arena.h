@@ -27,7 +27,7 @@ struct arena {
     bool uses_huge_pages;          /* for untouched memory that is about to be pinned */
     atomic_bool has_pooled_blocks; /* so a write at `base` may not reach `file` */
 
-    pthread_mutex_t pinning;
+    pthread_mutex_t pinning;     /* serving a fault may need it, so its holders block signals */
     _Atomic uint8_t *extents;    /* an enum extent for each */
     _Atomic size_t pinned_below; /* every extent before this offset is pinned */
     atomic_bool stays_unpinned;  /* arena_pin then only waits for the lock */

@@ -6,6 +6,8 @@
 
 #include <ferry/plain.h>
 
+#include <semaphore.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -180,6 +182,123 @@ static void other_threads_go_on_meanwhile(void)
         pthread_join(threads[index], NULL);
 }
 
+static char *elsewhere;
+static sem_t has_begun, may_go_on;
+static _Thread_local bool is_hooked;
+
+static bool is_first_call(const char *symbol, const char *wanted, atomic_flag *was_seen)
+{
+    return is_hooked && strstr(symbol, wanted) && !atomic_flag_test_and_set(was_seen);
+}
+
+static void fall_back_beside(void (*hook)(const char *symbol))
+{
+    char *large = new_filled(TOO_MUCH, 1);
+    is_hooked = true;
+    test_driver_before_calls(hook);
+    require(!ferry_prefetch(large, TOO_MUCH, 0, NULL) && has_fallen_back() && !ferry_sync());
+}
+
+static void start_with_other_thread(void *(*run)(void *), pthread_t *thread)
+{
+    start_with_budget("16M");
+    elsewhere = new_filled(SOME, 2);
+    require(!sem_init(&has_begun, 0, 0) && !sem_init(&may_go_on, 0, 0));
+    require(!pthread_create(thread, NULL, run, NULL));
+}
+
+static void *hold_briefly(void *unused)
+{
+    require(!sem_wait(&may_go_on) && !ferry_host_acquire(elsewhere, SOME, FERRY_WRITE));
+    require(!sem_post(&has_begun) && !sem_wait(&may_go_on));
+    require(!ferry_host_release(elsewhere, SOME));
+    return unused;
+}
+
+static void hold_from_unpinning_to_the_pool(const char *symbol)
+{
+    static atomic_flag has_unpinned = ATOMIC_FLAG_INIT, has_opened = ATOMIC_FLAG_INIT;
+    if (is_first_call(symbol, "cuMemHostUnregister", &has_unpinned))
+        require(!sem_post(&may_go_on) && !sem_wait(&has_begun));
+    if (is_first_call(symbol, "cuMemHostAlloc", &has_opened))
+        require(!sem_post(&may_go_on));
+}
+
+static void a_hold_that_begins_meanwhile_can_end(void)
+{
+    pthread_t thread;
+    start_with_other_thread(hold_briefly, &thread);
+    fall_back_beside(hold_from_unpinning_to_the_pool);
+    require(!pthread_join(thread, NULL) && holds_only(elsewhere, SOME, 2));
+}
+
+static void *be_refused_inside_a_launch(void *unused)
+{
+    char *large;
+    require(!ferry_plain_begin(NULL, 0, 0) && (large = ferry_malloc(TOO_MUCH)));
+    require(!sem_post(&has_begun));
+    while (!api_running()->backend->has_refused_pinning)
+        usleep(1000);
+    usleep(50000); /* by when the other thread is waiting for this launch */
+    require_obstacle(ferry_prefetch(large, TOO_MUCH, 0, NULL), "inside another launch");
+    require(!ferry_plain_end(NULL));
+    return unused;
+}
+
+static void a_thread_inside_a_launch_does_not_wait_for_it(void)
+{
+    pthread_t thread;
+    start_with_other_thread(be_refused_inside_a_launch, &thread);
+    require(!sem_wait(&has_begun));
+    fall_back_beside(NULL);
+    require(!pthread_join(thread, NULL));
+}
+
+/* ---- Signal handlers that need a block from the device ---- */
+
+static volatile sig_atomic_t has_read;
+
+static void read_stamps(int number)
+{
+    has_read = number && is_stamped(elsewhere, SOME, 7);
+}
+
+static void start_with_handler(void)
+{
+    start_with_budget("16M");
+    elsewhere = ferry_malloc(SOME);
+    require(!stamp(elsewhere, SOME, 7) && !ferry_sync() && signal(SIGUSR1, read_stamps) != SIG_ERR);
+}
+
+static void signal_at_pinning(const char *symbol)
+{
+    static atomic_flag was_seen = ATOMIC_FLAG_INIT;
+    if (is_first_call(symbol, "cuMemHostRegister", &was_seen))
+        require(!raise(SIGUSR1));
+}
+
+static void signal_at_unpinning(const char *symbol)
+{
+    static atomic_flag was_seen = ATOMIC_FLAG_INIT;
+    if (is_first_call(symbol, "cuMemHostUnregister", &was_seen))
+        require(!raise(SIGUSR1));
+}
+
+static void a_handler_may_interrupt_pinning(void)
+{
+    start_with_handler();
+    is_hooked = true;
+    test_driver_before_calls(signal_at_pinning);
+    require(!ferry_prefetch(elsewhere, SOME, 0, NULL) && has_read);
+}
+
+static void a_handler_may_interrupt_unpinning(void)
+{
+    start_with_handler();
+    fall_back_beside(signal_at_unpinning);
+    require(has_read);
+}
+
 /* ---- Other refusals ---- */
 
 static _Thread_local bool is_pinning;
@@ -222,6 +341,10 @@ int main(int argc, char **argv)
         {SCENARIO(a_mapped_file_may_have_opened_the_pool), LIMIT},
         {SCENARIO(a_hold_or_an_open_launch_puts_it_off), LIMIT},
         {SCENARIO(other_threads_go_on_meanwhile), LIMIT},
+        {SCENARIO(a_hold_that_begins_meanwhile_can_end), LIMIT},
+        {SCENARIO(a_thread_inside_a_launch_does_not_wait_for_it), LIMIT},
+        {SCENARIO(a_handler_may_interrupt_pinning), LIMIT},
+        {SCENARIO(a_handler_may_interrupt_unpinning), LIMIT},
         {SCENARIO(one_refusal_is_no_limit)},
         {SCENARIO(too_little_for_a_pool_loses_nothing),
          .settings = {TEST_DRIVER_MOST_PINNED "=20"}},
