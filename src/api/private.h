@@ -86,9 +86,11 @@ struct rewritten_launch {
     const char *name;
     const void *args; /* not in managed memory */
     size_t args_size;
-    bool has_host_function; /* it is a graph that has one, and that is in the ledger */
+    bool has_host_function; /* it is a graph that has one */
+    bool is_last_resort;    /* a plain launch has been refused */
 
-    /* Filled in at the beginning. */
+    /* Filled in at the admission, and at the beginning. */
+    bool is_behind_host_function;
     ferry_view view;
     ferry_stream *stream;
 };
@@ -97,6 +99,11 @@ struct rewritten_launch {
 FERRY_API int ferry_private_is_in_launch(void);
 /* Whether plain launches are missing, or the data exceeds the budget. It does not start Ferry. */
 FERRY_API int ferry_private_may_need_twins(void);
+/*
+ * Waits a while for host functions, which the load of a twin must not wait for. Here and below, a
+ * silent -EAGAIN says that one is in the way.
+ */
+FERRY_API int ferry_private_rewritten_admit(struct rewritten_launch *launch);
 /* Around the launch of a rewritten kernel, or of a graph of them. */
 FERRY_API int ferry_private_rewritten_begin(struct rewritten_launch *launch);
 FERRY_API int ferry_private_rewritten_end(struct rewritten_launch *launch);

@@ -3,6 +3,11 @@
 #include "api/private.h"
 #include "host/fault.h"
 
+#include <errno.h>
+#include <stdlib.h>
+
+#define DEFAULT_CONNECTIONS 8
+
 /* A program may have any number of streams and few get lease tables, so idle ones change hands. */
 static ferry_stream *find_borrower(const struct runtime *runtime, uint64_t id, bool shuns_leases)
 {
@@ -28,14 +33,37 @@ static void make_borrower(ferry_stream *stream, bool shuns_leases)
 }
 
 /*
+ * Work behind a host function blocks one of the driver's connections to the GPU. While a checked
+ * launch is unfinished, the function's faults need a free one for their orders. A plain launch
+ * needs none, so it comes first, and checked ones may block only half of them.
+ */
+static bool may_follow_host_function(const struct runtime *runtime,
+                                     const struct rewritten_launch *launch)
+{
+    const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    long blocked = 1;
+    for (const ferry_stream *stream = runtime->streams; stream; stream = stream->next)
+        blocked += stream->shuns_leases && stream->borrowed_id != launch->stream_id &&
+                   (stream->users || stream->timeline.oldest);
+    return (launch->is_last_resort || !runtime->backend->mapper) &&
+           2 * blocked <= (setting ? strtol(setting, NULL, 10) : DEFAULT_CONNECTIONS);
+}
+
+/*
  * A host function's access to a leased block waits for the lessee's oldest launch, which must not
  * be queued behind the function. So such a launch goes through a stream that is no lessee.
  */
 static int take_borrower(struct runtime *runtime, struct rewritten_launch *launch)
 {
     runtime_lock(runtime);
-    bool shuns_leases = launch->has_host_function || admission_outlast_host_functions(runtime);
-    while (!(launch->stream = find_borrower(runtime, launch->stream_id, shuns_leases))) {
+    bool shuns_leases = ledger_has(&runtime->ledger, WORK_HOST_FUNCTION);
+    for (;;) {
+        if (shuns_leases && !may_follow_host_function(runtime, launch)) {
+            runtime_unlock(runtime);
+            return -EAGAIN;
+        }
+        if ((launch->stream = find_borrower(runtime, launch->stream_id, shuns_leases)))
+            break;
         ferry_stream *created;
         runtime_unlock(runtime);
         const int error = stream_create(runtime, QUEUE_KIND_WRAPPED, NULL, &created);
@@ -84,6 +112,20 @@ int ferry_private_may_need_twins(void)
     const bool may = !runtime->table.maps_frames || pager_is_oversubscribed(runtime->pager);
     runtime_unlock_quietly(runtime);
     return may;
+}
+
+int ferry_private_rewritten_admit(struct rewritten_launch *launch)
+{
+    struct runtime *runtime = api_running();
+    if (!runtime || !ledger_has(&runtime->ledger, WORK_HOST_FUNCTION))
+        return 0;
+    runtime_lock(runtime);
+    launch->is_behind_host_function =
+        launch->has_host_function || admission_outlast_host_functions(runtime);
+    const bool is_admitted =
+        !launch->is_behind_host_function || may_follow_host_function(runtime, launch);
+    runtime_unlock(runtime);
+    return is_admitted ? 0 : -EAGAIN;
 }
 
 int ferry_private_rewritten_begin(struct rewritten_launch *launch)

@@ -123,6 +123,7 @@ static CUresult gather_by_layout(struct arguments *arguments, const struct layou
         return CUDA_ERROR_OUT_OF_MEMORY;
     /* Padding must not look like a pointer. */
     memset(arguments->bytes, 0, layout->size);
+    arguments->count = layout->count;
     bool is_managed = ferry_owns(arguments->parameters);
     for (size_t index = 0; index < layout->count; index++) {
         const void *value = arguments->parameters[index];
@@ -132,7 +133,7 @@ static CUresult gather_by_layout(struct arguments *arguments, const struct layou
         memcpy(arguments->bytes + layout->parameters[index].offset, value,
                layout->parameters[index].size);
     }
-    if (!is_managed || !layout->count)
+    if (!(is_managed || arguments->must_own_parameters) || !layout->count)
         return CUDA_SUCCESS;
 
     arguments->parameters = arguments->own_parameters = calloc(layout->count, sizeof(void *));
@@ -188,17 +189,31 @@ static CUresult gather_extra(struct arguments *arguments)
     return CUDA_SUCCESS;
 }
 
-CUresult arguments_gather(struct arguments *arguments, CUfunction function, void **parameters,
-                          void **extra)
+static CUresult gather(struct arguments *arguments, CUfunction function, void **parameters,
+                       void **extra)
 {
     arguments->bytes = arguments->room;
-    arguments->size = 0;
+    arguments->size = arguments->count = 0;
     arguments->parameters = parameters;
     arguments->extra = extra;
     arguments->own_parameters = NULL;
     if (function && parameters)
         return gather_parameters(arguments, function);
     return extra ? gather_extra(arguments) : CUDA_SUCCESS;
+}
+
+CUresult arguments_gather(struct arguments *arguments, CUfunction function, void **parameters,
+                          void **extra)
+{
+    arguments->must_own_parameters = false;
+    return gather(arguments, function, parameters, extra);
+}
+
+CUresult arguments_copy(struct arguments *arguments, CUfunction function, void **parameters,
+                        void **extra)
+{
+    arguments->must_own_parameters = true;
+    return gather(arguments, function, parameters, extra);
 }
 
 void arguments_release(struct arguments *arguments)

@@ -13,7 +13,9 @@ struct arguments {
     void **parameters;
     void **extra;
 
+    size_t count; /* of the parameters, unless they came in `extra` */
     void **own_parameters;
+    bool must_own_parameters;
     void *own_extra[5];
     alignas(16) char room[4096];
 };
@@ -21,6 +23,9 @@ struct arguments {
 /* Call it outside a bracket, since it may fault. Release the arguments even if it fails. */
 CUresult arguments_gather(struct arguments *arguments, CUfunction function, void **parameters,
                           void **extra);
+/* The same, but `parameters` then points into `bytes`, whatever memory the caller's were in. */
+CUresult arguments_copy(struct arguments *arguments, CUfunction function, void **parameters,
+                        void **extra);
 void arguments_release(struct arguments *arguments);
 
 /* Put these around any driver call that ends the life of functions. */

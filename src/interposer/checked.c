@@ -4,6 +4,7 @@
 #include "interposer/summary.h"
 #include "interposer/writes.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,7 +36,14 @@ static bool is_in_ferrys_context(CUstream stream)
            driver()->cuStreamGetCtx(stream, &streams) == CUDA_SUCCESS && streams == current;
 }
 
-const char *checked_find_stream(CUstream stream, struct rewritten_launch *launch)
+static const char *host_function_obstacle(const struct rewritten_launch *launch)
+{
+    return launch->is_last_resort ? "would wait behind a host function, and needs a higher "
+                                    "CUDA_DEVICE_MAX_CONNECTIONS for that"
+                                  : "was launched with a host function unfinished, or in its graph";
+}
+
+const char *checked_admit(CUstream stream, struct rewritten_launch *launch)
 {
     unsigned long long id;
     if (serving_start() || serving_is_emulated() || !is_in_ferrys_context(stream) ||
@@ -43,7 +51,7 @@ const char *checked_find_stream(CUstream stream, struct rewritten_launch *launch
         return checked_wrong_context;
     launch->cuda_stream = stream;
     launch->stream_id = id;
-    return NULL;
+    return ferry_private_rewritten_admit(launch) ? host_function_obstacle(launch) : NULL;
 }
 
 const char *checked_run(struct rewritten_launch *launch,
@@ -52,6 +60,8 @@ const char *checked_run(struct rewritten_launch *launch,
 {
     CUresult submitted = CUDA_SUCCESS;
     int error = ferry_private_rewritten_begin(launch);
+    if (error == -EAGAIN)
+        return host_function_obstacle(launch);
     if (!error) {
         submitted = submit(work, &launch->view);
         if (writes_are_wanted)
@@ -108,16 +118,17 @@ static CUresult submit_kernel(const void *work, const ferry_view *view)
     return result;
 }
 
-const char *checked_kernel(const void *launch, CUresult *result)
+const char *checked_kernel(const void *launch, bool is_last_resort, CUresult *result)
 {
     const struct kernel_launch *original = launch;
-    struct rewritten_launch work = {.args = original->args, .args_size = original->args_size};
+    struct rewritten_launch work = {
+        .args = original->args, .args_size = original->args_size, .is_last_resort = is_last_resort};
     struct twin_launch twin = {.original = original};
     struct origin origin;
     if (original->config->numAttrs > MOST_ATTRIBUTES)
         return not_launched;
     const char *obstacle = checked_find_origin(original->function, &origin);
-    if (obstacle || (obstacle = checked_find_stream(original->config->hStream, &work)) ||
+    if (obstacle || (obstacle = checked_admit(original->config->hStream, &work)) ||
         (obstacle = twins_find(&origin, original->config, &twin.twin)))
         return obstacle;
     work.name = origin.name;
@@ -126,11 +137,12 @@ const char *checked_kernel(const void *launch, CUresult *result)
 
 /* ---- Choosing twins ---- */
 
-static const char *make_attempt(checked_attempt *attempt, const void *work, CUresult *result)
+static const char *make_attempt(checked_attempt *attempt, const void *work, bool is_last_resort,
+                                CUresult *result)
 {
     DEFER_CANCELLATION;
     SPARE_CAPTURES;
-    return attempt(work, result);
+    return attempt(work, is_last_resort, result);
 }
 
 bool checked_launch(checked_attempt *attempt, const void *work, CUresult *result)
@@ -138,7 +150,7 @@ bool checked_launch(checked_attempt *attempt, const void *work, CUresult *result
     /* The program has made its own arrangements, with ferry/device.h or ferry/plain.h. */
     if (ferry_private_is_in_launch())
         return false;
-    const char *obstacle = make_attempt(attempt, work, result);
+    const char *obstacle = make_attempt(attempt, work, false, result);
     summary_count_check(obstacle);
     return !obstacle;
 }
@@ -150,7 +162,7 @@ CUresult checked_launch_instead(checked_attempt *attempt, const void *work, CUre
     if (serving_is_emulated() || ferry_private_is_in_launch() ||
         (refusal != CUDA_ERROR_NOT_SUPPORTED && refusal != CUDA_ERROR_OUT_OF_MEMORY))
         return refusal;
-    const char *obstacle = make_attempt(attempt, work, &result);
+    const char *obstacle = make_attempt(attempt, work, true, &result);
     if (obstacle)
         return report(refusal, "the kernel cannot page on demand either: it %s", obstacle);
     summary_count_check(NULL);

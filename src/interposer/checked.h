@@ -14,7 +14,7 @@ extern atomic_bool checked_is_on;
  * Does some work with twins, and sets the result. Or else it launches nothing, and returns the
  * obstacle: a constant string that completes "the kernel ...".
  */
-typedef const char *checked_attempt(const void *work, CUresult *result);
+typedef const char *checked_attempt(const void *work, bool is_last_resort, CUresult *result);
 
 /* While checked_is_on. Returns false, having launched nothing, if the work must be plain. */
 bool checked_launch(checked_attempt *attempt, const void *work, CUresult *result);
@@ -30,15 +30,15 @@ struct kernel_launch {
 };
 
 /* The attempt for one of those. */
-const char *checked_kernel(const void *launch, CUresult *result);
+const char *checked_kernel(const void *launch, bool is_last_resort, CUresult *result);
 
 /* ---- The steps of an attempt. Each returns an obstacle, or NULL. ---- */
 
 extern const char checked_wrong_context[];
 
 const char *checked_find_origin(CUfunction function, struct origin *origin);
-/* Fills in the stream and its id. */
-const char *checked_find_stream(CUstream stream, struct rewritten_launch *launch);
+/* Before any twin is looked for. It fills in the stream and its id. */
+const char *checked_admit(CUstream stream, struct rewritten_launch *launch);
 /* Calls `submit` inside a checked launch. If that fails, it must have launched nothing. */
 const char *checked_run(struct rewritten_launch *launch,
                         CUresult (*submit)(const void *work, const ferry_view *view),

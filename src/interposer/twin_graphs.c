@@ -10,12 +10,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define EXTRA_LENGTH 5
+
 struct twin_node {
     struct twin_node *next;
     CUgraphNode node;
-    CUDA_KERNEL_NODE_PARAMS launch; /* but for the parameters */
+    CUDA_KERNEL_NODE_PARAMS launch;
+    char *bytes; /* the parameters, which start with the view */
     size_t size;
-    char parameters[];
+    void *list[]; /* the launch's kernelParams or extra */
 };
 
 /* The copy that has twins. It is made at the first checked launch after each change. */
@@ -55,6 +58,7 @@ static void clear_twinned(struct twinned *twinned)
         (void)driver()->cuGraphDestroy(twinned->graph);
     for (struct twin_node *next; twinned->kernels; twinned->kernels = next) {
         next = twinned->kernels->next;
+        free(twinned->kernels->bytes);
         free(twinned->kernels);
     }
     free(twinned->pointers);
@@ -215,21 +219,43 @@ static const char *add_pointers(struct twinned *twinned, const struct arguments 
     return NULL;
 }
 
+/* In the form that the original has, since a cooperative node takes no `extra`. */
+static void list_parameters(struct twin_node *kernel, const struct arguments *arguments)
+{
+    void *extra[EXTRA_LENGTH] = {CU_LAUNCH_PARAM_BUFFER_POINTER, kernel->bytes,
+                                 CU_LAUNCH_PARAM_BUFFER_SIZE, &kernel->size, CU_LAUNCH_PARAM_END};
+    if (!arguments->count && arguments->size) {
+        kernel->launch.extra = memcpy(kernel->list, extra, sizeof extra);
+        return;
+    }
+    char *originals = kernel->bytes + kernel->size - arguments->size;
+    kernel->list[0] = kernel->bytes;
+    for (size_t index = 0; index < arguments->count; index++)
+        kernel->list[index + 1] =
+            originals + ((char *)arguments->parameters[index] - arguments->bytes);
+    kernel->launch.kernelParams = kernel->list;
+}
+
 static const char *add_twin(struct twinned *twinned, CUgraphNode node, const struct twin *twin,
                             const CUDA_KERNEL_NODE_PARAMS *original,
                             const struct arguments *arguments)
 {
     const struct bytes first = twin->first_parameter;
-    struct twin_node *kernel = malloc(sizeof *kernel + first.size + arguments->size);
+    struct twin_node *kernel =
+        calloc(1, sizeof *kernel + MAX(arguments->count + 1, EXTRA_LENGTH) * sizeof(void *));
     if (!kernel)
         return no_memory;
-    *kernel = (struct twin_node){twinned->kernels, node, *original, first.size + arguments->size};
+    *kernel =
+        (struct twin_node){twinned->kernels, node, *original, .size = first.size + arguments->size};
+    twinned->kernels = kernel;
+    if (!(kernel->bytes = malloc(kernel->size)))
+        return no_memory;
+    memcpy(kernel->bytes, first.start, first.size);
+    memcpy(kernel->bytes + first.size, arguments->bytes, arguments->size);
     kernel->launch.func = twin->function;
     kernel->launch.kern = NULL;
-    kernel->launch.kernelParams = NULL;
-    memcpy(kernel->parameters, first.start, first.size);
-    memcpy(kernel->parameters + first.size, arguments->bytes, arguments->size);
-    twinned->kernels = kernel;
+    kernel->launch.kernelParams = kernel->launch.extra = NULL;
+    list_parameters(kernel, arguments);
     return add_pointers(twinned, arguments);
 }
 
@@ -256,7 +282,7 @@ static const char *add_kernel(struct twinned *twinned, CUgraphNode node)
     if (obstacle || (obstacle = twins_find(&origin, &config, &twin)))
         return obstacle;
     struct arguments arguments;
-    obstacle = arguments_gather(&arguments, function, launch.kernelParams, launch.extra)
+    obstacle = arguments_copy(&arguments, function, launch.kernelParams, launch.extra)
                    ? unreadable
                    : add_twin(twinned, node, &twin, &launch, &arguments);
     arguments_release(&arguments);
@@ -328,12 +354,8 @@ static const char *find_twins(struct twin_graph *graph)
 
 static CUresult give_view(struct twin_node *kernel, const ferry_view *view)
 {
-    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, kernel->parameters,
-                     CU_LAUNCH_PARAM_BUFFER_SIZE, &kernel->size, CU_LAUNCH_PARAM_END};
-    CUDA_KERNEL_NODE_PARAMS launch = kernel->launch;
-    launch.extra = extra;
-    memcpy(kernel->parameters, view, sizeof *view);
-    return driver()->cuGraphKernelNodeSetParams_v2(kernel->node, &launch);
+    memcpy(kernel->bytes, view, sizeof *view);
+    return driver()->cuGraphKernelNodeSetParams_v2(kernel->node, &kernel->launch);
 }
 
 static CUresult submit(const void *argument, const ferry_view *view)
@@ -352,20 +374,27 @@ static CUresult submit(const void *argument, const ferry_view *view)
     return launch->real(graph->executable, launch->stream);
 }
 
-const char *twin_graphs_attempt(const void *argument, CUresult *result)
+const char *twin_graphs_attempt(const void *argument, bool is_last_resort, CUresult *result)
 {
     const struct twin_graph_launch *launch = argument;
-    struct rewritten_launch work = {.name = "(graph)"};
+    struct rewritten_launch work = {.name = "(graph)", .is_last_resort = is_last_resort};
     if (!launch->graph)
         return unreadable;
-    const char *obstacle = checked_find_stream(launch->stream, &work);
-    if (obstacle || (obstacle = find_twins(launch->graph)))
+    struct twinned *twinned = &launch->graph->twinned;
+    /* Such a graph need not wait for its own previous launch. */
+    work.has_host_function = twinned->has_host_node;
+    const char *obstacle = checked_admit(launch->stream, &work);
+    if (obstacle)
         return obstacle;
+    if ((obstacle = find_twins(launch->graph))) {
+        /* It may only have been a bad moment to load a twin. */
+        if (work.is_behind_host_function)
+            clear_twinned(twinned);
+        return obstacle;
+    }
 
-    const struct twinned *twinned = &launch->graph->twinned;
     work.args = twinned->pointers;
     work.args_size = twinned->pointer_count * sizeof *twinned->pointers;
-    work.has_host_function = twinned->has_host_node;
     struct host_call *call = twinned->has_host_node ? host_functions_begin_graph() : NULL;
     if (twinned->has_host_node && !call)
         return no_memory;

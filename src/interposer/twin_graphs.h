@@ -31,7 +31,7 @@ struct twin_graph_launch {
 };
 
 /* A checked_attempt, for a struct twin_graph_launch. */
-const char *twin_graphs_attempt(const void *launch, CUresult *result);
+const char *twin_graphs_attempt(const void *launch, bool is_last_resort, CUresult *result);
 bool twin_graphs_holds_twins(const struct twin_graph *graph);
 /* Puts the program's kernels back into the executable. */
 CUresult twin_graphs_withdraw(struct twin_graph *graph);

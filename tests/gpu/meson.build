@@ -72,6 +72,8 @@ foreach name, run : {
   'rewritten for lack of plain launches': [[rewritten], bare],
   'rewritten_graphs': [['--checked', rewritten_graphs], small],
   'rewritten_graphs for lack of plain launches': [[rewritten_graphs], bare],
+  'rewritten_graphs with one connection': [['--checked', rewritten_graphs],
+    small + {'CUDA_DEVICE_MAX_CONNECTIONS': '1'}],
   'on_demand': [['--checked', on_demand], small],
   'on_demand from compute_50 with no features': [[on_demand, 'sm_50'], bare],
 }

@@ -118,6 +118,19 @@ static void a_child_graph_runs_and_is_replaced(void)
     require(replay(executable) == 2 && is_numbered_from(job.words, SIZE, 13));
 }
 
+static void a_node_may_have_its_arguments_in_one_buffer(void)
+{
+    struct array_job job = prepare();
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &job, CU_LAUNCH_PARAM_BUFFER_SIZE,
+                     &(size_t){sizeof job}, CU_LAUNCH_PARAM_END};
+    CUgraphNode node;
+    CUgraph graph = new_graph(job, NULL);
+    require_ok(cuGraphAddKernelNode(
+        &node, graph, NULL, 0,
+        &(CUDA_KERNEL_NODE_PARAMS){with.add, 1, 1, 1, 1, 1, 1, .extra = extra}));
+    require(replay(instantiate(graph)) == 2 && is_numbered_from(job.words, SIZE, 2));
+}
+
 static void memory_from_ferry_malloc_outlasts_a_restart(void)
 {
     twins_prepare();
@@ -331,9 +344,8 @@ static void release_and_wait(void)
 }
 
 /* The function needs blocks that the first launch has leased. */
-static void launches_behind_a_stuck_host_function_are_checked(void)
+static unsigned count_twins_around_a_stuck_function(struct array_job job)
 {
-    const struct array_job job = prepare();
     launch(with.add, job, NULL);
     require_ok(cuLaunchHostFunc(NULL, add_when_released, job.words));
     launch(with.add, job, NULL);
@@ -341,7 +353,52 @@ static void launches_behind_a_stuck_host_function_are_checked(void)
     release_and_wait();
     launch(with.add, job, NULL);
     require_ok(cuCtxSynchronize());
-    require(twins_count() == 4 && is_numbered_from(job.words, SIZE, 5));
+    require(is_numbered_from(job.words, SIZE, 5));
+    return twins_count();
+}
+
+static void launches_behind_a_host_function_are_plain_if_they_can_be(void)
+{
+    require(count_twins_around_a_stuck_function(prepare()) == 2);
+}
+
+/* A real driver's load may wait for the function, which here waits for this thread. */
+static void no_twin_is_loaded_for_such_a_launch(void)
+{
+    const struct array_job job = prepare();
+    const uint64_t loads = test_driver_calls("cuModuleLoadData");
+    require_ok(cuLaunchHostFunc(NULL, add_when_released, job.words));
+    launch(with.add, job, NULL);
+    require(test_driver_calls("cuModuleLoadData") == loads);
+    release_and_wait();
+    require(is_numbered_from(job.words, SIZE, 2));
+}
+
+static void otherwise_they_are_checked(void)
+{
+    require(count_twins_around_a_stuck_function(prepare()) == 4);
+}
+
+static void so_they_are_beyond_pinned_memory(void)
+{
+    const struct array_job job = prepare();
+    new_managed(BUDGET + 72 * MIB);
+    require(count_twins_around_a_stuck_function(job) == 4);
+}
+
+static void they_may_block_only_half_of_the_connections(void)
+{
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "2", true);
+    struct array_job job = prepare();
+    CUstream stream = new_stream();
+    require_ok(cuLaunchHostFunc(stream, add_when_released, job.words));
+    launch(with.add, job, stream);
+    launch(with.add, job, stream);
+    require_result(
+        cuLaunchKernel(with.add, 1, 1, 1, 1, 1, 1, 0, new_stream(), JOB_PARAMETERS(job), NULL),
+        CUDA_ERROR_NOT_SUPPORTED);
+    release_and_wait();
+    require(twins_count() == 2 && is_numbered_from(job.words, SIZE, 3));
 }
 
 static void a_graph_with_a_host_node_is_checked(void)
@@ -409,6 +466,7 @@ int main(int argc, char **argv)
         {SCENARIO(copies_and_memsets_are_checked), CHECKED},
         {SCENARIO(copies_and_memsets_are_checked), NO_FEATURES},
         {SCENARIO(a_child_graph_runs_and_is_replaced), CHECKED},
+        {SCENARIO(a_node_may_have_its_arguments_in_one_buffer), CHECKED},
         {SCENARIO(memory_from_ferry_malloc_outlasts_a_restart), CHECKED},
         {SCENARIO(a_graph_walks_ten_times_both_budgets), .message = "as with --checked"},
         {SCENARIO(the_program_sees_its_own_node), CHECKED},
@@ -434,9 +492,13 @@ int main(int argc, char **argv)
          .setting = TEST_DRIVER_REFUSES "=cuGraphExecUpdate_v2"},
         {SCENARIO(the_program_sees_its_own_node), .option = "--checked",
          .setting = TEST_DRIVER_LACKS "=cuGraphExecUpdate_v2"},
-        {SCENARIO(launches_behind_a_stuck_host_function_are_checked), CHECKED},
-        {SCENARIO(launches_behind_a_stuck_host_function_are_checked), NO_FEATURES},
-        {SCENARIO(a_graph_with_a_host_node_is_checked), CHECKED},
+        {SCENARIO(launches_behind_a_host_function_are_plain_if_they_can_be), CHECKED,
+         .message = "left plain       2: the kernel was launched with a host function"},
+        {SCENARIO(no_twin_is_loaded_for_such_a_launch), CHECKED},
+        {SCENARIO(otherwise_they_are_checked), NO_FEATURES},
+        {SCENARIO(so_they_are_beyond_pinned_memory), .setting = "FERRY_PIN_LIMIT=64M"},
+        {SCENARIO(they_may_block_only_half_of_the_connections), NO_FEATURES,
+         .message = "needs a higher CUDA_DEVICE_MAX_CONNECTIONS"},
         {SCENARIO(a_graph_with_a_host_node_is_checked), NO_FEATURES},
         {SCENARIO(a_host_function_comes_in_the_middle_of_a_launch), CHECKED},
     };

@@ -26,6 +26,11 @@ static const char ptx[] =
     KERNEL("add_by_pointer", "mov.u64 a, nothing;");
 /* clang-format on */
 
+#define JOB_TWIN_SIZES                                                                             \
+    {                                                                                              \
+        REWRITE_VIEW_UNIT, sizeof(void *), sizeof(size_t), sizeof(uint32_t)                        \
+    }
+
 static atomic_uint count;
 
 static void wake_nobody(void)
@@ -111,12 +116,12 @@ static void renew_leases(const void *parameters)
 void twins_prepare(void)
 {
     static const struct test_kernel twins[] = {
-        {"add" TWIN_SUFFIX, add, {0}},
-        {"await" TWIN_SUFFIX, await, {0}},
-        {"add_amount" TWIN_SUFFIX, add_amount, {0}},
-        {"add_by_pointer" TWIN_SUFFIX, add, {0}},
-        {"ferry_strided_fill" TWIN_SUFFIX, fill, {0}},
-        {"ferry_strided_copy" TWIN_SUFFIX, copy, {0}},
+        {"add" TWIN_SUFFIX, add, JOB_TWIN_SIZES},
+        {"await" TWIN_SUFFIX, await, JOB_TWIN_SIZES},
+        {"add_amount" TWIN_SUFFIX, add_amount, JOB_TWIN_SIZES},
+        {"add_by_pointer" TWIN_SUFFIX, add, JOB_TWIN_SIZES},
+        {"ferry_strided_fill" TWIN_SUFFIX, fill, {REWRITE_VIEW_UNIT, sizeof(struct transfer)}},
+        {"ferry_strided_copy" TWIN_SUFFIX, copy, {REWRITE_VIEW_UNIT, sizeof(struct transfer)}},
         {"builtin_renew_leases_cuda", renew_leases, {sizeof(ferry_view), sizeof(struct renewal)}},
         {"builtin_renew_leases_cuda_with_extras",
          renew_leases,
