@@ -117,14 +117,14 @@ int ferry_private_may_need_twins(void)
 int ferry_private_rewritten_admit(struct rewritten_launch *launch)
 {
     struct runtime *runtime = api_running();
-    if (!runtime || !ledger_has(&runtime->ledger, WORK_HOST_FUNCTION))
+    if (!runtime || ledger_is_empty(&runtime->ledger))
         return 0;
     runtime_lock(runtime);
     launch->is_behind_host_function =
         launch->has_host_function || admission_outlast_host_functions(runtime);
     const bool is_admitted =
         !launch->is_behind_host_function || may_follow_host_function(runtime, launch);
-    runtime_unlock(runtime);
+    runtime_unlock_quietly(runtime);
     return is_admitted ? 0 : -EAGAIN;
 }
 
