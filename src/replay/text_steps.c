@@ -181,7 +181,7 @@ int source_survey_text(struct source *source, bool prefetching)
         if ((result = layout_add(&source->layout, reader.piece, (size_t)result)))
             break;
     }
-    source->is_decoded = decoded && !input_replace(&source->input, decoded);
+    source->is_decoded = !result && decoded && !input_replace(&source->input, decoded);
     if (decoded && !source->is_decoded)
         (void)fclose(decoded);
     if (!result && !source->accesses)

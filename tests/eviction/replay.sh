@@ -78,6 +78,14 @@ expect 1 'cannot open \?\[2J' --frames 3 $'\e[2J'
 expect 1 'cannot read \.: Is a directory' --frames 3 .
 TMPDIR=absent expect 1 'temporary file in absent' --evict belady --frames 3 plain
 TMPDIR=absent reads plain
+# With no room for a text's numbers, it is parsed each time, and a bad line is still named.
+seq 5000 >long
+cat long - <<<x >damaged
+trap '' XFSZ
+ferry=(prlimit --fsize=0 "${ferry[@]}")
+expect 0 '^misses=5000 accesses=5000 ' --frames 3 long
+expect 1 "line 5001 is 'x'" --frames 3 damaged
+ferry=("${ferry[@]:2}")
 
 expect 2 'needs --frames' plain
 expect 2 "--frames is '0'" --frames 0 plain
