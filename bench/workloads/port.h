@@ -8,6 +8,9 @@
 #define TILE_QUADS (TILE_WORDS / 4)
 /* A prime, so that the turn to read the host's flag goes round the warps. */
 #define ITEMS_PER_RELAY 61U
+/* The flag is read about every 4 ms. */
+#define RELAY_TICK_SHIFT 22
+#define IS_STOPPED 1U
 
 struct port {
     ferry_view_ref view;
@@ -72,15 +75,22 @@ FERRY_FUNCTION uint32_t warp_or(uint32_t bits)
     return bits;
 }
 
-/* False once the run is stopped. Few reads cross the link, because warps pass the news on. */
+/*
+ * False once the run is stopped. Reads of the host's flag take turns on the link, and would set the
+ * pace of a pass. So a warp passes the news on, or else the time, which spares the others a read.
+ */
 FERRY_FUNCTION bool goes_on(struct port port, uint32_t turn)
 {
-    if (turn % ITEMS_PER_RELAY == 0 && FERRY_PEEK(&port.signals->stop))
-        FERRY_POKE(port.stopped, 1U);
+    const uint32_t news = FERRY_PEEK(port.stopped);
+    if (turn % ITEMS_PER_RELAY == 0 && news != IS_STOPPED) {
+        const uint32_t now = (uint32_t)(ferry_clock_ns() >> RELAY_TICK_SHIFT) << 1;
+        if (news != now)
+            FERRY_POKE(port.stopped, FERRY_PEEK(&port.signals->stop) ? IS_STOPPED : now);
+    }
 #ifdef __CUDA_ARCH__
-    return !__any_sync(~0U, FERRY_PEEK(port.stopped));
+    return !__any_sync(~0U, news == IS_STOPPED);
 #else
-    return !FERRY_PEEK(port.stopped);
+    return news != IS_STOPPED;
 #endif
 }
 

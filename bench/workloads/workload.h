@@ -34,7 +34,7 @@ struct workload_args {
     uint32_t width; /* each workload has its own meaning for these two */
     uint32_t step;
     uint32_t *sums;    /* device memory, with a word for each thread to add to */
-    uint32_t *stopped; /* a copy of signals->stop in device memory */
+    uint32_t *stopped; /* in device memory: 1 once signals->stop was seen, and even until then */
     struct signals *signals;
     struct listener *listener; /* or NULL */
     const uint32_t *head;      /* a copy in device memory of the first array's start */
