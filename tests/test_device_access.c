@@ -1,8 +1,13 @@
 /* Every kind of access in ferry/device.h, mostly with far too few frames. */
+#include "kernels/builtin.h"
+#include "runtime/runtime.h"
 #include "support/access_kernels.h"
 #include "support/workload.h"
 
 #include <ferry/device.h>
+
+#include <pthread.h>
+#include <unistd.h>
 
 #define ASSERT_INTEGER_RESULTS(type, found, rounds)                                                \
     do {                                                                                           \
@@ -94,6 +99,78 @@ CASE(a_load_skips_the_protocol_only_while_its_block_is_told_to_stay_on_the_host)
         order = others[index];
         assert_false(ferry_may_load_remotely(&view, 0));
     }
+}
+
+static uint32_t renewed(ferry_view view, struct renewal renewal)
+{
+    view.threads = 1;
+    renewal.ranges[0].end = renewal.count;
+    builtin_renew_leases.emulate(&view, &renewal);
+    return *view.leases;
+}
+
+/* On a made-up table too. */
+CASE(a_lease_that_is_renewed_asleep_reports_its_first_use_or_lapses)
+{
+    static struct ferry_mailbox mailbox;
+    struct ferry_control control = {0};
+    const uint32_t frame = 5 << FERRY_LEASE_FRAME_SHIFT;
+    uint64_t place = (uint64_t)FERRY_PLACE_FRAME_A << FERRY_STATE_TAG_SHIFT;
+    uint32_t order = 5 << FERRY_ORDER_FRAME_SHIFT | FERRY_ORDER_KEPT | FERRY_PLACE_FRAME_A;
+    uint32_t lease = frame | FERRY_READ | FERRY_LEASE_UNSETTLED;
+    const ferry_view view = {.leases = &lease,
+                             .blocks = 1,
+                             .states = &place,
+                             .orders = &order,
+                             .control = &control,
+                             .mailbox = &mailbox,
+                             .lease_flags = FERRY_ORDER_KEPT};
+    const struct renewal wanting_hits = {.count = 1, .wants_hits = true};
+    if (renewed(view, (struct renewal){.repeats = 1}) != (frame | FERRY_READ))
+        fail_msg("the lease is %#x, and not settled", lease);
+
+    const uint32_t asleep = renewed(view, wanting_hits);
+    assert_true(ferry_lease_is_asleep(asleep));
+    for (int warp = 0; warp < 2; warp++)
+        assert_int_equal(ferry_wake_lease(&view, 0, asleep), 5 << FERRY_GRANT_FRAME_SHIFT);
+    assert_int_equal(control.tickets, 1);
+    assert_int_equal(lease, frame | FERRY_READ);
+
+    assert_int_equal(renewed(view, wanting_hits), asleep);
+    assert_int_equal(renewed(view, wanting_hits), FERRY_LEASE_UNSETTLED);
+    assert_int_equal(renewed(view, (struct renewal){.count = 1}), frame | FERRY_READ);
+    lease = 0; /* as the host clears it */
+    ferry_wake_lease(&view, 0, asleep);
+    assert_int_equal(lease, 0);
+}
+
+static void *clear_word(void *word)
+{
+    *(volatile uint32_t *)word = 0;
+    return NULL;
+}
+
+CASE(the_cpu_waits_for_a_lease_that_is_asleep)
+{
+    start_on_demand(8);
+    skip_unless_emulated();
+    const struct array array = new_array(1);
+    struct gate *gate = new_gate();
+    const struct table *table = &the_runtime()->table;
+    cpu_fill(array, 1);
+    assert_true(gpu_sees(array, 1, 0));
+    uint32_t *word = &table_leases(table, 0)[ferry_block_of(&table->view, array.words)];
+    const uint32_t asleep = (FERRY_PEEK(word) & ~FERRY_LEASE_ACCESS) | FERRY_LEASE_UNSETTLED;
+    assert_true(ferry_lease_is_asleep(asleep));
+    hold_at_gate(gate, NULL);
+    FERRY_POKE(word, asleep);
+
+    pthread_t writer;
+    assert_ok(pthread_create(&writer, NULL, clear_word, array.words));
+    usleep(50000);
+    const bool has_waited = pthread_tryjoin_np(writer, NULL) != 0;
+    open_gate(gate);
+    assert_true(has_waited && pthread_join(writer, NULL) == 0);
 }
 
 CASE(structs_may_straddle_blocks)
@@ -283,6 +360,8 @@ int main(void)
         RUNTIME_TEST(atomics_work_while_blocks_come_and_go),
         RUNTIME_TEST(atomics_work_over_the_link),
         RUNTIME_TEST(a_load_skips_the_protocol_only_while_its_block_is_told_to_stay_on_the_host),
+        RUNTIME_TEST(a_lease_that_is_renewed_asleep_reports_its_first_use_or_lapses),
+        RUNTIME_TEST(the_cpu_waits_for_a_lease_that_is_asleep),
         RUNTIME_TEST(structs_may_straddle_blocks),
         RUNTIME_TEST(stored_pointers_lead_to_other_allocations),
         RUNTIME_TEST(foreign_pointers_pass_through),

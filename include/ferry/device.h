@@ -70,7 +70,7 @@ FERRY_INLINE ferry_span ferry_span_open(ferry_view_ref view, const void *ptr, si
     else if (ferry_has_extras(view))
         span.private_grant = ferry_grant_with_extras(view, ptr, (uint32_t)span.size, access);
     else
-        span.private_grant = ferry_grant_slowly(view, ptr, access);
+        span.private_grant = ferry_grant_slowly(view, ptr, access, lease);
     span.data = ferry_any_granted_address(view, span.private_grant, ptr);
     return span;
 }

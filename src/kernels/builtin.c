@@ -114,29 +114,40 @@ FERRY_KERNEL(builtin_discard, struct block_range, view, blocks)
     }
 }
 
+FERRY_FUNCTION void renew_lease(const ferry_view *view, uint32_t block, bool asleep)
+{
+    const struct ferry_entry entry = ferry_enter(view, block, 1);
+    const bool dirty = !ferry_state_is_clean(entry.state, entry.order);
+    const uint32_t lease = ferry_lease_on_offer(view, entry, dirty);
+    FERRY_POKE(&view->leases[block],
+               lease && !asleep ? lease : (lease & ~FERRY_LEASE_ACCESS) | FERRY_LEASE_UNSETTLED);
+    ferry_fence_device();
+    ferry_leave(view, block, 1);
+}
+
 /*
  * Runs before a launch. It renews the stream's leases on the allocations that the launch names, and
- * lets the others lapse, so that the CPU never waits for a launch over data it has no use for.
+ * lets the others lapse, so that the CPU never waits for a launch over data it has no use for. If
+ * the last launch had the same terms, it only marks the leases taken since then as settled.
  */
 FERRY_KERNEL(builtin_renew_leases, struct renewal, view, renewal)
 {
     FERRY_FOR_EACH(view, index, view->blocks) {
         const uint32_t block = (uint32_t)index;
-        if (!FERRY_PEEK(&view->leases[block]))
-            continue;
+        uint32_t *word = &view->leases[block];
+        const uint32_t lease = FERRY_PEEK(word);
+        const bool was_used = lease & FERRY_LEASE_ACCESS;
         bool named = false;
         for (uint32_t range = 0; range < LEASE_RANGES; range++)
             named |= block >= renewal.ranges[range].first && block < renewal.ranges[range].end;
-        if (!named) {
-            FERRY_POKE(&view->leases[block], FERRY_LEASE_DORMANT);
+        if (renewal.repeats && was_used)
+            FERRY_RMW32(And, fetch_and, word, ~FERRY_LEASE_UNSETTLED);
+        else if (renewal.repeats || !lease)
             continue;
-        }
-        const struct ferry_entry entry = ferry_enter(view, block, 1);
-        const bool dirty = !ferry_state_is_clean(entry.state, entry.order);
-        FERRY_POKE(&view->leases[block],
-                   ferry_lease_on_offer(view, entry, dirty) | FERRY_LEASE_DORMANT);
-        ferry_fence_device();
-        ferry_leave(view, block, 1);
+        else if (named && (was_used || !renewal.wants_hits))
+            renew_lease(view, block, renewal.wants_hits);
+        else
+            FERRY_POKE(word, FERRY_LEASE_UNSETTLED);
     }
 }
 

@@ -27,6 +27,8 @@ struct block_range {
 /* The blocks whose leases a launch keeps from the launch before. */
 struct renewal {
     uint32_t count;
+    uint32_t wants_hits; /* so the leases that were in use are kept asleep, and the others lapse */
+    uint32_t repeats;    /* of the same renewal. After the first, leases only need to be settled */
     struct block_range ranges[LEASE_RANGES];
 };
 

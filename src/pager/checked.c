@@ -14,10 +14,10 @@ struct lease_terms pager_lease_terms(struct pager *pager, uint32_t table, bool s
     pager->lease_tables = MAX(pager->lease_tables, table + 1);
     pager->stale_tables &= ~(1U << table);
     pager->stale_tables |= (unsigned)!sees_all << table;
-    /* A renewed lease hides its hits, which the eviction policy needs while frames are scarce. */
+    /* A lease hides its hits, which the eviction policy needs while frames are scarce. */
     return (struct lease_terms){
         FERRY_ORDER_KEPT | (fits ? FERRY_ORDER_LEASABLE : 0),
-        fits || pager->ledger->launches_finished >= pager->launch_missed + CALM_LAUNCHES, is_stale};
+        !fits && pager->ledger->launches_finished < pager->launch_missed + CALM_LAUNCHES, is_stale};
 }
 
 /* ---- Launches ---- */

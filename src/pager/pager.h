@@ -108,9 +108,9 @@ bool pager_is_retiring(const struct pager *pager);
 /* ---- checked.c: checked launches ---- */
 
 struct lease_terms {
-    uint32_t flags; /* see lease_flags in ferry_view */
-    bool may_renew; /* the leases on the allocations that the launch names */
-    bool is_stale;  /* the table must be checked, even if the launch is like the last */
+    uint32_t flags;  /* see lease_flags in ferry_view */
+    bool wants_hits; /* so the launch reports its first use of each lease */
+    bool is_stale;   /* the table must be checked, even if the launch is like the last */
 };
 
 /* For a launch that can reach all blocks so far or, unless `sees_all`, not the newest. */

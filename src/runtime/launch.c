@@ -75,19 +75,21 @@ static bool plan_leases(struct runtime *runtime, ferry_stream *stream,
     view->lease_flags = terms.flags;
 
     /* A wrong guess costs time only. */
-    struct renewal renewal = {0};
-    for (size_t index = 0; terms.may_renew && index < info->allocation_count; index++) {
+    struct renewal renewal = {.wants_hits = terms.wants_hits};
+    for (size_t index = 0; index < info->allocation_count; index++) {
         const ferry_block first = info->allocations[index];
         if (!runtime->space.blocks[first].sharing && renewal.count < LEASE_RANGES)
             renewal.ranges[renewal.count++] =
                 (struct block_range){first, space_allocation_end(&runtime->space, first)};
     }
-    const bool unchanged = renewal.count && !terms.is_stale &&
-                           terms.flags == stream->renewed_flags &&
-                           memcmp(&renewal, &stream->renewed, sizeof renewal) == 0;
+    if (renewal.count && !terms.is_stale && terms.flags == stream->renewed_flags &&
+        !renewal.wants_hits && !stream->renewed.wants_hits &&
+        memcmp(renewal.ranges, stream->renewed.ranges, sizeof renewal.ranges) == 0)
+        renewal.repeats = stream->renewed.repeats + 1;
     stream->renewed = renewal;
     stream->renewed_flags = terms.flags;
-    return !unchanged;
+    /* Most leases are taken in the first launches, so they are settled ever more rarely. */
+    return (renewal.repeats & (renewal.repeats - 1)) == 0;
 }
 
 /* ---- These three are called, and return, with the runtime's lock. ---- */

@@ -202,7 +202,7 @@ static void read_snapshots(struct transfer *transfer)
             continue;
         step->lessees = 0;
         for (uint32_t table = 0; table < transfer->batch.lease_tables; table++)
-            if (transfer->leases[table][index] & FERRY_LEASE_ACCESS)
+            if (transfer->leases[table][index] & ~FERRY_LEASE_UNSETTLED)
                 step->lessees |= (uint8_t)(1U << table);
     }
 }

@@ -18,7 +18,7 @@
 #define ORDER_PAUSE 8
 #define ORDER_LEASABLE 16
 
-/* An empty lease counts as dormant: renewing it is always allowed. */
+/* An empty lease counts as lapsed: renewing it is always allowed. One that is asleep allows READ. */
 #define LEASE_ACCESS 3
 
 /* Stands for a frame number in an order or a lease: set if it is the block's present frame. */

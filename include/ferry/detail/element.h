@@ -4,16 +4,18 @@
 
 #include <ferry/device.h>
 
-/*
- * Whether the stream's lease allows the access, and if so at what address. It has no branch: other
- * addresses look up the empty entry at the table's end, and get an address in the first frame.
- */
+/* It has no branch: other addresses look up the empty entry at the table's end. */
+FERRY_INLINE uint32_t ferry_cached_lease(const ferry_view *view, const void *ptr)
+{
+    const uint32_t block = ferry_block_of(view, ptr);
+    return FERRY_PEEK_CACHED(&view->leases[block < view->blocks ? block : view->arena_blocks]);
+}
+
+/* Whether the stream's lease allows the access. Without one, the address is in the first frame. */
 FERRY_INLINE bool ferry_is_leased(const ferry_view *view, const void *ptr, ferry_access access,
                                   char **address)
 {
-    const uint32_t block = ferry_block_of(view, ptr);
-    const uint32_t lease =
-        FERRY_PEEK_CACHED(&view->leases[block < view->blocks ? block : view->arena_blocks]);
+    const uint32_t lease = ferry_cached_lease(view, ptr);
     *address = ferry_frame_address(view, lease >> FERRY_LEASE_FRAME_SHIFT, ptr);
     return (lease & access) != 0;
 }
@@ -55,9 +57,12 @@ FERRY_OUTLINE uint64_t ferry_scalar_load_slowly(const ferry_view *view, const vo
     const uint32_t block = ferry_block_of(view, ptr);
     if (block >= view->arena_blocks)
         return ferry_scalar_peek(ptr, size);
-    const uint32_t grant = ferry_may_load_remotely(view, block)
-                               ? FERRY_GRANT_REMOTE
-                               : ferry_grant(view, ptr, FERRY_READ, 0);
+    const uint32_t lease = ferry_cached_lease(view, ptr);
+    uint32_t grant = FERRY_GRANT_REMOTE;
+    if (ferry_lease_is_asleep(lease))
+        grant = ferry_wake_lease(view, block, lease);
+    else if (!ferry_may_load_remotely(view, block))
+        grant = ferry_grant(view, ptr, FERRY_READ, 0);
     const uint64_t bits = ferry_scalar_peek(ferry_granted_address(view, grant, ptr), size);
     if (grant & FERRY_GRANT_COUNTED)
         ferry_surrender(view, block, grant, 1);

@@ -19,7 +19,10 @@
  *  4. Whoever reads a lease sees the data as in 2, because a fence precedes the lease's write. The
  *     host finds the lease, because another precedes the occupant's leaving.
  *
- * One step rests on the hardware: an element's access reads the lease without acquiring it. Its
+ * A lease that is settled or asleep needs no acquiring. It was written before the kernel started,
+ * and its frame stays until the kernel ends, so that frame is ordinary memory and may be cached.
+ *
+ * One step rests on the hardware: an element's access reads any lease without acquiring it. Its
  * address depends on that word, and it goes past the L1 cache, so it cannot find an older value.
  */
 #ifndef FERRY_DETAIL_PROTOCOL_H
@@ -156,8 +159,8 @@ FERRY_INLINE bool ferry_await(const ferry_view *view, uint32_t block, uint32_t m
 FERRY_INLINE uint32_t ferry_await_lease(const ferry_view *view, uint32_t block, ferry_access access)
 {
     uint32_t lease = 0;
-    for (unsigned look = 0; look < FERRY_LEASE_LOOKS && !lease; look++)
-        lease = ferry_word_acquire(&view->leases[block]) & ~FERRY_LEASE_DORMANT;
+    for (unsigned look = 0; look < FERRY_LEASE_LOOKS && !(lease & FERRY_LEASE_ACCESS); look++)
+        lease = ferry_word_acquire(&view->leases[block]);
     return lease & access ? lease : 0;
 }
 
@@ -266,7 +269,7 @@ FERRY_INLINE uint32_t ferry_grant_as_leader(const ferry_view *view, uint32_t blo
     lease = ferry_lease_on_offer(view, entry, !clean || access == FERRY_WRITE);
     if (lease) {
         ferry_fence_device();
-        FERRY_RMW32(Or, fetch_or, &view->leases[block], lease);
+        FERRY_RMW32(Or, fetch_or, &view->leases[block], lease | FERRY_LEASE_UNSETTLED);
         ferry_fence_device();
         ferry_leave(view, block, lanes);
     }
@@ -279,6 +282,22 @@ FERRY_INLINE uint32_t ferry_grant_as_leader(const ferry_view *view, uint32_t blo
 }
 
 /* ---- Grants. Any set of lanes may call these, for any addresses in the arena. ---- */
+
+/* Whether a reader may use the lease, once it has called ferry_wake_lease. */
+FERRY_INLINE bool ferry_lease_is_asleep(uint32_t lease)
+{
+    return !(lease & FERRY_LEASE_ACCESS) && lease >> FERRY_LEASE_FRAME_SHIFT;
+}
+
+/* One warp reports the hit, and no other waits for that. Acquiring drops the cached word. */
+FERRY_INLINE uint32_t ferry_wake_lease(const ferry_view *view, uint32_t block, uint32_t lease)
+{
+    const uint32_t awake = lease ^ (FERRY_LEASE_UNSETTLED | FERRY_READ);
+    if (ferry_peers_lead(ferry_peers(block)) && ferry_word_acquire(&view->leases[block]) == lease &&
+        ferry_word_cas_u32(&view->leases[block], lease, awake) == lease)
+        ferry_post(view, ferry_take_ticket(view), block, false);
+    return ferry_grant_of_lease(lease);
+}
 
 /* Without a lease. */
 FERRY_INLINE uint32_t ferry_grant(const ferry_view *view, const void *ptr, ferry_access access,
@@ -359,8 +378,10 @@ FERRY_INLINE bool ferry_may_load_remotely(const ferry_view *view, uint32_t block
 
 /* Slow paths stay out of line, but only one call deep: each level costs the kernel registers. */
 FERRY_OUTLINE uint32_t ferry_grant_slowly(const ferry_view *view, const void *ptr,
-                                          ferry_access access)
+                                          ferry_access access, uint32_t lease)
 {
+    if (access == FERRY_READ && ferry_lease_is_asleep(lease))
+        return ferry_wake_lease(view, ferry_block_of(view, ptr), lease);
     return ferry_grant(view, ptr, access, 0);
 }
 

@@ -17,7 +17,7 @@
 #define FERRY_OUTLINE static __attribute__((noinline, unused))
 #endif
 
-/* Changes with anything in this file. A kernel built for another value is refused at launch. */
+/* Changes when older kernels could no longer use the table. They are then refused at launch. */
 #define FERRY_KERNEL_ABI 1U
 
 /*
@@ -53,10 +53,15 @@
 
 /*
  * A lease lets one stream use a frame without counting occupants, until its launch ends. The low
- * bits are the ferry_access values that it allows.
+ * bits are the ferry_access values that it allows. Unless it is 0, its word is one of these:
+ *
+ *     frame, access              settled: it is older than the running kernel
+ *     frame, access, UNSETTLED   the running kernel may have taken it
+ *     frame, UNSETTLED           asleep: it allows reading, but its first use is to be reported
+ *     UNSETTLED                  lapsed: it allows nothing, but is worth renewing
  */
 #define FERRY_LEASE_ACCESS 3U
-#define FERRY_LEASE_DORMANT 4U /* allows nothing, but is worth renewing */
+#define FERRY_LEASE_UNSETTLED 4U
 #define FERRY_LEASE_FRAME_SHIFT 3
 #define FERRY_LEASE_TABLES 8
 
