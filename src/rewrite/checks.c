@@ -2,7 +2,8 @@
  * Writes the code around a batch of accesses:
  *
  *     look up each group, with no branch
- *     if every lane has hit:  make the accesses
+ *     if every lane has hit:  make the accesses, past the L1 cache unless the leases are settled
+ *     else, in a quiet loop:  look again, among the grants that the thread holds
  *     else, for each group:   while any lane has a turn to take, make the accesses of that turn
  *
  * A turn is one grant. There is a second if the group lies in two blocks, or has to wait for a
@@ -15,137 +16,45 @@
 #include <ferry/detail/table.h>
 
 #include <inttypes.h>
-#include <stdarg.h>
-
-#define VOLTA 70
-
-void write_line(struct writer *writer, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    (void)fputc('\t', writer->to);
-    (void)vfprintf(writer->to, format, arguments);
-    (void)fputc('\n', writer->to);
-    va_end(arguments);
-}
-
-/* ---- The protocol ---- */
-
-bool checks_open(struct writer *writer)
-{
-    const bool is_old = writer->module->architecture < VOLTA;
-    return module_read(&writer->protocol,
-                       text_of((const char *)(is_old ? protocol_before_volta : protocol_ptx)));
-}
-
-/* It leaves out nvcc's pragmas, which older versions of PTX do not have. */
-static void copy_body(struct writer *writer, const struct symbol *function, bool is_piece)
-{
-    struct body_reader reader = symbol_open_body(function);
-    for (struct statement statement; body_next(&reader, &statement);)
-        if (!text_is_one_of(statement.name, is_piece ? " .pragma ret " : " .pragma "))
-            (void)fprintf(writer->to, is_piece ? " %.*s" : "\t%.*s\n", TEXT(statement.whole));
-    writer->is_out_of_memory |= reader.tokens.error != NULL;
-    body_close(&reader);
-}
-
-void checks_write_support(struct writer *writer)
-{
-    const struct symbol *function = module_find(&writer->protocol, text_of("ferry_ptx_next_turn"));
-    (void)fprintf(writer->to, "\n.func (%.*s) %.*s(%.*s)\n{\n", TEXT(function->results),
-                  TEXT(function->name), TEXT(function->parameters));
-    copy_body(writer, function, false);
-    (void)fputs("}\n\n", writer->to);
-
-    const struct symbol *user = writer->module->symbols;
-    while (user && !(user->is_visited && user->has_matrices))
-        user = user->next;
-    const struct symbol *stages = module_find(&writer->protocol, text_of("ferry_ptx_stages"));
-    if (user)
-        (void)fprintf(writer->to, "%.*s\n\n", TEXT(text_span(stages->space, stages->whole)));
-}
-
-static void paste_piece(struct writer *writer, const char *name)
-{
-    (void)fprintf(writer->to, "\t{ /* %s */", name);
-    copy_body(writer, module_find(&writer->protocol, text_of(name)), true);
-    (void)fputs(" }\n", writer->to);
-}
-
-/* Before Volta, only a copy of a kernel's parameter has a generic address. */
-static void write_kernels_view(struct writer *writer)
-{
-    if (writer->module->architecture >= VOLTA) {
-        write_line(writer, "cvta.param.u64 %%ferry_view, " VIEW_PARAMETER ";");
-        return;
-    }
-    write_line(writer, ".local .align 8 .b8 ferry_ptx_copy[%zu];", writer->view_end);
-    for (size_t at = 0; at < writer->view_end; at += sizeof(uint64_t))
-        write_line(writer,
-                   "ld.param.b64 %%ferry_view, [" VIEW_PARAMETER "+%zu]; "
-                   "st.local.b64 [ferry_ptx_copy+%zu], %%ferry_view;",
-                   at, at);
-    write_line(writer, "cvta.local.u64 %%ferry_view, ferry_ptx_copy;");
-}
-
-void checks_write_prologue(struct writer *writer, const struct symbol *function)
-{
-#define FIELD(name) #name, offsetof(ferry_view, name), 8 * sizeof((ferry_view){0}.name)
-    static const struct field {
-        const char *name;
-        size_t offset, bits;
-    } fields[] = {{FIELD(frames)},     {FIELD(leases)},      {FIELD(first_block)},
-                  {FIELD(blocks)},     {FIELD(block_shift)}, {FIELD(block_size)},
-                  {FIELD(block_mask)}, {FIELD(arena_blocks)}};
-    const bool is_kernel = function->kind == SYMBOL_KERNEL;
-    const char *space = is_kernel ? ".param" : "";
-    const char *view = is_kernel ? VIEW_PARAMETER : "%ferry_view";
-    write_line(writer, ".reg .pred %%ferry_hit, %%ferry_done, %%ferry_now;");
-    write_line(writer, ".reg .b32 %%ferry_size, %%ferry_used, %%ferry_access, %%ferry_lanes, "
-                       "%%ferry_from, %%ferry_count, %%ferry_grant, %%ferry_polls, %%ferry_spare;");
-    write_line(writer, ".reg .b64 %%ferry_view, %%ferry_first, %%ferry_found, %%ferry_at<%d>;",
-               BATCH_GROUPS);
-    stash_write_declaration(writer);
-    if (is_kernel)
-        write_kernels_view(writer);
-    else
-        write_line(writer, "ld.param.b64 %%ferry_view, [" VIEW_PARAMETER "];");
-    for (const struct field *field = fields; field < fields + LENGTH(fields); field++)
-        write_line(writer, ".reg .b%zu %%ferry_%s; ld%s.b%zu %%ferry_%s, [%s+%zu];", field->bits,
-                   field->name, space, field->bits, field->name, view, field->offset);
-
-    /* A register with a variable's name can stand wherever that does. */
-    for (const struct use *use = function->uses; writer->is_apart && use; use = use->next_of_user)
-        if (use->used->kind == SYMBOL_VARIABLE)
-            write_line(writer, ".reg .b64 %.*s; ld%s.b64 %.*s, [%s+%zu];", TEXT(use->used->name),
-                       space, TEXT(use->used->name), view, use->used->slot);
-}
 
 /* ---- Accesses ---- */
 
-/* The L1 cache may hold a frame's previous contents, so a load goes past it, as FERRY_LOAD does. */
-static void write_load_name(struct writer *writer, const struct instruction *load)
+/* Unless a frame is known to have stayed, the L1 cache may hold its previous contents. */
+enum cache {
+    THROUGH_L1,
+    PAST_L1
+};
+
+static bool is_cache_hint(struct text part)
+{
+    return text_is_one_of(part, " .weak .nc .ca .cg .cs .lu ") || text_starts_with(part, ".L1::") ||
+           text_starts_with(part, ".L2::evict");
+}
+
+/* Even a load of unchanging data loses that promise, or it might be moved out of its grant. */
+static void write_load_name(struct writer *writer, const struct instruction *load, enum cache cache)
 {
     struct text name = load->statement.name;
     name_take_part(&name);
-    (void)fputs(load->is_ordered || name_has(name, " .cv ") ? "ld" : "ld.cg", writer->to);
+    const bool is_as_given = cache == THROUGH_L1 && !load->is_ordered;
+    const bool needs_cg = cache == PAST_L1 && !load->is_ordered && !name_has(name, " .cv ");
+    (void)fputs(needs_cg ? "ld.cg" : "ld", writer->to);
     while (name.size) {
         const struct text part = name_take_part(&name);
         if (text_is_one_of(part, " .cta .cluster "))
             (void)fputs(".gpu", writer->to);
-        else if (!text_is_one_of(part, " .weak .nc .ca .cg .cs .lu ") &&
-                 !text_starts_with(part, ".L1::") && !text_starts_with(part, ".L2::evict"))
+        else if (is_as_given ? !text_is(part, ".nc") : !is_cache_hint(part))
             (void)fprintf(writer->to, "%.*s", TEXT(part));
     }
 }
 
 static void write_access(struct writer *writer, const struct instruction *access, struct text guard,
-                         const char *address, int64_t offset)
+                         const char *address, int64_t offset, enum cache cache)
 {
     const struct statement *statement = &access->statement;
     (void)fprintf(writer->to, guard.size ? "\t@%.*s " : "\t%.*s", TEXT(guard));
     if (access->form == FORM_LOAD && access->role == ROLE_CHECKED)
-        write_load_name(writer, access);
+        write_load_name(writer, access, cache);
     else
         (void)fprintf(writer->to, "%.*s", TEXT(statement->name));
     for (unsigned index = 0; index < statement->operand_count; index++) {
@@ -193,14 +102,55 @@ static void write_range(struct writer *writer, const struct group *group)
 
 /* ---- Hits ---- */
 
-static void write_look_up(struct writer *writer, const struct group *group, unsigned number)
+static void write_bytes_used(struct writer *writer, const struct group *group)
 {
-    write_range(writer, group);
-    /* An access is aligned to its size, so its first byte speaks for it. */
-    if (!group->first->next_in_group)
-        write_line(writer, "mov.b32 %%ferry_size, 1;");
-    paste_piece(writer, "ferry_ptx_look_up");
-    write_line(writer, "mov.b64 %%ferry_at%u, %%ferry_found;", number);
+    unsigned used = 0;
+    for (const struct step *step = group->first; step; step = step->next_in_group)
+        used += step->instruction.size;
+    write_line(writer,
+               "popc.b32 %%ferry_used, %%ferry_lanes; mul.lo.u32 %%ferry_used, %%ferry_used, %u;",
+               used);
+}
+
+static void write_look_ups(struct writer *writer, const struct batch *batch, bool among_held)
+{
+    write_line(writer, "mov.b32 %%ferry_lack, 0;");
+    for (unsigned number = 0; number < batch->count; number++) {
+        const struct group *group = &batch->groups[number];
+        write_range(writer, group);
+        /* An access is aligned to its size, so its first byte speaks for it. */
+        if (!group->first->next_in_group)
+            write_line(writer, "mov.b32 %%ferry_size, 1;");
+        if (among_held)
+            write_bytes_used(writer, group);
+        pieces_paste(writer, among_held ? "ferry_ptx_look_again" : "ferry_ptx_look_up");
+        write_line(writer, "mov.b64 %%ferry_at%u, %%ferry_found;", number);
+    }
+}
+
+/* The lanes decide together, so a warp that came in step is still in step afterwards. */
+static void write_vote(struct writer *writer, enum cache cache)
+{
+    write_line(
+        writer,
+        "and.b32 %%ferry_spare, %%ferry_lack, %#x; setp.eq.b32 %%ferry_hit, %%ferry_spare, 0;",
+        cache == PAST_L1 ? ~FERRY_LEASE_UNSETTLED : ~0U);
+    write_line(writer, "vote.sync.all.pred %%ferry_hit, %%ferry_hit, %%ferry_lanes;");
+}
+
+static bool is_copy_through_l1(const struct instruction *access)
+{
+    return access->form == FORM_COPY && name_has(access->statement.name, " .ca ");
+}
+
+static bool can_use_l1(const struct batch *batch)
+{
+    for (const struct group *group = batch->groups; group < batch->groups + batch->count; group++)
+        for (const struct step *step = group->first; step; step = step->next_in_group)
+            if ((step->instruction.form == FORM_LOAD && !step->instruction.is_ordered) ||
+                is_copy_through_l1(&step->instruction))
+                return true;
+    return false;
 }
 
 /* For the accesses that cannot go past that cache. Acquiring empties it. */
@@ -209,22 +159,21 @@ static void write_emptying_of_l1(struct writer *writer)
     write_line(writer, "ld.acquire.gpu.global.b32 %%ferry_spare, [%%ferry_leases];");
 }
 
-static void write_hits(struct writer *writer, const struct batch *batch)
+static void write_hits(struct writer *writer, const struct batch *batch, enum cache cache)
 {
-    bool l1_is_fresh = false;
+    bool l1_is_fresh = cache == THROUGH_L1;
     for (unsigned number = 0; number < batch->count; number++) {
         const struct group *group = &batch->groups[number];
         char address[32];
         (void)snprintf(address, sizeof address, "%%ferry_at%u", number);
         for (const struct step *step = group->first; step; step = step->next_in_group) {
             const struct instruction *access = &step->instruction;
-            if (access->form == FORM_COPY && name_has(access->statement.name, " .ca ") &&
-                !l1_is_fresh) {
+            if (is_copy_through_l1(access) && !l1_is_fresh) {
                 write_emptying_of_l1(writer);
                 l1_is_fresh = true;
             }
             write_access(writer, access, access->statement.guard, address,
-                         access->offset - group->start);
+                         access->offset - group->start, cache);
         }
     }
 }
@@ -239,7 +188,7 @@ static void write_access_in_turn(struct writer *writer, const struct instruction
                "sub.u32 %%ferry_spare, %" PRId64 ", %%ferry_from; "
                "setp.lt%s.u32 %%ferry_now, %%ferry_spare, %%ferry_count%s%.*s;",
                offset, guard.size ? ".and" : "", guard.size ? ", " : "", TEXT(guard));
-    write_access(writer, access, text_of("%ferry_now"), "%ferry_found", offset);
+    write_access(writer, access, text_of("%ferry_now"), "%ferry_found", offset, PAST_L1);
     /* The extra group that this commits can only make the kernel's own waits cover more. */
     if (access->form == FORM_COPY)
         write_line(writer, "cp.async.wait_all;");
@@ -248,23 +197,21 @@ static void write_access_in_turn(struct writer *writer, const struct instruction
 static void write_turns(struct writer *writer, const struct stash *stash, const struct group *group)
 {
     const unsigned label = writer->labels++;
-    unsigned used = 0;
     bool only_loads = true;
     stash_load(writer, stash, &group->first->read);
     write_range(writer, group);
-    for (const struct step *step = group->first; step; step = step->next_in_group) {
-        used += step->instruction.size;
+    write_bytes_used(writer, group);
+    for (const struct step *step = group->first; step; step = step->next_in_group)
         only_loads &= step->instruction.form == FORM_LOAD && !step->instruction.is_ordered;
-    }
     if (only_loads)
         write_line(writer, "or.b32 %%ferry_access, %%ferry_access, %u;", PROTOCOL_ONLY_LOADS);
-    write_line(writer,
-               "mov.b32 %%ferry_used, %u; mov.b32 %%ferry_from, 0; mov.b32 %%ferry_count, 0; "
-               "mov.b32 %%ferry_grant, 0; mov.b32 %%ferry_polls, 0;",
-               used);
+    if (writer->may_hold)
+        write_line(writer, "add.u32 %%ferry_access, %%ferry_access, %u;", PROTOCOL_MAY_HOLD);
+    write_line(writer, "mov.b32 %%ferry_from, 0; mov.b32 %%ferry_count, 0; "
+                       "mov.b32 %%ferry_grant, 0; mov.b32 %%ferry_polls, 0;");
     (void)fprintf(writer->to, "$ferry_turn_%u:\n", label);
     write_line(writer, ".pragma \"nounroll\";");
-    paste_piece(writer, "ferry_ptx_take_turn");
+    pieces_paste(writer, "ferry_ptx_take_turn");
     write_line(writer, "@%%ferry_done bra $ferry_done_%u;", label);
     /* No result is stored until all the accesses have started, so that they overlap. */
     for (const struct step *step = group->first; step; step = step->next_in_group) {
@@ -279,24 +226,61 @@ static void write_turns(struct writer *writer, const struct stash *stash, const 
     (void)fprintf(writer->to, "$ferry_done_%u:\n", label);
 }
 
-/* The lanes decide together, so a warp that came in step is still in step afterwards. */
+/* ---- Batches ---- */
+
+/* Goes on to the label `next` if it has made the accesses. */
+static void write_try(struct writer *writer, const struct batch *batch, enum cache cache,
+                      unsigned next)
+{
+    const unsigned label = writer->labels++;
+    write_vote(writer, cache);
+    write_line(writer, "@!%%ferry_hit bra $ferry_miss_%u;", label);
+    write_hits(writer, batch, cache);
+    write_line(writer, "bra $ferry_next_%u;", next);
+    (void)fprintf(writer->to, "$ferry_miss_%u:\n", label);
+}
+
+static void write_look(struct writer *writer, const struct batch *batch, bool among_held,
+                       unsigned next)
+{
+    write_look_ups(writer, batch, among_held);
+    if (can_use_l1(batch))
+        write_try(writer, batch, THROUGH_L1, next);
+    write_try(writer, batch, PAST_L1, next);
+}
+
 void checks_write_batch(struct writer *writer, const struct batch *batch)
 {
     const unsigned label = writer->labels++;
-    write_line(writer, "setp.eq.b32 %%ferry_hit, 0, 0;");
-    for (unsigned number = 0; number < batch->count; number++)
-        write_look_up(writer, &batch->groups[number], number);
     write_line(writer, "activemask.b32 %%ferry_lanes;");
-    write_line(writer, "vote.sync.all.pred %%ferry_hit, %%ferry_hit, %%ferry_lanes;");
-    write_line(writer, "@!%%ferry_hit bra $ferry_miss_%u;", label);
-    write_hits(writer, batch);
-    write_line(writer, "bra $ferry_next_%u;", label);
-    (void)fprintf(writer->to, "$ferry_miss_%u:\n", label);
+    write_look(writer, batch, false, label);
+    if (writer->may_hold) {
+        write_line(writer, "@%%ferry_holds bra $ferry_holds_%u;", label);
+        pieces_paste(writer, "ferry_ptx_start_holding");
+        (void)fprintf(writer->to, "$ferry_holds_%u:\n", label);
+        write_line(writer, "setp.eq.b32 %%ferry_holds, 0, 0;");
+        write_look(writer, batch, true, label);
+    }
     struct stash stash;
     stash_open(writer, &stash, batch);
     for (unsigned number = 0; number < batch->count; number++)
         write_turns(writer, &stash, &batch->groups[number]);
     stash_close(writer, &stash);
+    (void)fprintf(writer->to, "$ferry_next_%u:\n", label);
+}
+
+void checks_write_way_out(struct writer *writer, const struct statement *branch)
+{
+    const unsigned label = writer->labels++;
+    if (branch && branch->guard.size)
+        write_line(writer,
+                   "setp.eq.and.b32 %%ferry_now, 0, 0, %.*s; @!%%ferry_now bra $ferry_next_%u;",
+                   TEXT(branch->guard), label);
+    write_line(writer, "@!%%ferry_holds bra $ferry_next_%u;", label);
+    pieces_paste(writer, "ferry_ptx_let_go");
+    write_line(writer, "setp.ne.b32 %%ferry_holds, 0, 0;");
+    if (branch)
+        write_line(writer, "bra %.*s;", TEXT(branch->operands[0]));
     (void)fprintf(writer->to, "$ferry_next_%u:\n", label);
 }
 
@@ -332,13 +316,13 @@ void checks_write_matrix(struct writer *writer, const struct instruction *access
                    "setp.eq.and.b32 %%ferry_now, 0, 0, %.*s; @!%%ferry_now bra $ferry_next_%u;",
                    TEXT(guard), label);
     write_matrix_range(writer, access);
-    write_line(writer, "setp.eq.b32 %%ferry_hit, 0, 0;");
-    paste_piece(writer, "ferry_ptx_look_up");
-    write_line(writer, "vote.sync.all.pred %%ferry_hit, %%ferry_hit, -1;");
+    write_line(writer, "mov.b32 %%ferry_lack, 0; mov.b32 %%ferry_lanes, -1;");
+    pieces_paste(writer, "ferry_ptx_look_up");
+    write_vote(writer, PAST_L1);
     write_line(writer, "@!%%ferry_hit bra $ferry_miss_%u;", label);
     if (access->has_result)
         write_emptying_of_l1(writer);
-    write_access(writer, access, (struct text){0}, "%ferry_found", 0);
+    write_access(writer, access, (struct text){0}, "%ferry_found", 0, PAST_L1);
     write_line(writer, "bra $ferry_next_%u;", label);
 
     /* In a stage the rows lie side by side, as they do when no stride is given. */
@@ -347,8 +331,8 @@ void checks_write_matrix(struct writer *writer, const struct instruction *access
     (void)fprintf(writer->to, "$ferry_miss_%u:\n", label);
     write_line(writer, "mov.b32 %%ferry_size, %u; mov.b32 %%ferry_used, %u;", access->size,
                access->size / access->rows);
-    paste_piece(writer, "ferry_ptx_take_stage");
-    write_access(writer, &staged, (struct text){0}, "%ferry_found", 0);
-    paste_piece(writer, "ferry_ptx_leave_stage");
+    pieces_paste(writer, "ferry_ptx_take_stage");
+    write_access(writer, &staged, (struct text){0}, "%ferry_found", 0, PAST_L1);
+    pieces_paste(writer, "ferry_ptx_leave_stage");
     (void)fprintf(writer->to, "$ferry_next_%u:\n", label);
 }

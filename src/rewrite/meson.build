@@ -1,6 +1,6 @@
-rewrite_sources = files('analysis.c', 'checks.c', 'instructions.c', 'managed.c', 'merge.c',
-                        'module.c', 'rewrite.c', 'stash.c', 'statements.c', 'tokens.c', 'twins.c',
-                        'window.c')
+rewrite_sources = files('analysis.c', 'checks.c', 'instructions.c', 'loops.c', 'managed.c',
+                        'merge.c', 'module.c', 'pieces.c', 'rewrite.c', 'stash.c', 'statements.c',
+                        'tokens.c', 'twins.c', 'window.c')
 
 if have_cuda
   foreach name, options : {'protocol_ptx': [], 'protocol_before_volta': ['-DBEFORE_VOLTA']}

@@ -45,7 +45,7 @@ static bool write_twins(const struct module *module, unsigned registers, bool is
     writer->registers = registers;
     writer->is_apart = is_apart;
     writer->view_end = view_end;
-    bool is_written = checks_open(writer);
+    bool is_written = pieces_open(writer);
     if (is_written)
         twins_write(writer);
     is_written &= !writer->is_out_of_memory;

@@ -103,8 +103,11 @@ static void write_window(struct writer *writer)
 static void write_body(struct writer *writer, const struct symbol *function)
 {
     struct body_reader reader = symbol_open_body(function);
+    /* Before Volta, a lane that held a grant could wait for good behind another that spins. */
+    struct loops loops = {.reader = symbol_open_body(function),
+                          .has_ended = writer->module->architecture < VOLTA};
     (void)fputs("\n{\n", writer->to);
-    checks_write_prologue(writer, function);
+    pieces_write_prologue(writer, function);
     for (struct instruction instruction; body_next(&reader, &instruction.statement);) {
         const struct statement *statement = &instruction.statement;
         instruction_classify(&instruction, &reader);
@@ -114,6 +117,9 @@ static void write_body(struct writer *writer, const struct symbol *function)
                               instruction.role != ROLE_MATRIX;
         if (!can_move || writer->window.count == WINDOW_STEPS)
             write_window(writer);
+        const bool is_in_loop = writer->may_hold;
+        if (is_in_loop && loops_branches_out(&loops, statement))
+            checks_write_way_out(writer, statement);
         if (can_move)
             window_add(&writer->window, &instruction, &reader);
         else if (instruction.role == ROLE_MATRIX)
@@ -126,10 +132,14 @@ static void write_body(struct writer *writer, const struct symbol *function)
             (void)fprintf(writer->to, "%.*s\n", TEXT(statement->whole));
         else
             write_statement(writer, statement);
+        writer->may_hold = loops_go_on(&loops, statement);
+        if (is_in_loop && !writer->may_hold)
+            checks_write_way_out(writer, NULL);
     }
     write_window(writer);
     (void)fputs("}\n\n", writer->to);
-    writer->is_out_of_memory |= reader.tokens.error != NULL;
+    writer->is_out_of_memory |= reader.tokens.error || loops.reader.tokens.error;
+    body_close(&loops.reader);
     body_close(&reader);
 }
 
@@ -179,7 +189,9 @@ static bool gets_twin(const struct symbol *symbol)
 void twins_write(struct writer *writer)
 {
     const struct symbol *symbols = writer->module->symbols;
-    checks_write_support(writer);
+    writer->window.registers =
+        writer->registers ? writer->registers : REWRITE_REGISTERS_FOR_ANY_BLOCK;
+    pieces_write_support(writer);
     for (const struct symbol *symbol = symbols; symbol; symbol = symbol->next) {
         if (gets_twin(symbol) && symbol->kind == SYMBOL_FUNCTION) {
             write_heading(writer, symbol);

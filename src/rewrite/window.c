@@ -2,8 +2,11 @@
 
 #include <string.h>
 
-/* A batch's results are all live at once, so this many bits of registers are enough. */
-#define BATCH_RESULT_BITS (16 * 32)
+/* A batch's addresses and results are all live at once, so its size follows the registers. */
+#define RESULT_EIGHTHS 3
+#define REGISTERS_PER_GROUP 4
+#define REGISTERS_FOR_THE_REST 32
+#define LEAST_GROUPS 2
 
 /* ---- Registers ---- */
 
@@ -148,11 +151,13 @@ static bool join_group(struct group *group, struct step *step)
 }
 
 /* Groups run in order, so a step cannot join one that is ahead of something it must follow. */
-static bool join_batch(struct batch *batch, struct step *step)
+static bool join_batch(struct batch *batch, struct step *step, unsigned registers)
 {
     const struct instruction *access = &step->instruction;
     const unsigned bits = access->has_result ? MAX(8 * access->size, 32) : 0;
-    if (batch->count && batch->result_bits + bits > BATCH_RESULT_BITS)
+    const size_t spare = registers - MIN(registers, REGISTERS_FOR_THE_REST);
+    const size_t most_groups = clamp(spare / REGISTERS_PER_GROUP, LEAST_GROUPS, BATCH_GROUPS);
+    if (batch->count && batch->result_bits + bits > registers / 8 * RESULT_EIGHTHS * 32)
         return false;
     bool has_joined = false;
     for (unsigned index = batch->count; index-- && !has_joined;) {
@@ -160,7 +165,7 @@ static bool join_batch(struct batch *batch, struct step *step)
         if (!has_joined && any_member(&batch->groups[index], step, must_follow))
             break;
     }
-    if (!has_joined && batch->count == BATCH_GROUPS)
+    if (!has_joined && batch->count == most_groups)
         return false;
     if (!has_joined)
         batch->groups[batch->count++] =
@@ -193,7 +198,7 @@ void window_add(struct window *window, const struct instruction *instruction,
     for (;; step->phase += 2) {
         if (step->phase / 2 == window->batch_count)
             window->batches[window->batch_count++] = (struct batch){0};
-        if (join_batch(&window->batches[step->phase / 2], step))
+        if (join_batch(&window->batches[step->phase / 2], step, window->registers))
             return;
     }
 }

@@ -47,6 +47,7 @@ struct batch {
 };
 
 struct window {
+    unsigned registers; /* that a thread has */
     struct step steps[WINDOW_STEPS];
     unsigned count;
     struct batch batches[WINDOW_STEPS]; /* that of phase p is at p / 2 */

@@ -96,6 +96,81 @@ void accesses_that_may_overlap_keep_their_order(void **)
     assert_counts_from(data, WORDS, 2);
 }
 
+// ---- Loops ----
+
+constexpr unsigned PARTS = 6;
+constexpr unsigned ROUNDS = 128;
+
+// A round uses more blocks than a thread can hold, and lanes leave at different times.
+__global__ void add_parts(uint32_t *data, const uint32_t *counting)
+{
+    const size_t first = thread_index() / 32 * 32 * ROUNDS + threadIdx.x % 32;
+#pragma unroll 1
+    for (size_t at = first; at < first + 32 * ROUNDS; at += 32) {
+        if (counting[at] % 101 == 0)
+            break;
+        for (unsigned part = 0; part < PARTS; part++)
+            data[part * WORDS / PARTS + at] += counting[at] + part;
+    }
+}
+
+void loops_see_each_change_between_launches(void **)
+{
+    constexpr size_t COUNT = WORDS / PARTS;
+    uint32_t *data = allocate_counting(WORDS);
+    uint32_t *counting = allocate_counting(COUNT);
+    std::vector<uint32_t> expected(data, data + WORDS);
+    for (uint32_t round = 0; round < 3; round++) {
+        constexpr uint32_t LAUNCHES = 4;
+        for (size_t at = 0; at < COUNT; at++)
+            counting[at] += round;
+        for (size_t thread = 0; thread < COUNT / ROUNDS; thread++) {
+            const size_t first = thread / 32 * 32 * ROUNDS + thread % 32;
+            for (size_t at = first; at < first + 32 * ROUNDS && counting[at] % 101; at += 32)
+                for (unsigned part = 0; part < PARTS; part++)
+                    expected[part * COUNT + at] += LAUNCHES * (counting[at] + part);
+        }
+        for (uint32_t launch = 0; launch < LAUNCHES; launch++)
+            add_parts<<<COUNT / ROUNDS / THREADS, THREADS>>>(data, counting);
+        finish();
+        assert_true(memcmp(data, expected.data(), BYTES) == 0);
+    }
+}
+
+// `steps` is in pinned memory.
+__global__ void count_up_then_wait(uint32_t *words, unsigned count, volatile uint32_t *steps)
+{
+#pragma unroll 1
+    for (unsigned at = threadIdx.x; at < count && words[at] != 200; at += 32)
+        words[at]++;
+    __syncthreads();
+    if (threadIdx.x)
+        return;
+    __threadfence_system();
+    steps[0] = 1;
+    for (const long long start = clock64(); !steps[1] && clock64() - start < 10'000'000'000;)
+        continue;
+    steps[2] = steps[1];
+}
+
+// Small objects are never leased, so only a grant that was still held could keep the CPU waiting.
+void a_loop_lets_go_when_it_ends(void **)
+{
+    constexpr unsigned COUNT = 256;
+    volatile uint32_t *steps;
+    assert_cuda(cudaHostAlloc(const_cast<uint32_t **>(&steps), 3 * sizeof *steps, 0));
+    steps[0] = steps[1] = steps[2] = 0;
+    uint32_t *words = allocate_counting(COUNT);
+    count_up_then_wait<<<1, 32>>>(words, COUNT, steps);
+    while (!steps[0] && cudaStreamQuery(nullptr) == cudaErrorNotReady)
+        continue;
+    assert_counts_from(words, 200, 1);
+    steps[1] = 1;
+    finish();
+    assert_int_equal(steps[2], 1);
+    assert_cuda(cudaFreeHost(const_cast<uint32_t *>(steps)));
+}
+
 // ---- Atomics and orderings ----
 
 struct tally {
@@ -418,6 +493,8 @@ int main()
     const CMUnitTest tests[] = {
         cmocka_unit_test_teardown(every_width_crosses_blocks, shut_down),
         cmocka_unit_test_teardown(accesses_that_may_overlap_keep_their_order, shut_down),
+        cmocka_unit_test_teardown(loops_see_each_change_between_launches, shut_down),
+        cmocka_unit_test_teardown(a_loop_lets_go_when_it_ends, shut_down),
         cmocka_unit_test_teardown(atomics_lose_nothing, shut_down),
         cmocka_unit_test_teardown(a_release_publishes_earlier_writes, shut_down),
         cmocka_unit_test_teardown(a_generic_pointer_may_lead_anywhere, shut_down),

@@ -55,7 +55,7 @@ static void assert_in_order(const char *text, const char *const *parts)
 static void assert_checks(const char *twin, size_t look_ups, size_t branches)
 {
     assert_int_equal(count_of(twin, "ferry_ptx_look_up"), look_ups);
-    assert_int_equal(count_of(twin, "bra $ferry_miss_"), branches);
+    assert_int_equal(count_of(twin, "activemask.b32 %ferry_lanes"), branches);
 }
 
 /* ---- Checks ---- */
@@ -135,6 +135,45 @@ CASE(only_plain_loads_may_go_to_the_host_uncounted)
     assert_null(strstr(twin_of(FORMS, "ordered"), mark));
     assert_null(strstr(twin_of(FORMS, "copies"), mark));
     assert_null(strstr(twin_of(KERNEL("ld.u32 %r1, [%rd1]; st.u32 [%rd1+4], 0;"), "k"), mark));
+}
+
+CASE(a_load_uses_the_l1_cache_only_under_a_settled_lease)
+{
+    const char *twin = twin_of(KERNEL("ld.global.nc.L1::evict_last.u32 %r1, [%rd1];"), "k");
+    ASSERT_IN_ORDER(twin, "%ferry_lack, 0xffffffff;", "ld.global.L1::evict_last.u32 %r1,",
+                    "%ferry_lack, 0xfffffffb;", "ld.cg.global.u32 %r1, [%ferry_at0",
+                    "ld.cg.global.u32 %r1, [%ferry_found");
+}
+
+#define LOOP(body) KERNEL("round: ld.u32 %r1, [%rd1];" body "@%p bra round; after: ret;")
+
+CASE(a_quiet_loop_holds_grants_and_lets_go_on_every_way_out)
+{
+    const char *twin = twin_of(LOOP("@%p bra skip; @!%p bra after; skip: @%p bra round;"), "k");
+    assert_int_equal(count_of(twin, "ferry_ptx_look_again"), 1);
+    assert_int_equal(count_of(twin, "ferry_ptx_let_go"), 2);
+    ASSERT_IN_ORDER(twin, "@%p bra skip;", "0, 0, !%p;", "let_go", "\tbra after;",
+                    "@!%p bra after;", "@%p bra round;", "@%p bra round;", "let_go", "after:");
+    /* The accesses before and after it hold nothing. */
+    twin = twin_of(KERNEL("st.u32 [%rd2], 0; round: ld.u32 %r1, [%rd1]; @%p bra round;"
+                          "st.u32 [%rd2], 0;"),
+                   "k");
+    assert_int_equal(count_of(twin, "add.u32 %ferry_access"), 1);
+}
+
+CASE(a_loop_that_may_wait_or_end_holds_nothing)
+{
+    static const char *const loops[] = {
+        LOOP("bar.sync 0;"),
+        LOOP("ld.volatile.u32 %r2, [%rd2];"),
+        LOOP("ld.cv.u32 %r2, [%rd2];"),
+        LOOP("ld.volatile.shared.u32 %r2, [%r3];"),
+        LOOP("atom.exch.b32 %r2, [%rd2], 1;"),
+        LOOP("@%p exit;"),
+        LOOP("{ after: @%p bra after; }"),
+    };
+    for (size_t index = 0; index < LENGTH(loops); index++)
+        assert_null(strstr(twin_of(loops[index], "k"), "add.u32 %ferry_access"));
 }
 
 CASE(other_memory_is_left_alone)
@@ -312,6 +351,9 @@ int main(void)
         cmocka_unit_test(nothing_crosses_a_barrier_or_a_label),
         cmocka_unit_test(a_store_asks_for_the_right_to_write),
         cmocka_unit_test(only_plain_loads_may_go_to_the_host_uncounted),
+        cmocka_unit_test(a_load_uses_the_l1_cache_only_under_a_settled_lease),
+        cmocka_unit_test(a_quiet_loop_holds_grants_and_lets_go_on_every_way_out),
+        cmocka_unit_test(a_loop_that_may_wait_or_end_holds_nothing),
         cmocka_unit_test(other_memory_is_left_alone),
         cmocka_unit_test(a_matrix_is_measured_by_its_shape_and_layout),
         cmocka_unit_test(launch_bounds_hold),
