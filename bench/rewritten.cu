@@ -66,17 +66,22 @@ enum class way {
     hand_ported
 };
 
+// Loading a kernel holds up Ferry's copies for those that run, which then settle for the link.
+bool may_load_kernels;
+
 void launch_raw(job *, const twins *kernel, const workload_args *work)
 {
     static const ferry_view unused = {};
     int multiprocessors;
     CHECK(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, 0));
     CHECK(kernel->raw->launch_cuda(&unused, work, MOST_THREADS, multiprocessors, nullptr));
+    CHECK(may_load_kernels && cudaDeviceSynchronize());
 }
 
 void launch_hand_ported(job *, const twins *kernel, const workload_args *work)
 {
     CHECK(ferry_launch(kernel->checked, MOST_THREADS, work, nullptr));
+    CHECK(may_load_kernels && cudaDeviceSynchronize());
 }
 
 void wait_for_launches(job *)
@@ -140,7 +145,10 @@ double measure(const problem &problem, way way, bool is_resident)
             if (!is_resident && problem.workload->traits & STARTS_COLD)
                 move_to(FERRY_CPU);
         },
-        [&](int pass) { job_run_pass(&job, &problem, pass); });
+        [&](int pass) {
+            may_load_kernels = pass == 0;
+            job_run_pass(&job, &problem, pass);
+        });
 
     for (int array = 0; way == way::original && array < arrays; array++)
         CHECK(cudaMemcpy(seen_by_cpu[array], work.arrays[array], bytes[array], cudaMemcpyDefault) ||
