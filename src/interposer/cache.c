@@ -1,5 +1,7 @@
 #include "interposer/cache.h"
 
+#include "interposer/objects.h"
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -20,10 +22,21 @@
 /* A process prunes at its first write, and again each time that it has written this much. */
 #define BETWEEN_PRUNINGS (32 * MIB)
 
-struct cache_key cache_key_of(struct bytes source, uint64_t circumstances)
+struct cache_key cache_key_of(struct bytes source)
 {
-    const XXH128_hash_t hash = XXH3_128bits_withSeed(source.start, source.size, circumstances);
+    const XXH128_hash_t hash = XXH3_128bits(source.start, source.size);
     return (struct cache_key){hash.low64, hash.high64};
+}
+
+struct cache_key cache_key_within(struct cache_key outer, struct bytes more)
+{
+    const struct cache_key both[] = {outer, cache_key_of(more)};
+    return cache_key_of((struct bytes){(const char *)both, sizeof both});
+}
+
+struct cache_key cache_key_of_ferry(void)
+{
+    return cache_key_of(objects_find_build_id((void *)cache_key_of_ferry));
 }
 
 /* It depends on the key, so an entry under another's name counts as damaged. */

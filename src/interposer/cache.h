@@ -12,14 +12,12 @@ struct cache_key {
     uint64_t low, high;
 };
 
-/* A twin's circumstances are the driver's version and the architecture, which are never so low. */
-enum {
-    CACHE_NEEDS_NO_TWINS = 1,
-    CACHE_RECIPE,
-};
+struct cache_key cache_key_of(struct bytes source);
+/* For what depends on all that `outer` stands for, and on `more`. */
+struct cache_key cache_key_within(struct cache_key outer, struct bytes more);
+/* Stands for this build of the interposer. */
+struct cache_key cache_key_of_ferry(void);
 
-/* `circumstances` stands for all else that the result depends on. */
-struct cache_key cache_key_of(struct bytes source, uint64_t circumstances);
 /* It may yet be damaged. This counts as a use. */
 bool cache_has(struct cache_key key);
 /* Gives the contents, to be freed. They have no start if the entry is absent or damaged. */

@@ -1,10 +1,14 @@
 #include "interposer/jit.h"
 
-#include "interposer/cache.h"
+#include "api/private.h"
 #include "interposer/fatbin.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#define NAP_MICROSECONDS 100
+#define MOST_NAPS 1000
 
 unsigned jit_architecture(CUdevice device)
 {
@@ -62,30 +66,38 @@ struct bytes jit_find_ptx(struct bytes image, unsigned architecture, char **buff
 
 /* ---- Compiling ---- */
 
-static CUresult compile_and_load(struct bytes ptx, struct cache_key key, CUmodule *module)
+/*
+ * A load waits for running kernels, and holds up the copies that checked ones are waiting for. So
+ * it is quicker to let those end first.
+ */
+static CUmodule load(const void *cubin)
 {
-    CUlinkState linker;
-    void *cubin;
-    size_t size;
-    CUresult result = driver()->cuLinkCreate_v2(0, NULL, NULL, &linker);
-    if (result)
-        return result;
-    if (!(result = driver()->cuLinkAddData_v2(linker, CU_JIT_INPUT_PTX, (void *)ptx.start,
-                                              ptx.size + 1, "twin", 0, NULL, NULL)) &&
-        !(result = driver()->cuLinkComplete(linker, &cubin, &size)) &&
-        !(result = driver()->cuModuleLoadData(module, cubin)))
-        (void)cache_write(key, (struct bytes){cubin, size});
-    (void)driver()->cuLinkDestroy(linker);
-    return result;
+    CUmodule module;
+    for (int naps = 0; naps < MOST_NAPS && !ferry_private_has_ended(0); naps++)
+        usleep(NAP_MICROSECONDS);
+    return driver()->cuModuleLoadData(&module, cubin) == CUDA_SUCCESS ? module : NULL;
 }
 
-CUresult jit_load(struct bytes ptx, unsigned architecture, CUmodule *module)
+CUmodule jit_load_cached(struct cache_key key)
 {
-    int version = 0;
-    (void)driver()->cuDriverGetVersion(&version);
-    const struct cache_key key = cache_key_of(ptx, (uint64_t)version << 32 | architecture);
     const char *cubin = cache_read(key).start;
-    const bool is_loaded = cubin && driver()->cuModuleLoadData(module, cubin) == CUDA_SUCCESS;
+    CUmodule module = cubin ? load(cubin) : NULL;
     free((void *)cubin);
-    return is_loaded ? CUDA_SUCCESS : compile_and_load(ptx, key, module);
+    return module;
+}
+
+CUmodule jit_compile(struct bytes ptx, struct cache_key key)
+{
+    CUlinkState linker;
+    CUmodule module = NULL;
+    void *cubin;
+    size_t size;
+    if (driver()->cuLinkCreate_v2(0, NULL, NULL, &linker))
+        return NULL;
+    if (!driver()->cuLinkAddData_v2(linker, CU_JIT_INPUT_PTX, (void *)ptx.start, ptx.size + 1,
+                                    "twin", 0, NULL, NULL) &&
+        !driver()->cuLinkComplete(linker, &cubin, &size) && (module = load(cubin)))
+        (void)cache_write(key, (struct bytes){cubin, size});
+    (void)driver()->cuLinkDestroy(linker);
+    return module;
 }

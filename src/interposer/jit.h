@@ -2,8 +2,8 @@
 #ifndef INTERPOSER_JIT_H
 #define INTERPOSER_JIT_H
 
+#include "interposer/cache.h"
 #include "interposer/driver.h"
-#include "interposer/elf_file.h"
 
 /* Such as 90, or 0 if the driver cannot say. */
 unsigned jit_architecture(CUdevice device);
@@ -14,7 +14,9 @@ unsigned jit_architecture(CUdevice device);
  */
 struct bytes jit_find_ptx(struct bytes image, unsigned architecture, char **buffer);
 
-/* Into the current context, through the cache. A zero follows the PTX. */
-CUresult jit_load(struct bytes ptx, unsigned architecture, CUmodule *module);
+/* Both load into the current context, and give NULL if they fail. */
+CUmodule jit_load_cached(struct cache_key key);
+/* A zero follows the PTX. The result is also kept in the cache. */
+CUmodule jit_compile(struct bytes ptx, struct cache_key key);
 
 #endif

@@ -18,6 +18,7 @@ transfer_ptx = custom_target(output: 'transfer_ptx.c', capture: true,
   command: [bin2c, '--const', '--padd', '0', '--name', 'transfer_ptx', '@INPUT@'])
 
 # -Bsymbolic: the wrappers that it hands out are its own, whoever else defines their names.
+# --build-id: it tells this rewriter's entries in the cache from those of other builds.
 libferry_interposer = shared_library('ferry-interposer',
   'ahead.c',
   'arguments.c',
@@ -89,7 +90,7 @@ libferry_interposer = shared_library('ferry-interposer',
   include_directories: include_directories('..'),
   dependencies: [ferry, cuda_headers, rewriter, xxhash_header, threads, dl],
   gnu_symbol_visibility: 'hidden',
-  link_args: ['-Wl,-Bsymbolic', '-Wl,-z,nodelete', '-Wl,-z,now',
+  link_args: ['-Wl,-Bsymbolic', '-Wl,-z,nodelete', '-Wl,-z,now', '-Wl,--build-id',
               '-Wl,--version-script=' + meson.current_source_dir() / 'versions.map'],
   link_depends: 'versions.map',
   # Link-time optimisation would lose the symbol versions of blas.c and nvrtc.c.

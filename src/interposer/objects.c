@@ -5,11 +5,11 @@
 #include "interposer/objects.h"
 
 #include "interposer/driver.h"
-#include "interposer/elf_file.h"
 
 #include <errno.h>
 #include <link.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #define MANAGED_SECTION "__nv_managed_data"
@@ -20,6 +20,8 @@ struct object {
     uintptr_t bias;
     const char *path; /* empty for the program; NULL if nothing is loaded at the address */
     bool is_constant;
+    const Elf64_Phdr *parts;
+    size_t part_count;
 };
 
 static int match_address(struct dl_phdr_info *info, size_t size, void *argument)
@@ -33,6 +35,8 @@ static int match_address(struct dl_phdr_info *info, size_t size, void *argument)
             object->bias = info->dlpi_addr;
             object->path = info->dlpi_name;
             object->is_constant = !(part->p_flags & PF_W);
+            object->parts = info->dlpi_phdr;
+            object->part_count = info->dlpi_phnum;
             return 1;
         }
     return 0;
@@ -64,6 +68,20 @@ bool objects_have_constant(const void *address)
 const char *objects_find_path(const void *address)
 {
     return file_of(find_object(address).path);
+}
+
+struct bytes objects_find_build_id(const void *address)
+{
+    static const char type_and_name[] = "\3\0\0\0GNU";
+    const struct object object = find_object(address);
+    for (size_t index = 0; index < object.part_count; index++) {
+        const Elf64_Phdr *part = &object.parts[index];
+        const struct bytes notes = {(const char *)(object.bias + part->p_vaddr), part->p_memsz};
+        if (part->p_type == PT_NOTE &&
+            memmem(notes.start, notes.size, type_and_name, sizeof type_and_name))
+            return notes;
+    }
+    return (struct bytes){0};
 }
 
 static int list_path(struct dl_phdr_info *info, size_t size, void *list)

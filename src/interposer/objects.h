@@ -2,7 +2,7 @@
 #ifndef INTERPOSER_OBJECTS_H
 #define INTERPOSER_OBJECTS_H
 
-#include "base/util.h"
+#include "interposer/elf_file.h"
 
 /* Empty for the program, and NULL if nothing is loaded there. */
 const char *objects_path(const void *address);
@@ -11,6 +11,8 @@ bool objects_are_same(const void *first, const void *second);
 bool objects_have_constant(const void *address);
 /* Of its file, or NULL. It lasts while the object is loaded. */
 const char *objects_find_path(const void *address);
+/* The notes that hold the hash which the linker gave it, or no start. */
+struct bytes objects_find_build_id(const void *address);
 /* Each ends with a zero, and an empty one ends the list. Free it. NULL if there is no memory. */
 char *objects_list_paths(void);
 

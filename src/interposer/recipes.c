@@ -22,7 +22,7 @@ static struct map unsaved_recipes; /* by the low half of the key */
 
 static struct cache_key key_of(struct bytes cubin)
 {
-    return cache_key_of(bytes_part(cubin, 0, elf_size(cubin)), CACHE_RECIPE);
+    return cache_key_of(bytes_part(cubin, 0, elf_size(cubin)));
 }
 
 static bool is_cubin(struct bytes image)

@@ -29,9 +29,11 @@ struct build {
 };
 
 struct kernel {
+    const char *obstacle;
+    struct cache_key key; /* of its PTX and its name */
     CUfunction original;
     struct build *builds;
-    bool lacks_variable;
+    bool needs_module;
     size_t first_size;
     char first_parameter[];
 };
@@ -40,11 +42,13 @@ struct kernel {
 struct source {
     pthread_mutex_t lock; /* guards the rest, and is held while the driver compiles */
     char *with_twins;     /* what the driver loaded, if that was not the image */
-    bool is_read;
-    const char *obstacle; /* to all its kernels */
-    char *text;
+    bool is_found;
+    char *text; /* its PTX; NULL if it has none */
+    struct cache_key key;
+    bool is_parsed; /* only when the cache lacks something */
+    bool is_readable;
     struct module ptx;
-    struct map kernels; /* by symbol */
+    struct map kernels; /* by the low half of the key */
 };
 
 _Static_assert(sizeof(ferry_view) <= REWRITE_VIEW_UNIT, "a twin in its module has only one unit");
@@ -55,6 +59,12 @@ static struct map sources; /* by owner */
 static const char no_memory[] = "could not be rewritten, for lack of memory";
 
 /* ---- Sources ---- */
+
+/* What comes of PTX depends on the rewriter, which is part of this library. */
+static struct cache_key key_of_ptx(struct bytes ptx)
+{
+    return cache_key_within(cache_key_of_ferry(), ptx);
+}
 
 static struct source *find_source(const void *owner)
 {
@@ -71,15 +81,29 @@ static struct source *find_source(const void *owner)
     return source;
 }
 
-static void read_source(struct source *source, const struct origin *origin)
+static void find_text(struct source *source, const struct origin *origin)
 {
-    const unsigned architecture = jit_architecture(serving_device());
-    source->is_read = true;
-    if (!(source->text = recipes_find_ptx(origin->image, origin->linked, architecture)))
-        source->obstacle = origin->linked ? "was linked from files whose PTX is missing or at odds"
-                                          : "has no PTX for this GPU";
-    else if (!rewrite_open(&source->ptx, text_of(source->text), false))
-        source->obstacle = "has PTX that Ferry cannot read, or too much of it";
+    source->is_found = true;
+    source->text =
+        recipes_find_ptx(origin->image, origin->linked, jit_architecture(serving_device()));
+    if (source->text)
+        source->key = key_of_ptx((struct bytes){source->text, strlen(source->text)});
+}
+
+/* Gives NULL if there is an obstacle. */
+static struct symbol *find_symbol(struct source *source, const char *name, const char **obstacle)
+{
+    if (!source->is_parsed)
+        source->is_readable = rewrite_open(&source->ptx, text_of(source->text), false);
+    source->is_parsed = true;
+    struct symbol *symbol = source->is_readable ? module_find(&source->ptx, text_of(name)) : NULL;
+    if (!source->is_readable)
+        *obstacle = "has PTX that Ferry cannot read, or too much of it";
+    else if (!symbol || symbol->kind != SYMBOL_KERNEL || !symbol_has_body(symbol))
+        *obstacle = "is missing from its module's PTX";
+    else
+        *obstacle = symbol->obstacle.reason;
+    return *obstacle ? NULL : symbol;
 }
 
 static void close_source(struct source *source)
@@ -176,7 +200,7 @@ char *twins_add_to_image(struct bytes image)
     struct module module = {0};
     char *buffer, *text = NULL;
     const struct bytes ptx = jit_find_ptx(image, common_architecture(), &buffer);
-    const struct cache_key key = cache_key_of(ptx, CACHE_NEEDS_NO_TWINS);
+    const struct cache_key key = key_of_ptx(ptx);
     if (ptx.start && !cache_has(key) &&
         rewrite_open(&module, (struct text){ptx.start, ptx.size}, false)) {
         if (needs_twins_added(&module))
@@ -210,21 +234,32 @@ static CUfunction find_function(const struct origin *origin, const char *name)
     return function;
 }
 
-static void compile(struct source *source, struct symbol *symbol, const char *name,
+static void compile(struct source *source, const char *name, struct cache_key key,
                     struct build *build)
 {
+    const char *obstacle;
     char *text = NULL;
     size_t size;
-    FILE *stream = open_memstream(&text, &size);
+    struct symbol *symbol = find_symbol(source, name, &obstacle);
+    FILE *stream = symbol ? open_memstream(&text, &size) : NULL;
     const bool is_written =
         stream &&
         finish_text(stream, &text, rewrite_kernel(&source->ptx, symbol, build->registers, stream));
     build->is_too_large = is_written && size > LARGEST_TWIN;
-    if (is_written && !build->is_too_large &&
-        jit_load((struct bytes){text, size}, jit_architecture(serving_device()), &build->module) ==
-            CUDA_SUCCESS)
-        (void)driver()->cuModuleGetFunction(&build->function, build->module, name);
+    if (is_written && !build->is_too_large)
+        build->module = jit_compile((struct bytes){text, size}, key);
     free(text);
+}
+
+static void load_apart(struct source *source, const char *name, const struct kernel *kernel,
+                       struct build *build)
+{
+    int circumstances[] = {(int)build->registers, (int)jit_architecture(serving_device()), 0};
+    (void)driver()->cuDriverGetVersion(&circumstances[2]);
+    const struct cache_key key =
+        cache_key_within(kernel->key, (struct bytes){(char *)circumstances, sizeof circumstances});
+    if (!(build->module = jit_load_cached(key)))
+        compile(source, name, key, build);
 }
 
 /* The program has set these on the original. */
@@ -248,7 +283,7 @@ static void copy_attributes(CUfunction original, CUfunction twin)
 }
 
 static struct build *find_build(struct source *source, const struct origin *origin,
-                                struct symbol *symbol, struct kernel *kernel, unsigned registers)
+                                struct kernel *kernel, unsigned registers)
 {
     struct build *build = kernel->builds;
     while (build && build->registers != registers)
@@ -259,70 +294,112 @@ static struct build *find_build(struct source *source, const struct origin *orig
     if ((build = malloc(sizeof *build))) {
         *build = (struct build){.next = kernel->builds, .registers = registers, .shared_bytes = -1};
         kernel->builds = build;
-        if (symbol->needs_module)
+        if (kernel->needs_module)
             build->function = find_function(origin, name);
         else
-            compile(source, symbol, name, build);
+            load_apart(source, origin->name, kernel, build);
+        if (build->module)
+            (void)driver()->cuModuleGetFunction(&build->function, build->module, name);
     }
     free(name);
     return build;
 }
 
-static bool find_variable(const struct origin *origin, struct text name, void *address)
+/* ---- Kernels. These need the source's lock too. ---- */
+
+static CUdeviceptr find_variable(const struct origin *origin, const char *name)
 {
     CUdeviceptr found = 0;
-    char *string = strndup(name.start, name.size);
-    if (string && origin->is_in_library)
-        (void)driver()->cuLibraryGetGlobal(&found, NULL, (CUlibrary)origin->owner, string);
-    else if (string)
-        (void)driver()->cuModuleGetGlobal_v2(&found, NULL, (CUmodule)origin->owner, string);
-    free(string);
-    memcpy(address, &found, sizeof found);
+    if (origin->is_in_library)
+        (void)driver()->cuLibraryGetGlobal(&found, NULL, (CUlibrary)origin->owner, name);
+    else
+        (void)driver()->cuModuleGetGlobal_v2(&found, NULL, (CUmodule)origin->owner, name);
     return found;
 }
 
-static struct kernel *add_kernel(struct source *source, const struct origin *origin,
-                                 struct symbol *symbol)
+/*
+ * The names of the variables whose addresses follow a twin's view, each ended by a zero, and then
+ * an empty one. Free them.
+ */
+static char *list_variables(struct module *ptx, struct symbol *symbol, struct cache_key key)
 {
-    const bool is_apart = !symbol->needs_module;
-    const size_t size =
-        round_up(is_apart ? rewrite_assign_slots(&source->ptx, symbol) : 1, REWRITE_VIEW_UNIT);
+    char *names = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&names, &size);
+    if (!stream)
+        return NULL;
+    rewrite_assign_slots(ptx, symbol);
+    for (const struct symbol *used = ptx->symbols; used; used = used->next)
+        if (used->slot)
+            (void)fprintf(stream, "%.*s%c", TEXT(used->name), '\0');
+    if (finish_text(stream, &names, true))
+        (void)cache_write(key, (struct bytes){names, size + 1});
+    return names;
+}
+
+static struct kernel *create_kernel(const struct origin *origin, const char *names)
+{
+    size_t end = sizeof(ferry_view);
+    for (const char *name = names; *name; name += strlen(name) + 1)
+        end += sizeof(CUdeviceptr);
+    const size_t size = round_up(end, REWRITE_VIEW_UNIT);
     struct kernel *kernel = calloc(1, sizeof *kernel + size);
-    if (!kernel || !map_put(&source->kernels, symbol, (uintptr_t)kernel)) {
+    if (!kernel)
+        return NULL;
+    kernel->first_size = size;
+    char *slot = kernel->first_parameter + sizeof(ferry_view);
+    for (const char *name = names; *name; name += strlen(name) + 1) {
+        const CUdeviceptr address = find_variable(origin, name);
+        slot = mempcpy(slot, &address, sizeof address);
+        if (!address)
+            kernel->obstacle = "uses a variable whose address the driver does not give";
+    }
+    return kernel;
+}
+
+/* The cache has a kernel's list of variables only if it can have a twin apart from its module. */
+static struct kernel *add_kernel(struct source *source, const struct origin *origin,
+                                 struct cache_key key)
+{
+    const char *obstacle = NULL;
+    char *names = (char *)cache_read(key).start;
+    struct symbol *symbol = names ? NULL : find_symbol(source, origin->name, &obstacle);
+    const bool needs_module = symbol && symbol->needs_module;
+    if (needs_module && !source->with_twins)
+        obstacle = "uses a function's address, and its module was loaded without twins";
+    if (symbol && !needs_module && !(names = list_variables(&source->ptx, symbol, key)))
+        return NULL;
+    struct kernel *kernel = create_kernel(origin, names ? names : "");
+    free(names);
+    if (!kernel || !map_put(&source->kernels, (void *)key.low, (uintptr_t)kernel)) {
         free(kernel);
         return NULL;
     }
-    kernel->original = find_function(origin, origin->name);
-    kernel->first_size = size;
-    for (const struct symbol *used = source->ptx.symbols; is_apart && used; used = used->next)
-        kernel->lacks_variable |=
-            used->slot && !find_variable(origin, used->name, kernel->first_parameter + used->slot);
+    kernel->key = key;
+    kernel->needs_module = needs_module;
+    kernel->obstacle = obstacle ? obstacle : kernel->obstacle;
+    kernel->original = kernel->obstacle ? NULL : find_function(origin, origin->name);
     return kernel;
 }
 
 static const char *find_twin(struct source *source, const struct origin *origin,
                              const CUlaunchConfig *launch, struct twin *twin)
 {
-    if (!source->is_read)
-        read_source(source, origin);
-    if (source->obstacle)
-        return source->obstacle;
-    struct symbol *symbol = module_find(&source->ptx, text_of(origin->name));
-    if (!symbol || symbol->kind != SYMBOL_KERNEL || !symbol_has_body(symbol))
-        return "is missing from its module's PTX";
-    if (symbol->obstacle.reason)
-        return symbol->obstacle.reason;
-    if (symbol->needs_module && !source->with_twins)
-        return "uses a function's address, and its module was loaded without twins";
-
-    struct kernel *kernel = (struct kernel *)map_get(&source->kernels, symbol);
-    if (!kernel && !(kernel = add_kernel(source, origin, symbol)))
+    if (!source->is_found)
+        find_text(source, origin);
+    if (!source->text)
+        return origin->linked ? "was linked from files whose PTX is missing or at odds"
+                              : "has no PTX for this GPU";
+    const struct cache_key key =
+        cache_key_within(source->key, (struct bytes){origin->name, strlen(origin->name)});
+    struct kernel *kernel = (struct kernel *)map_get(&source->kernels, (void *)key.low);
+    if (!kernel && !(kernel = add_kernel(source, origin, key)))
         return no_memory;
-    if (kernel->lacks_variable)
-        return "uses a variable whose address the driver does not give";
+    if (kernel->obstacle)
+        return kernel->obstacle;
     const struct demand demand = registers_demand(kernel->original, launch);
     struct build *build =
-        find_build(source, origin, symbol, kernel, symbol->needs_module ? 0 : demand.registers);
+        find_build(source, origin, kernel, kernel->needs_module ? 0 : demand.registers);
     if (build && build->is_too_large)
         return "has a twin of more than 2 MiB of PTX, which would take minutes to compile";
     if (!build || !build->function)

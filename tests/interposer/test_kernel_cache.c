@@ -38,14 +38,17 @@ static void assert_run_says(const char *other_setting, const char *text)
     assert_output_has(&outcome, text);
 }
 
-static int open_only_entry(void)
+/* The other entry is its kernel's list of variables, which is empty. */
+static int open_only_twin(void)
 {
     char pattern[128];
     glob_t found;
+    struct stat first;
     (void)snprintf(pattern, sizeof pattern, "%s/ferry/*/*", folder);
     assert_int_equal(glob(pattern, 0, NULL, &found), 0);
-    assert_int_equal(found.gl_pathc, 1);
-    const int file = open(found.gl_pathv[0], O_WRONLY | O_CLOEXEC);
+    assert_int_equal(found.gl_pathc, 2);
+    assert_int_equal(stat(found.gl_pathv[0], &first), 0);
+    const int file = open(found.gl_pathv[first.st_size < 100], O_WRONLY | O_CLOEXEC);
     globfree(&found);
     return file;
 }
@@ -57,11 +60,37 @@ CASE(a_twin_is_compiled_once_for_each_driver)
     assert_run_says("TEST_DRIVER_VERSION=13.0", "compiled 1");
 }
 
+CASE(a_twin_from_the_cache_is_given_its_variables)
+{
+    for (int round = 0; round < 2; round++) {
+        const struct outcome outcome =
+            ferry_run(WORDS(setting), "--checked", "--budget", "16M", "--",
+                      built("test_checked").text, "a_twin_uses_the_originals_variable");
+        assert_success(&outcome);
+    }
+}
+
+/* A copy of the interposer, in which the linker's hash of it differs. */
+CASE(another_build_of_ferry_compiles_its_own_twins)
+{
+    static const char script[] =
+        "cp \"$1\" \"$0/other.so\" && at=$(objdump -h \"$1\" | awk '/build-id/ {print $6}') && "
+        "printf changed | dd of=\"$0/other.so\" bs=1 seek=$((0x$at + 16)) conv=notrunc && "
+        "LD_LIBRARY_PATH=$(dirname \"$1\")/.. LD_PRELOAD=$0/other.so FERRY_RUN_CHECKED=1 "
+        "FERRY_BUDGET=16M \"$2\" every_kind_of_launch_is_checked";
+    assert_run_says(NULL, "compiled 1");
+    const struct outcome outcome =
+        run(WORDS(setting), WORDS("sh", "-c", script, folder,
+                                  built("../../src/interposer/libferry-interposer.so").text,
+                                  built("test_checked").text));
+    assert_output_has(&outcome, "compiled 1");
+}
+
 CASE(a_damaged_entry_is_rebuilt)
 {
     assert_run_says(NULL, "compiled 1");
     for (int damage = 0; damage < 3; damage++) {
-        const int file = open_only_entry();
+        const int file = open_only_twin();
         assert_true(damage ? ftruncate(file, damage == 1 ? 100 : 0) == 0
                            : pwrite(file, "~", 1, 200) == 1);
         close(file);
@@ -79,7 +108,7 @@ CASE(processes_may_fill_the_cache_together)
         const struct outcome outcome = process_finish(rivals[index]);
         assert_success(&outcome);
     }
-    close(open_only_entry());
+    close(open_only_twin());
     assert_run_says(NULL, "compiled 0");
 }
 
@@ -97,7 +126,7 @@ static struct path add_sparse_file(const char *name, off_t size, time_t used)
 CASE(a_full_cache_loses_what_has_gone_unused_for_longest)
 {
     assert_run_says(NULL, "compiled 1");
-    const int twin = open_only_entry();
+    const int twin = open_only_twin();
     assert_int_equal(futimens(twin, (struct timespec[]){{1, 0}, {1, 0}}), 0);
     close(twin);
     const struct path foreign = add_sparse_file("notes", 600 << 20, 1000);
@@ -126,6 +155,8 @@ int main(void)
 #define IN_FOLDER(name) cmocka_unit_test_setup_teardown(name, make_folder, remove_folder)
     const struct CMUnitTest tests[] = {
         IN_FOLDER(a_twin_is_compiled_once_for_each_driver),
+        IN_FOLDER(a_twin_from_the_cache_is_given_its_variables),
+        IN_FOLDER(another_build_of_ferry_compiles_its_own_twins),
         IN_FOLDER(a_damaged_entry_is_rebuilt),
         IN_FOLDER(processes_may_fill_the_cache_together),
         IN_FOLDER(a_full_cache_loses_what_has_gone_unused_for_longest),
