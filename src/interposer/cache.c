@@ -19,6 +19,8 @@
 /* Its number changes with the format of an entry: the contents, and then their checksum. */
 #define FOLDER "ferry/kernels-1"
 #define CAPACITY (512 * MIB)
+/* Each entry counts as at least this, so that there are never too many to list. */
+#define LEAST_COST (32 * KIB)
 /* A process prunes at its first write, and again each time that it has written this much. */
 #define BETWEEN_PRUNINGS (32 * MIB)
 
@@ -120,7 +122,8 @@ static void remove_oldest(int folder, struct dirent *const *names, size_t count)
         struct stat status;
         const char *name = names[index]->d_name;
         if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode))
-            files[index] = (struct file){name, status.st_mtime, (size_t)status.st_size};
+            files[index] =
+                (struct file){name, status.st_mtime, MAX((size_t)status.st_size, LEAST_COST)};
     }
     qsort(files, count, sizeof *files, compare_newest_first);
     for (size_t index = 0, total = 0; index < count; index++)
@@ -180,7 +183,7 @@ bool cache_write(struct cache_key key, struct bytes contents)
         unlink(draft);
         return false;
     }
-    if (atomic_fetch_add(&unpruned, contents.size) >= BETWEEN_PRUNINGS) {
+    if (atomic_fetch_add(&unpruned, MAX(contents.size, LEAST_COST)) >= BETWEEN_PRUNINGS) {
         unpruned = 0;
         *strrchr(path, '/') = '\0';
         prune(path);

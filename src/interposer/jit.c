@@ -2,6 +2,7 @@
 
 #include "api/private.h"
 #include "interposer/fatbin.h"
+#include "interposer/image.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -80,9 +81,9 @@ static CUmodule load(const void *cubin)
 
 CUmodule jit_load_cached(struct cache_key key)
 {
-    const char *cubin = cache_read(key).start;
-    CUmodule module = cubin ? load(cubin) : NULL;
-    free((void *)cubin);
+    const struct bytes cubin = cache_read(key);
+    CUmodule module = cubin.start && image_inspect(cubin) == IMAGE_CLEAN ? load(cubin.start) : NULL;
+    free((void *)cubin.start);
     return module;
 }
 
@@ -92,7 +93,8 @@ CUmodule jit_compile(struct bytes ptx, struct cache_key key)
     CUmodule module = NULL;
     void *cubin;
     size_t size;
-    if (driver()->cuLinkCreate_v2(0, NULL, NULL, &linker))
+    /* A recipe comes from the disk, and nothing has searched it for __managed__ variables yet. */
+    if (image_inspect(ptx) != IMAGE_CLEAN || driver()->cuLinkCreate_v2(0, NULL, NULL, &linker))
         return NULL;
     if (!driver()->cuLinkAddData_v2(linker, CU_JIT_INPUT_PTX, (void *)ptx.start, ptx.size + 1,
                                     "twin", 0, NULL, NULL) &&

@@ -139,6 +139,16 @@ CASE(a_full_cache_loses_what_has_gone_unused_for_longest)
     assert_run_says(NULL, "compiled 0");
 }
 
+CASE(a_small_entry_counts_as_32_kib)
+{
+    assert_run_says(NULL, "compiled 1");
+    const struct path small = add_sparse_file("ffffffffffffffffffffffffffffffff", 9, 2000);
+    const struct path large =
+        add_sparse_file("00000000000000000000000000000000", (512 << 20) - (16 << 10), 4000000000);
+    assert_run_says("TEST_DRIVER_VERSION=13.0", "compiled 1");
+    assert_true(access(small.text, F_OK) && !access(large.text, F_OK));
+}
+
 CASE(a_trace_has_the_kernels_name_and_its_misses)
 {
     char trace[128];
@@ -160,6 +170,7 @@ int main(void)
         IN_FOLDER(a_damaged_entry_is_rebuilt),
         IN_FOLDER(processes_may_fill_the_cache_together),
         IN_FOLDER(a_full_cache_loses_what_has_gone_unused_for_longest),
+        IN_FOLDER(a_small_entry_counts_as_32_kib),
         IN_FOLDER(a_trace_has_the_kernels_name_and_its_misses),
     };
     return RUN_TESTS(tests);
