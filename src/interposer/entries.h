@@ -230,6 +230,7 @@
     ONE(cuFuncGetAttribute) \
     ONE(cuFuncGetName) \
     ONE(cuFuncGetParamInfo) \
+    ONE(cuFuncLoad) \
     ONE(cuFuncSetAttribute) \
     ONE(cuGraphChildGraphNodeGetGraph) \
     ONE(cuGraphClone) \
@@ -246,6 +247,8 @@
     ONE(cuKernelGetName) \
     ONE(cuKernelGetParamInfo) \
     ONE(cuMemHostAlloc) \
+    ONE(cuModuleEnumerateFunctions) \
+    ONE(cuModuleGetFunctionCount) \
     ONE(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
     ONE(cuStreamCreate) \
     ONE(cuStreamGetCaptureInfo_v2) \

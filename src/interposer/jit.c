@@ -67,15 +67,32 @@ struct bytes jit_find_ptx(struct bytes image, unsigned architecture, char **buff
 
 /* ---- Compiling ---- */
 
-/*
- * A load waits for running kernels, and holds up the copies that checked ones are waiting for. So
- * it is quicker to let those end first.
- */
+/* A load holds up copies until running kernels end, and checked ones may be waiting for those. */
+static void let_checked_kernels_end(void)
+{
+    for (int naps = 0; naps < MOST_NAPS && !ferry_private_has_ended(0); naps++)
+        usleep(NAP_MICROSECONDS);
+}
+
+void jit_load_originals(const void *owner, bool is_library)
+{
+    CUmodule module = (CUmodule)owner;
+    unsigned count;
+    let_checked_kernels_end();
+    if ((is_library && driver()->cuLibraryGetModule(&module, (CUlibrary)owner)) ||
+        driver()->cuModuleGetFunctionCount(&count, module))
+        return;
+    CUfunction *functions = (CUfunction *)calloc(count, sizeof(CUfunction));
+    if (functions && driver()->cuModuleEnumerateFunctions(functions, count, module) == CUDA_SUCCESS)
+        for (unsigned index = 0; index < count; index++)
+            (void)driver()->cuFuncLoad(functions[index]);
+    free((void *)functions);
+}
+
 static CUmodule load(const void *cubin)
 {
     CUmodule module;
-    for (int naps = 0; naps < MOST_NAPS && !ferry_private_has_ended(0); naps++)
-        usleep(NAP_MICROSECONDS);
+    let_checked_kernels_end();
     return driver()->cuModuleLoadData(&module, cubin) == CUDA_SUCCESS ? module : NULL;
 }
 

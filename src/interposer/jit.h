@@ -14,6 +14,12 @@ unsigned jit_architecture(CUdevice device);
  */
 struct bytes jit_find_ptx(struct bytes image, unsigned architecture, char **buffer);
 
+/*
+ * Has the driver load all of a module's or library's kernels. Otherwise it loads each when the
+ * program first names it, which would stall a twin that is running then.
+ */
+void jit_load_originals(const void *owner, bool is_library);
+
 /* Both load into the current context, and give NULL if they fail. */
 CUmodule jit_load_cached(struct cache_key key);
 /* A zero follows the PTX. The result is also kept in the cache. */

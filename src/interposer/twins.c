@@ -86,8 +86,10 @@ static void find_text(struct source *source, const struct origin *origin)
     source->is_found = true;
     source->text =
         recipes_find_ptx(origin->image, origin->linked, jit_architecture(serving_device()));
-    if (source->text)
-        source->key = key_of_ptx((struct bytes){source->text, strlen(source->text)});
+    if (!source->text)
+        return;
+    source->key = key_of_ptx((struct bytes){source->text, strlen(source->text)});
+    jit_load_originals(origin->owner, origin->is_in_library);
 }
 
 /* Gives NULL if there is an obstacle. */

@@ -204,6 +204,26 @@ ENTRY(cuModuleGetFunction, 2000, NEEDS_CONTEXT,
     return give_function(function, name);
 }
 
+/* It lists only one, which may be any. */
+ENTRY(cuModuleGetFunctionCount, 12040, NEEDS_CONTEXT, (unsigned *count, CUmodule module),
+      (count, module))
+{
+    *count = 1;
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuModuleEnumerateFunctions, 12040, NEEDS_CONTEXT,
+      (CUfunction * listed, unsigned count, CUmodule module), (listed, count, module))
+{
+    *listed = functions;
+    return CUDA_SUCCESS;
+}
+
+ENTRY(cuFuncLoad, 12040, NEEDS_CONTEXT, (CUfunction function), (function))
+{
+    return CUDA_SUCCESS;
+}
+
 ENTRY(cuLibraryGetKernel, 12000, NEEDS_INIT,
       (CUkernel * kernel, CUlibrary library, const char *name), (kernel, library, name))
 {

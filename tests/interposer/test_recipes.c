@@ -90,6 +90,8 @@ static void linked_files_keep_their_private_functions_apart(void)
 static void a_library_leaves_a_link_plain_unless_it_is_the_device_runtime(void)
 {
     require(!run_with_library("libother.a") && run_with_library("/cuda/libcudadevrt.a"));
+    /* Only a module that has twins is loaded whole. */
+    require(test_driver_calls("cuFuncLoad") == 1);
 }
 
 static void a_link_that_ferry_would_have_to_guess_at_stays_plain(void)
