@@ -35,13 +35,13 @@
 #define HOLDS 4
 /* The host may be waiting for them, so they are let go after this many look-ups. */
 #define LOOKS_PER_HOLD 256
-/* Entering costs more than a load over the link, so it pays only for accesses as close as this. */
+/* A grant that is held keeps its block from moving, so it is held only for accesses this close. */
 #define NEARBY_SHIFT 13
 
 struct __align__(16) held
 {
     uint32_t keys[HOLDS];   /* 0 for a free place */
-    uint32_t nearby[HOLDS]; /* where the latest loads over the link were, that held nothing */
+    uint32_t nearby[HOLDS]; /* where the latest accesses without a lease were */
     uint32_t looks, next_place, next_nearby;
     uint32_t zero; /* or the assembler would keep the first look's values, even on a hit */
     uint32_t grants[HOLDS];
@@ -212,7 +212,7 @@ struct turn {
     uint32_t polls; /* for a slot; ALL_DONE when no lane has anything left */
 };
 
-/* Whether one of the thread's latest loads over the link was close to this one. */
+/* Whether one of the thread's latest accesses without a lease was close to this one. */
 DEVICE_FUNCTION bool comes_back(const struct held *held, const char *ptr)
 {
     bool found = false;
@@ -237,11 +237,8 @@ DEVICE_FUNCTION uint32_t find_grant(const ferry_view *view, struct held *held, c
     if (access == FERRY_READ && ferry_lease_is_asleep(lease))
         return ferry_wake_lease(view, block, lease);
     if ((wish & PROTOCOL_ONLY_LOADS) && !view->has_extras && !(may_hold && comes_back(held, ptr)) &&
-        ferry_may_load_remotely(view, block)) {
-        if (may_hold)
-            held->nearby[held->next_nearby++ % HOLDS] = (uint32_t)((uintptr_t)ptr >> NEARBY_SHIFT);
+        ferry_may_load_remotely(view, block))
         return FERRY_GRANT_REMOTE;
-    }
     return ferry_try_with_extras(view, ptr, size, access, polls);
 }
 
@@ -257,7 +254,11 @@ DEVICE_FUNCTION void close_turn(const ferry_view *view, struct held *held, const
                                 uint32_t grant, uint32_t wish, uint32_t traffic)
 {
     uint32_t block = ferry_block_of(view, ptr);
-    if ((grant & FERRY_GRANT_COUNTED) && (wish & PROTOCOL_MAY_HOLD) && !view->has_extras) {
+    const bool may_hold = (wish & PROTOCOL_MAY_HOLD) && !view->has_extras &&
+                          (grant & (FERRY_GRANT_COUNTED | FERRY_GRANT_REMOTE));
+    if (may_hold && !comes_back(held, ptr)) {
+        held->nearby[held->next_nearby++ % HOLDS] = (uint32_t)((uintptr_t)ptr >> NEARBY_SHIFT);
+    } else if (may_hold && (grant & FERRY_GRANT_COUNTED)) {
         const uint32_t place = held->next_place++ % HOLDS;
         const uint32_t key = exchange(&held->keys[place], key_of(block, wish & FERRY_LEASE_ACCESS));
         held->distances[place] = ferry_granted_address(view, grant, ptr) - ptr;
