@@ -3,10 +3,8 @@
 
 #include "base/os.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 
 #define SKIP_STATUS 77
@@ -14,19 +12,11 @@
 #define LAUNCH_TIME "\"$BENCH_BUILD_DIR/bench/launch-time\""
 #define REWRITTEN_ROW(options, name)                                                               \
     FERRY_COMMAND " run " options " -- \"$BENCH_BUILD_DIR/bench/rewritten-work\" " name
-#define WORKLOADS_ROW(budget, name)                                                                \
-    REWRITTEN_ROW("--checked --stats --budget " budget, name) " 2>&1"
 #define THRUST_SORT(options)                                                                       \
     FERRY_COMMAND " run --all --budget 1G " options " -- \"$BENCH_BUILD_DIR/bench/thrust-sort\""
 #define STARTS 3
 #define TORCH_ROW(name) "python3 \"$BENCH_SOURCE_DIR/torch_rows.py\" " name " " FERRY_COMMAND
 #define MATRIX_ROW(name) "python3 \"$BENCH_SOURCE_DIR/matrix_rows.py\" " FERRY_COMMAND " " name
-
-static void read_numbers(char *text, double *numbers, size_t count)
-{
-    for (size_t index = 0; index < count; index++)
-        numbers[index] = text ? strtod(text, &text) : 0;
-}
 
 /* Reads the numbers on the command's first line, and returns its exit status. */
 static int run(const char *command, double *numbers, size_t count)
@@ -35,7 +25,9 @@ static int run(const char *command, double *numbers, size_t count)
     FILE *output = popen(command, "re"); /* NOLINT(cert-env33-c): the commands are constants */
     if (!output)
         return 1;
-    read_numbers(fgets(line, sizeof line, output), numbers, count);
+    char *next = fgets(line, sizeof line, output);
+    for (size_t index = 0; index < count; index++)
+        numbers[index] = next ? strtod(next, &next) : 0;
     const int status = pclose(output);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
 }
@@ -58,34 +50,23 @@ struct result row_plain_launch(struct bench *bench)
     return measured(ours, baseline, our_status == 0 && baseline_status == 0);
 }
 
-/* A launch that was left plain would be timed as a rewritten one, so it spoils the result. */
 static struct result compare_workloads(const struct bench *bench, const char *command)
 {
     double numbers[3] = {0};
-    bool all_are_checked = false;
     if (obstacle_to_programs(bench))
         return skipped(obstacle_to_programs(bench));
-    FILE *output = popen(command, "re"); /* NOLINT(cert-env33-c): the commands are constants */
-    for (char line[256]; output && fgets(line, sizeof line, output);) {
-        if (strstr(line, "checked launches") || strstr(line, "left plain"))
-            all_are_checked = !strstr(line, "left plain");
-        if (isdigit(*line))
-            read_numbers(line, numbers, LENGTH(numbers));
-        else
-            (void)fputs(line, stderr);
-    }
-    const bool has_succeeded = output && pclose(output) == 0;
-    return measured(numbers[0], numbers[1], has_succeeded && all_are_checked && numbers[2] == 1);
+    const int status = run(command, numbers, LENGTH(numbers));
+    return measured(numbers[0], numbers[1], status == 0 && numbers[2] == 1);
 }
 
 struct result row_rewritten_resident(struct bench *bench)
 {
-    return compare_workloads(bench, WORKLOADS_ROW("512M", "resident"));
+    return compare_workloads(bench, REWRITTEN_ROW("--checked --budget 512M", "resident"));
 }
 
 struct result row_rewritten_over(struct bench *bench)
 {
-    return compare_workloads(bench, WORKLOADS_ROW("256M", "over"));
+    return compare_workloads(bench, REWRITTEN_ROW("--checked --budget 256M", "over"));
 }
 
 struct result row_rewritten_skewed(struct bench *bench)

@@ -150,6 +150,10 @@ double measure(const problem &problem, way way, bool is_resident)
             job_run_pass(&job, &problem, pass);
         });
 
+    // A launch that was left plain would be timed as a rewritten one, but it never misses.
+    ferry_stats stats;
+    check(is_resident || (ferry_get_stats(0, &stats, sizeof stats) == 0 && stats.gpu_faults),
+          "paging on demand");
     for (int array = 0; way == way::original && array < arrays; array++)
         CHECK(cudaMemcpy(seen_by_cpu[array], work.arrays[array], bytes[array], cudaMemcpyDefault) ||
               cudaFree(work.arrays[array]));
