@@ -7,6 +7,8 @@
 
 /* The system may have no limit, and each GiB of the trial takes time. */
 #define LONGEST_TRIAL (8 * GIB)
+/* Only plain launches have much use for a larger pool. */
+#define TRIAL_WITHOUT_MAPPINGS GIB
 
 /* 0 if the driver does not know it. */
 static int attribute(const struct cuda_device *device, CUdevice_attribute name)
@@ -52,9 +54,10 @@ void cuda_find_features(struct cuda_device *device, const struct backend_options
                           attribute(device, CU_DEVICE_ATTRIBUTE_GENERIC_COMPRESSION_SUPPORTED) &&
                           frames_are_whole_granules(device, true);
 
+    const size_t usual = backend->mapper ? LONGEST_TRIAL : TRIAL_WITHOUT_MAPPINGS;
     if (options->pin_limit || !(backend->features & FEATURE_LARGE_PINNED))
         backend->pin_limit =
-            probe_pin_limit(backend, options->pin_limit ? options->pin_limit : LONGEST_TRIAL);
+            probe_pin_limit(backend, options->pin_limit ? options->pin_limit : usual);
     if (!(backend->features & FEATURE_LARGE_RESERVATIONS)) {
         backend->arena_limit = SMALL_ARENA_LIMIT;
         backend->default_arena = MIN(backend->default_arena, SMALL_ARENA_LIMIT);

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #define PINNING_STEP (32 * MIB)
+#define STEP_ROOM (PINNING_STEP + HUGE_PAGE)
 #define WORDS 4
 
 /* Two words go by each kind of copy, and all come back. The backend notes what was refused. */
@@ -91,34 +92,53 @@ static unsigned working_mappings(struct backend *backend)
     return working;
 }
 
-/* Pins the same pages at new addresses, as a plain launch does with the pool's. NULL if refused. */
-static void *pin_again(struct backend *backend, void *pages)
+/* Each step has room to start at a huge page, because those are four times as quick to pin. */
+static char *step_in(char *room)
 {
-    void *alias = os_reserve(PINNING_STEP);
-    if (alias && mremap(pages, 0, PINNING_STEP, MREMAP_MAYMOVE | MREMAP_FIXED, alias) == alias &&
-        backend->ops->pin(backend, alias, PINNING_STEP) == 0)
-        return alias;
-    os_unreserve(alias, PINNING_STEP);
+    return room + -(uintptr_t)room % HUGE_PAGE;
+}
+
+static char *make_pages(void)
+{
+    char *room = os_reserve(STEP_ROOM);
+    if (room && mmap(step_in(room), PINNING_STEP, PROT_READ | PROT_WRITE,
+                     MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED) {
+        for (size_t offset = 0; offset < PINNING_STEP; offset += HUGE_PAGE)
+            (void)os_make_huge_page(step_in(room) + offset);
+        return room;
+    }
+    os_unreserve(room, STEP_ROOM);
+    return NULL;
+}
+
+/* Pins the same pages at new addresses, as a plain launch does with the pool's. NULL if refused. */
+static char *pin_again(struct backend *backend, char *pages)
+{
+    char *room = os_reserve(STEP_ROOM);
+    if (room &&
+        mremap(pages, 0, PINNING_STEP, MREMAP_MAYMOVE | MREMAP_FIXED, step_in(room)) !=
+            MAP_FAILED &&
+        backend->ops->pin(backend, step_in(room), PINNING_STEP) == 0)
+        return room;
+    os_unreserve(room, STEP_ROOM);
     error_set(0, "%s", "");
     return NULL;
 }
 
 size_t probe_pinnable(struct backend *backend, size_t most)
 {
-    void *pages =
-        mmap(NULL, PINNING_STEP, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED)
-        return 0;
-    void **aliases = calloc(most / PINNING_STEP, sizeof *aliases);
+    char *pages = make_pages();
+    char **rooms = pages ? (char **)calloc(most / PINNING_STEP, sizeof *rooms) : NULL;
     size_t count = 0;
-    while (aliases && count < most / PINNING_STEP && (aliases[count] = pin_again(backend, pages)))
+    while (rooms && count < most / PINNING_STEP &&
+           (rooms[count] = pin_again(backend, step_in(pages))))
         count++;
     for (size_t index = 0; index < count; index++) {
-        backend->ops->unpin(backend, aliases[index]);
-        os_unreserve(aliases[index], PINNING_STEP);
+        backend->ops->unpin(backend, step_in(rooms[index]));
+        os_unreserve(rooms[index], STEP_ROOM);
     }
-    free(aliases);
-    munmap(pages, PINNING_STEP);
+    free((void *)rooms);
+    os_unreserve(pages, STEP_ROOM);
     return count * PINNING_STEP;
 }
 

@@ -11,6 +11,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
 uint64_t os_now(void)
 {
     struct timespec now;
@@ -158,6 +162,13 @@ void os_unreserve(void *memory, size_t size)
 {
     if (memory)
         munmap(memory, size);
+}
+
+bool os_make_huge_page(char *start)
+{
+    /* It is made around a page that exists. */
+    (void)*(volatile const char *)start;
+    return madvise(start, HUGE_PAGE, MADV_COLLAPSE) == 0;
 }
 
 size_t os_page_size(void)

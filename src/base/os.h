@@ -43,6 +43,10 @@ extern _Thread_local bool os_is_ferry_thread __attribute__((tls_model("initial-e
 void *os_reserve(size_t size);
 void os_unreserve(void *memory, size_t size);
 
+#define HUGE_PAGE (2 * MIB)
+/* Backs that much shared memory with one page, which Linux 6.1 and later can do on request. */
+bool os_make_huge_page(char *start);
+
 size_t os_page_size(void);
 /* The process's limit on an RLIMIT_* resource, or SIZE_MAX. */
 size_t os_limit(int resource);

@@ -18,10 +18,6 @@
 #define LEAST_DRIVER_RESERVATION GIB
 /* Under a limit on addresses, the program keeps this many, or half of those that are left. */
 #define SPARED_ADDRESSES (4 * GIB)
-#define HUGE_PAGE (2 * MIB)
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25
-#endif
 
 static bool is_pinned(const struct arena *arena, size_t offset)
 {
@@ -190,8 +186,7 @@ static void fill_with_huge_pages(const struct arena *arena, size_t start, size_t
          arena->uses_huge_pages && offset + HUGE_PAGE <= end; offset += HUGE_PAGE) {
         if (arena_next_touched(arena, offset, offset + HUGE_PAGE) < offset + HUGE_PAGE)
             continue;
-        (void)*(volatile const char *)(arena->frames + offset);
-        if (madvise(arena->frames + offset, HUGE_PAGE, MADV_COLLAPSE) != 0)
+        if (!os_make_huge_page(arena->frames + offset))
             return;
     }
 }

@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define HUGE_PAGE (2 * MIB)
-
 int twins_init(struct twins *twins, uint64_t length, size_t block_size)
 {
     *twins =
