@@ -7,6 +7,8 @@
 #include <ferry/detail/table.h>
 #include <ferry/plain.h>
 
+struct feed;
+
 /* As ferry_plain_begin. `kernel` tells kernels apart, and is 0 for work that is not to be timed. */
 FERRY_API int ferry_private_launch_begin(uint64_t kernel, const void *args, size_t args_size,
                                          unsigned flags);
@@ -37,6 +39,15 @@ FERRY_API void ferry_private_note_load(const void *start, size_t size);
 FERRY_API size_t ferry_private_shelved_run(const char *start, size_t size, bool *is_shelved);
 /* Copies shelved bytes to ordinary memory, on several threads. */
 FERRY_API int ferry_private_read_shelved(char *to, const char *from, size_t size);
+/*
+ * How many of the shelved bytes from the start the feeder can all read, or all not. *home is where
+ * it can, or NULL. They keep their values there until work or the CPU writes them.
+ */
+FERRY_API size_t ferry_private_feedable_run(const char *start, size_t size, const char **home);
+/* As store_feed, for such bytes. One thread at a time may call these two. */
+FERRY_API void ferry_private_feed(struct feed *feed);
+/* The pinned memory that buffers for shelved bytes may take. */
+FERRY_API size_t ferry_private_room_for_shelved(void);
 
 enum trust {
     TRUST_OFF,

@@ -180,7 +180,7 @@ static bool copy_early(struct sidetrack *track, const struct operand *input, CUs
         (!track->stream && driver()->cuStreamCreate(&track->stream, CU_STREAM_NON_BLOCKING)) ||
         driver()->cuStreamWaitEvent(track->stream, start->event, 0))
         return false;
-    const CUresult result = shelved_copy(input, track->stream, copy_by_engine);
+    const CUresult result = shelved_copy(input, stream, track->stream, copy_by_engine);
     /* Even after a failure, part of the copy may be on its way. */
     if (driver()->cuEventRecord(track->copied, track->stream) ||
         driver()->cuStreamWaitEvent(stream, track->copied, 0))
@@ -193,7 +193,7 @@ bool ahead_copy(struct sidetrack *sidetrack, const struct operand *input, CUstre
     if (sidetrack && copy_early(sidetrack, input, stream))
         return true;
     if (shelved_has_part_of(input) && !stream_is_capturing(stream) &&
-        shelved_copy(input, stream, copy_in_order) == CUDA_SUCCESS)
+        shelved_copy(input, stream, stream, copy_in_order) == CUDA_SUCCESS)
         return true;
     /* In its place in the stream, any other copy is no quicker than the product's own first
      * reading. */

@@ -1,7 +1,8 @@
 /*
  * Weights give up their frames first, because a matrix product can stream them from the shelf. Any
  * load or product's input is taken for one, until a kernel has had to fetch it back. They go by
- * rank, which spreads the shelved ones evenly through a model. Other blocks go by their last use.
+ * rank, which spreads the shelved ones evenly through a model, and large ones after all the rest.
+ * Other blocks go by their last use.
  */
 #include "shelf/shelf.h"
 
@@ -10,6 +11,8 @@
 #define RANKS 256
 /* Multiples of 2^32 over the golden ratio: however many are taken, they lie evenly. */
 #define GOLDEN_STEP 2654435769U
+/* A weight is large above this share of the frames, since its copy would need a larger ring. */
+#define LARGE_SHARE 32
 #define NO_TURN UINT64_MAX
 
 struct range {
@@ -19,8 +22,8 @@ struct range {
 struct shelf_record {
     struct range load; /* that has all of the block, or else empty */
     uint64_t needed_at;
+    uint32_t ranked_blocks; /* how many got its rank with it, or 0 if it has none */
     uint8_t rank;
-    bool has_rank;
     bool lost_frame;
     bool is_no_weight;
 };
@@ -65,12 +68,12 @@ static struct range widen(const struct shelf *shelf, struct range range)
 static void give_rank(struct shelf *shelf, struct range range)
 {
     const struct reach blocks = blocks_within(shelf, range);
-    if (blocks.first >= blocks.end || shelf->records[blocks.first].has_rank)
+    if (blocks.first >= blocks.end || shelf->records[blocks.first].ranked_blocks)
         return;
     const uint8_t rank = (uint8_t)((++shelf->ranks_given * GOLDEN_STEP) >> 24);
     for (ferry_block id = blocks.first; id < blocks.end; id++) {
         shelf->records[id].rank = rank;
-        shelf->records[id].has_rank = true;
+        shelf->records[id].ranked_blocks = blocks.end - blocks.first;
     }
 }
 
@@ -181,7 +184,9 @@ static uint64_t turn_of(const struct shelf *shelf, const ferry_pager *pager, fer
     const struct shelf_record *record = &shelf->records[id];
     if (record->needed_at == shelf->now || !pager->is_resident(pager, id))
         return NO_TURN;
-    return record->has_rank && !record->is_no_weight ? record->rank : RANKS + record->needed_at;
+    if (!record->ranked_blocks || record->is_no_weight)
+        return 2 * RANKS + record->needed_at;
+    return record->rank + (record->ranked_blocks > pager->frames / LARGE_SHARE ? RANKS : 0);
 }
 
 static uint64_t next_turn(const struct shelf *shelf, const ferry_pager *pager, ferry_block end,

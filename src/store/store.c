@@ -13,6 +13,7 @@
 
 #include "backend/features.h"
 #include "store/disk.h"
+#include "store/feeder.h"
 #include "store/file.h"
 #include "store/spill.h"
 #include "store/streaming.h"
@@ -28,6 +29,7 @@ struct store {
     struct store_config config; /* its directory is not kept */
     struct spill *spill;        /* or NULL */
     struct workers workers;
+    struct feeder feeder;
     struct disk disk;
     _Atomic uint32_t in_flight;
 
@@ -218,6 +220,16 @@ void store_copy(struct store *store, void *to, const void *from, size_t size)
     workers_copy(&store->workers, to, from, size);
 }
 
+int store_start_feeding(struct store *store)
+{
+    return feeder_start(&store->feeder, &store->workers);
+}
+
+void store_feed(struct store *store, struct feed *feed)
+{
+    feeder_add(&store->feeder, feed);
+}
+
 int store_attach(struct store *store, const char *path, bool writable, struct store_file **file,
                  uint64_t *length)
 {
@@ -265,6 +277,7 @@ void store_close(struct store *store)
         return;
     for (uint32_t count; (count = store->in_flight);)
         os_wait(&store->in_flight, count, FOREVER);
+    feeder_stop(&store->feeder);
     /* A worker may still be waking the disk for a request that has finished. */
     workers_stop(&store->workers);
     disk_stop(&store->disk);

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
+struct feed;
 struct store;
 struct store_file;
 
@@ -85,6 +86,9 @@ void store_forget_twin(struct store_file *file, uint64_t offset);
  * others block every signal: neither range may be memory that Ferry's fault handler serves.
  */
 void store_copy(struct store *store, void *to, const void *from, size_t size);
+/* The same later, on the store's own threads: see feeder.h. store_feed follows a start. */
+int store_start_feeding(struct store *store);
+void store_feed(struct store *store, struct feed *feed);
 
 /* Opens a regular file, and gives its length, which writes never change. */
 int store_attach(struct store *store, const char *path, bool writable, struct store_file **file,

@@ -7,20 +7,53 @@
 /* Small blocks are taken several at a time, so that neighbours reach the disk together. */
 #define BATCH_BYTES MIB
 #define PIECE_BYTES (256 * KIB)
+/* In a series, nothing hides the wait for the last piece. */
+#define SERIES_PIECE_BYTES (128 * KIB)
+/* Waking a thread can take as long as its part of a copy, so those in a series spin for so long. */
+#define LINGERING_NS (100 * MICROSECOND)
 
 struct shared_copy {
     struct shared_copy *next;
     char *to;
     const char *from;
     size_t size;
+    bool is_in_series;
     atomic_size_t taken;
-    unsigned vacancies, helpers; /* guarded by the workers' lock */
+    unsigned vacancies;  /* guarded by the workers' lock */
+    atomic_uint helpers; /* changed only with it */
 };
 
 static void copy_pieces(struct shared_copy *copy)
 {
-    for (size_t at; (at = atomic_fetch_add(&copy->taken, PIECE_BYTES)) < copy->size;)
-        streaming_copy(copy->to + at, copy->from + at, MIN(PIECE_BYTES, copy->size - at));
+    const size_t piece = copy->is_in_series ? SERIES_PIECE_BYTES : PIECE_BYTES;
+    for (size_t at; (at = atomic_fetch_add(&copy->taken, piece)) < copy->size;) {
+        if (copy->is_in_series)
+            memcpy(copy->to + at, copy->from + at, MIN(piece, copy->size - at));
+        else
+            streaming_copy(copy->to + at, copy->from + at, MIN(piece, copy->size - at));
+    }
+}
+
+static void take_lock(struct workers *workers, bool spins)
+{
+    for (const uint64_t start = spins ? os_now() : 0; spins && os_now() - start < LINGERING_NS;
+         os_relax())
+        if (pthread_mutex_trylock(&workers->lock) == 0)
+            return;
+    pthread_mutex_lock(&workers->lock);
+}
+
+/* Stays awake for the next copy of a series. Lock held, and dropped meanwhile. */
+static void linger(struct workers *workers)
+{
+    const unsigned begun = workers->copies_begun;
+    workers->lingering++;
+    pthread_mutex_unlock(&workers->lock);
+    for (const uint64_t start = os_now();
+         workers->copies_begun == begun && os_now() - start < LINGERING_NS;)
+        os_relax();
+    take_lock(workers, true);
+    workers->lingering--;
 }
 
 /* Lock held, and dropped meanwhile. */
@@ -32,45 +65,65 @@ static bool help_with_a_copy(struct workers *workers)
     if (!copy)
         return false;
 
+    const bool is_in_series = copy->is_in_series;
     copy->vacancies--;
     copy->helpers++;
     pthread_mutex_unlock(&workers->lock);
     copy_pieces(copy);
-    pthread_mutex_lock(&workers->lock);
+    take_lock(workers, is_in_series);
     copy->vacancies = 0;
     if (--copy->helpers == 0)
         pthread_cond_broadcast(&workers->helper_left);
+    if (is_in_series)
+        linger(workers);
     return true;
+}
+
+static void share_copy(struct workers *workers, struct shared_copy *copy)
+{
+    if (copy->size < 2 * PIECE_BYTES) {
+        memcpy(copy->to, copy->from, copy->size);
+        return;
+    }
+    const uint64_t start = os_now();
+    struct pace *pace = &workers->shared_paces[63 - __builtin_clzll(copy->size)];
+
+    pthread_mutex_lock(&workers->lock);
+    const unsigned wanted = (unsigned)MIN(pace->threads, copy->size / PIECE_BYTES) - 1;
+    const unsigned awake = workers->lingering;
+    copy->vacancies = wanted;
+    copy->next = workers->shared_copies;
+    workers->shared_copies = copy;
+    workers->copies_begun++;
+    pthread_mutex_unlock(&workers->lock);
+    for (unsigned helper = awake; helper < wanted; helper++)
+        pthread_cond_signal(&workers->work_came);
+
+    copy_pieces(copy);
+
+    for (const uint64_t end = os_now();
+         copy->is_in_series && copy->helpers && os_now() - end < 2 * LINGERING_NS;)
+        os_relax();
+    take_lock(workers, copy->is_in_series);
+    struct shared_copy **link = &workers->shared_copies;
+    while (*link != copy)
+        link = &(*link)->next;
+    *link = copy->next;
+    while (copy->helpers)
+        pthread_cond_wait(&workers->helper_left, &workers->lock);
+    *pace = pace_after(*pace, copy->size, os_now() - start);
+    pthread_mutex_unlock(&workers->lock);
 }
 
 void workers_copy(struct workers *workers, void *to, const void *from, size_t size)
 {
-    if (size < 2 * PIECE_BYTES) {
-        memcpy(to, from, size);
-        return;
-    }
-    const uint64_t start = os_now();
-    struct pace *pace = &workers->shared_paces[63 - __builtin_clzll(size)];
+    share_copy(workers, &(struct shared_copy){.to = to, .from = from, .size = size});
+}
 
-    pthread_mutex_lock(&workers->lock);
-    const unsigned wanted = (unsigned)MIN(pace->threads, size / PIECE_BYTES) - 1;
-    struct shared_copy copy = {workers->shared_copies, to, from, size, .vacancies = wanted};
-    workers->shared_copies = &copy;
-    pthread_mutex_unlock(&workers->lock);
-    for (unsigned helper = 0; helper < wanted; helper++)
-        pthread_cond_signal(&workers->work_came);
-
-    copy_pieces(&copy);
-
-    pthread_mutex_lock(&workers->lock);
-    struct shared_copy **link = &workers->shared_copies;
-    while (*link != &copy)
-        link = &(*link)->next;
-    *link = copy.next;
-    while (copy.helpers)
-        pthread_cond_wait(&workers->helper_left, &workers->lock);
-    *pace = pace_after(*pace, size, os_now() - start);
-    pthread_mutex_unlock(&workers->lock);
+void workers_copy_in_series(struct workers *workers, void *to, const void *from, size_t size)
+{
+    share_copy(workers,
+               &(struct shared_copy){.to = to, .from = from, .size = size, .is_in_series = true});
 }
 
 /* How many requests a thread may take now. Lock held. */

@@ -35,6 +35,8 @@ struct workers {
     struct pace block_pace;
 
     struct shared_copy *shared_copies;
+    atomic_uint copies_begun;     /* may be read without the lock */
+    unsigned lingering;           /* threads that are watching it */
     struct pace shared_paces[64]; /* by the logarithm of the size */
 };
 
@@ -49,5 +51,7 @@ void workers_make_room(struct workers *workers, size_t count);
 
 /* A memcpy that idle workers help with. */
 void workers_copy(struct workers *workers, void *to, const void *from, size_t size);
+/* The same, when the next will follow at once, into a few buffers that the cache can hold. */
+void workers_copy_in_series(struct workers *workers, void *to, const void *from, size_t size);
 
 #endif

@@ -146,6 +146,8 @@ int main(int argc, char **argv)
         {SCENARIO(in_large_chunks), EAGER, .option = "--budget=72M"},
         {SCENARIO(with_trusted_arguments), EAGER, .option = "--trust-arguments"},
         {SCENARIO(with_blocks_on_the_shelf), "FERRY_PIN_LIMIT=64M", .option = "--trust-arguments"},
+        {"meeting_a_limit_on_pinning", with_blocks_on_the_shelf,
+         .setting = TEST_DRIVER_MOST_PINNED "=96", .option = "--trust-arguments"},
     };
     return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));
 }

@@ -147,6 +147,13 @@ static void products_are_right(void)
     pass(&model);
 }
 
+static void the_caller_copies_if_streams_cannot_wait(void)
+{
+    require(!setenv(TEST_DRIVER_REFUSES, "cuStreamWaitValue32_v2,cuStreamWriteValue32_v2", 1));
+    struct model model = load_model("on");
+    require(pass(&model) > 0);
+}
+
 static void streaming_keeps_within_a_systems_own_limit(void)
 {
     require(!setenv("FERRY_DISABLE", "large-pinned", 1));
@@ -179,6 +186,46 @@ static void queued_products_each_get_their_own_weights(void)
         model.output = outputs + index % LAYERS * M * TOKENS;
         apply(&model, index % LAYERS);
     }
+    for (size_t index = 0; index < LAYERS; index++) {
+        model.output = outputs + index * M * TOKENS;
+        require_output_of(&model, index);
+    }
+}
+
+static void the_caller_does_not_wait_for_weights(void)
+{
+    struct model model = load_model("on");
+    _Atomic uint32_t *flag = new_managed(sizeof *flag);
+    const struct array_job awaiting = {(uint32_t *)flag, sizeof *flag, 1};
+    for (int settling = 0; settling < 3; settling++) {
+        *flag = 1;
+        launch(kernels.await, awaiting, NULL);
+        pass(&model);
+    }
+    /* Far more than the buffers hold is queued behind a kernel that only this thread can end. */
+    const uint64_t waits = test_driver_calls("cuStreamWaitValue32_v2");
+    const uint64_t mapping_changes = test_driver_count().mapping_changes;
+    *flag = 0;
+    launch(kernels.await, awaiting, NULL);
+    for (size_t index = 0; index < LAYERS; index++)
+        apply(&model, index);
+    require(test_driver_calls("cuStreamWaitValue32_v2") > waits + LAYERS / 2);
+    require(test_driver_count().mapping_changes == mapping_changes);
+    *flag = 1;
+    require_output_of(&model, LAYERS - 1);
+}
+
+static void streams_take_turns_at_the_buffers(void)
+{
+    struct model model = load_model("on");
+    uint32_t *outputs = new_managed((size_t)LAYERS * M * TOKENS * sizeof *outputs);
+    const CUstream streams[] = {new_stream(), new_stream()};
+    for (size_t index = 0; index < 2 * LAYERS; index++) {
+        model.handle.stream = streams[index / 2 % 2];
+        model.output = outputs + index % LAYERS * M * TOKENS;
+        apply(&model, index % LAYERS);
+    }
+    require_ok(cuCtxSynchronize());
     for (size_t index = 0; index < LAYERS; index++) {
         model.output = outputs + index * M * TOKENS;
         require_output_of(&model, index);
@@ -219,6 +266,28 @@ static void a_matrix_may_be_loaded_in_parts(void)
         require(model.output[2 * M - 1] ==
                 weighted_sum(model.firsts[index] + (2 * M - 1) * K) + weighted_sum(0));
     }
+}
+
+static void a_large_weight_keeps_its_frames_longest(void)
+{
+    /* Above a thirty-second of the budget. Its turn by rank would come first. */
+    const int rows = 768;
+    const size_t large_size = (size_t)rows * K * sizeof(uint32_t);
+    static uint32_t words[768 * K];
+    set_budget_and_trust("on");
+    blas_open();
+    void *large = NULL;
+    for (int index = 0; index < 48; index++) {
+        const size_t size = index == 4 ? large_size : 2 * MIB;
+        void *weights = new_managed(size);
+        require_ok(cuMemcpyHtoD((CUdeviceptr)weights, words, size));
+        large = index == 4 ? weights : large;
+    }
+    struct blas_handle handle = {0};
+    const uint32_t *input = new_numbers(INPUT_BYTES);
+    require_ok(cublasSgemm_v2(&handle, 1, 0, rows, TOKENS, K, NULL, large, K, input, K, NULL,
+                              new_managed(2 * MIB), rows));
+    require(handle.a == large && !test_driver_calls("cuStreamWaitValue32_v2"));
 }
 
 /* So that more blocks reach the host while one is being mapped. */
@@ -373,8 +442,12 @@ int main(int argc, char **argv)
          .setting = "FERRY_HOST_BUDGET=32M"},
         {SCENARIO(the_promise_can_be_checked), PINNING},
         {SCENARIO(queued_products_each_get_their_own_weights), PINNING},
+        {SCENARIO(the_caller_does_not_wait_for_weights), PINNING},
+        {SCENARIO(streams_take_turns_at_the_buffers), PINNING},
+        {SCENARIO(the_caller_copies_if_streams_cannot_wait), PINNING},
         {SCENARIO(products_see_what_kernels_copies_and_the_cpu_wrote), PINNING},
         {SCENARIO(a_matrix_may_be_loaded_in_parts), PINNING},
+        {SCENARIO(a_large_weight_keeps_its_frames_longest), PINNING},
         {SCENARIO(an_input_may_be_leaving_when_its_kernel_needs_it), PINNING},
         {SCENARIO(a_kernel_gets_the_load_that_it_points_into), PINNING},
         {SCENARIO(a_kernel_gets_a_whole_allocation_that_fits), PINNING},

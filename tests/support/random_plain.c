@@ -326,7 +326,8 @@ void random_plain_run(size_t threads, uint64_t usual_operations)
     budget_words = device.budget / WORD;
     arguments_are_trusted = getenv("FERRY_TRUST_ARGUMENTS");
     may_shelve =
-        arguments_are_trusted && (getenv("FERRY_PIN_LIMIT") || getenv("FERRY_HOST_BUDGET"));
+        arguments_are_trusted && (getenv("FERRY_PIN_LIMIT") || getenv("FERRY_HOST_BUDGET") ||
+                                  getenv("TEST_DRIVER_MOST_PINNED"));
 
     /* Neighbouring slices meet inside a block. */
     const size_t slice = (budget_words / threads / ALIGNMENT + 1) * ALIGNMENT;
