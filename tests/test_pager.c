@@ -134,7 +134,13 @@ static void start_keeping_late(void)
     assert_true(try_upload(0));
     assert_false(hit_brings_a_lease());
     keeps = true;
-    assert_false(hit_brings_a_lease() || hit_brings_a_lease());
+}
+
+CASE(a_block_that_was_never_ordered_to_leave_is_leased_as_soon_as_it_is_kept)
+{
+    start_keeping_late();
+    assert_true(hit_brings_a_lease());
+    stepped_close();
 }
 
 CASE(a_block_that_comes_to_be_kept_is_leased_once_earlier_orders_are_forgotten)
@@ -220,6 +226,7 @@ int main(void)
         cmocka_unit_test(a_free_completes_when_its_prediction_is_dropped),
         cmocka_unit_test(uploads_resume_once_protecting_works_again),
         cmocka_unit_test(uploads_resume_when_a_cpu_access_comes_first),
+        cmocka_unit_test(a_block_that_was_never_ordered_to_leave_is_leased_as_soon_as_it_is_kept),
         cmocka_unit_test(a_block_that_comes_to_be_kept_is_leased_once_earlier_orders_are_forgotten),
         cmocka_unit_test(a_write_under_a_late_lease_reaches_the_cpu_even_if_its_order_fails),
         cmocka_unit_test(a_duplicate_goes_back_into_use_even_if_it_is_not_kept),

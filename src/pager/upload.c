@@ -142,6 +142,8 @@ static void compose_offer(struct pager *pager, ferry_block id)
     const uint32_t leasing = block->frame < pager->frames.count ? leasing_of(pager, id) : 0;
     block->may_be_leased |= leasing != 0;
     entry_set_order(block, block->frame_place | leasing);
+    block->order_is_dated = true;
+    block->order_date = (uint32_t)pager->ledger->launches_finished;
     entry_ask_again(pager, id);
 }
 
