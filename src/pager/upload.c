@@ -6,6 +6,9 @@
 #include "pager/entry.h"
 #include "pager/policies.h"
 
+/* In one batch. While blocks are being closed to the CPU, longer batches are slower. */
+#define MOST_UPLOADS (BATCH_STEPS / 2)
+
 static void enqueue(struct pager *pager, ferry_block id)
 {
     const struct block *block = block_at(pager, id);
@@ -201,7 +204,7 @@ void upload_fill_batch(struct pager *pager, enum block_queue queue, struct batch
 {
     /* With frames to spare, nothing limits a batch but the delay to other streams' faults. */
     const uint32_t usual = pager->frames.batch_limit;
-    uint32_t limit = pager_is_oversubscribed(pager) ? usual : MIN(2 * usual, BATCH_STEPS);
+    uint32_t limit = pager_is_oversubscribed(pager) ? usual : MIN(2 * usual, MOST_UPLOADS);
     limit = MIN(limit, MAX(pager->requests.upload_limit, pager->uploading) - pager->uploading);
     limit = queue == QUEUE_DUPLICATE ? limit : MIN(limit, free_frames(pager));
     while (batch->count < limit && queue_length(pager, queue)) {
