@@ -225,12 +225,13 @@ static void use(struct keeper *keeper, const ferry_event *event)
         return;
     catch_up(keeper, event->block, launch);
     resize_passage(keeper, event);
+    const bool was_kept = history->part == KEPT;
     take_out(keeper, event->block);
 
-    if (kept->length >= kept_limit(keeper) && kept->length &&
+    if (!was_kept && kept->length >= kept_limit(keeper) && kept->length &&
         (insists || deserves_keeping(keeper, event->block, launch)))
         demote_oldest(keeper);
-    history->part = kept->length < kept_limit(keeper) ? KEPT : PASSAGE;
+    history->part = was_kept || kept->length < kept_limit(keeper) ? KEPT : PASSAGE;
     list_add_newest(&keeper->parts[history->part], event->block);
     date_use(history, launch);
     history->missed_in = 0;

@@ -14,7 +14,7 @@
 /* Waste is counted in migrations. Past the onset the price doubles at each step, from one block. */
 #define ONSET 8
 #define STEP 2
-#define DOUBLINGS 4
+#define DOUBLINGS 3
 
 struct record {
     uint32_t admitted_in, missed_in; /* launches */
