@@ -41,6 +41,14 @@ static void wait_for_launches(struct job *job)
 
 /* ---- Memory ---- */
 
+static size_t total_bytes(const struct problem *problem)
+{
+    size_t size = 0;
+    for (int array = 0; array < MOST_ARRAYS; array++)
+        size += problem_bytes(problem, array);
+    return size;
+}
+
 static void allocate(struct device_job *run)
 {
     struct backend *backend = run->bench->backend;
@@ -73,25 +81,33 @@ static void release(const struct device_job *run)
     backend->ops->free_device(backend, work->stopped, sizeof *work->stopped);
 }
 
-struct array_copy {
-    uint32_t *to;
-    const uint32_t *from;
+struct arrays_copy {
+    const struct device_job *run;
+    uint32_t *const *from;
 };
 
+/* The arrays count as one, so that small ones keep every thread busy too. */
 static uint32_t copy_part(const void *context, size_t first, size_t end)
 {
-    const struct array_copy *copy = context;
-    memcpy(copy->to + first, copy->from + first, (end - first) * sizeof *copy->to);
+    const struct arrays_copy *copy = context;
+    for (int array = 0; array < MOST_ARRAYS; array++) {
+        const size_t words = copy->run->problem->arrays[array].words;
+        if (first < MIN(end, words))
+            memcpy(copy->run->arrays[array] + first, copy->from[array] + first,
+                   (MIN(end, words) - first) * sizeof(uint32_t));
+        first -= MIN(first, words);
+        end -= MIN(end, words);
+    }
     return 0;
 }
 
 static void fill(const struct device_job *run, uint32_t *const *initial)
 {
-    if (!initial)
+    if (initial)
+        sum_in_parts(total_bytes(run->problem) / sizeof(uint32_t), copy_part,
+                     &(struct arrays_copy){run, initial});
+    else
         problem_fill(run->problem, run->arrays);
-    for (int array = 0; initial && array < MOST_ARRAYS && run->arrays[array]; array++)
-        sum_in_parts(run->problem->arrays[array].words, copy_part,
-                     &(struct array_copy){run->arrays[array], initial[array]});
 }
 
 static void copy_small_arrays(struct device_job *run)
@@ -160,9 +176,7 @@ static struct trial time_passes(struct device_job *run, double speed_to_beat)
     const uint64_t first_start = os_now();
     double speeds[WARM_PASSES + SAMPLES] = {0};
     double last_seconds = 0;
-    size_t size = 0;
-    for (int array = 0; array < MOST_ARRAYS; array++)
-        size += problem_bytes(problem, array);
+    const size_t size = total_bytes(problem);
     for (uint32_t pass = 0; pass < problem->passes && !is_stopped(run); pass++) {
         if (problem->workload->traits & STARTS_COLD)
             empty_the_device(run);
