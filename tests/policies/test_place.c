@@ -78,13 +78,13 @@ CASE(the_default_stops_thrashing_at_the_eighth_wasted_migration)
 CASE(a_block_then_earns_its_frame_by_traffic)
 {
     thrash();
-    assert_int_equal(remote_uses_before_migrating(20, whole_block), 16);
+    assert_int_equal(remote_uses_before_migrating(20, whole_block), 8);
 }
 
 CASE(migrations_that_pay_lift_the_price)
 {
     thrash();
-    static const unsigned prices[] = {16, 16, 8, 8, 4, 4, 2, 2, 1, 1, 0, 0};
+    static const unsigned prices[] = {8, 8, 8, 4, 4, 2, 2, 1, 1, 0, 0};
     for (ferry_block index = 0; index < LENGTH(prices); index++)
         assert_int_equal(remote_uses_before_migrating(20 + index, whole_block), prices[index]);
 }
@@ -93,7 +93,7 @@ CASE(a_long_stay_with_little_use_does_not)
 {
     thrash();
     for (ferry_block block = 20; block < 32; block++) {
-        assert_int_equal(remote_uses_before_migrating(block, whole_block), 16);
+        assert_int_equal(remote_uses_before_migrating(block, whole_block), 8);
         go_idle();
         read_block(block);
         go_idle();
