@@ -120,8 +120,9 @@ int ferry_private_rewritten_admit(struct rewritten_launch *launch)
     if (!runtime || ledger_is_empty(&runtime->ledger))
         return 0;
     runtime_lock(runtime);
-    launch->is_behind_host_function =
-        launch->has_host_function || admission_outlast_host_functions(runtime);
+    launch->is_behind_host_function = launch->has_host_function
+                                          ? ledger_has(&runtime->ledger, WORK_HOST_FUNCTION)
+                                          : admission_outlast_host_functions(runtime);
     const bool is_admitted =
         !launch->is_behind_host_function || may_follow_host_function(runtime, launch);
     runtime_unlock_quietly(runtime);

@@ -7,8 +7,12 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MOST_ATTRIBUTES 32
+/* A launch that has no other way waits 5 s for host functions. */
+#define NAP_MICROSECONDS 10000
+#define MOST_NAPS 500
 
 atomic_bool checked_is_on;
 
@@ -21,6 +25,8 @@ __attribute__((constructor)) static void read_setting(void)
 /* ---- The steps of an attempt ---- */
 
 const char checked_wrong_context[] = "was launched outside the device's primary context";
+static const char no_connection[] =
+    "would wait behind a host function, and needs a higher CUDA_DEVICE_MAX_CONNECTIONS for that";
 static const char not_launched[] = "has a twin that the driver would not launch";
 
 const char *checked_find_origin(CUfunction function, struct origin *origin)
@@ -38,8 +44,7 @@ static bool is_in_ferrys_context(CUstream stream)
 
 static const char *host_function_obstacle(const struct rewritten_launch *launch)
 {
-    return launch->is_last_resort ? "would wait behind a host function, and needs a higher "
-                                    "CUDA_DEVICE_MAX_CONNECTIONS for that"
+    return launch->is_last_resort ? no_connection
                                   : "was launched with a host function unfinished, or in its graph";
 }
 
@@ -129,7 +134,8 @@ const char *checked_kernel(const void *launch, bool is_last_resort, CUresult *re
         return not_launched;
     const char *obstacle = checked_find_origin(original->function, &origin);
     if (obstacle || (obstacle = checked_admit(original->config->hStream, &work)) ||
-        (obstacle = twins_find(&origin, original->config, &twin.twin)))
+        (obstacle =
+             twins_find(&origin, original->config, !work.is_behind_host_function, &twin.twin)))
         return obstacle;
     work.name = origin.name;
     return checked_run(&work, submit_kernel, &twin, result);
@@ -162,7 +168,13 @@ CUresult checked_launch_instead(checked_attempt *attempt, const void *work, CUre
     if (serving_is_emulated() || ferry_private_is_in_launch() ||
         (refusal != CUDA_ERROR_NOT_SUPPORTED && refusal != CUDA_ERROR_OUT_OF_MEMORY))
         return refusal;
+    DEFER_CANCELLATION;
     const char *obstacle = make_attempt(attempt, work, true, &result);
+    for (int naps = 0;
+         naps < MOST_NAPS && (obstacle == no_connection || obstacle == twins_not_loaded); naps++) {
+        usleep(NAP_MICROSECONDS);
+        obstacle = make_attempt(attempt, work, true, &result);
+    }
     if (obstacle)
         return report(refusal, "the kernel cannot page on demand either: it %s", obstacle);
     summary_count_check(NULL);

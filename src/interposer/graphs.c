@@ -86,7 +86,15 @@ static CUresult launch_here(const struct twin_graph_launch *launch, CUgraphExec 
     bracket.written = NULL;
     if (timing_is_on)
         bracket.timing = timing_begin("(graphs)", 0, launch->stream);
-    return bracket_close(&bracket, launch->real(executable, launch->stream));
+    /* Twins must know of its host nodes, as of any host function that they might follow. */
+    const bool is_counted = checked_is_on && (plain->flags & FERRY_PLAIN_ON_HOST);
+    struct host_call *call = is_counted ? host_functions_begin_graph() : NULL;
+    const CUresult submitted =
+        is_counted && !call ? CUDA_ERROR_OUT_OF_MEMORY : launch->real(executable, launch->stream);
+    result = bracket_close(&bracket, submitted);
+    if (call)
+        host_functions_end_graph(call, launch->stream, submitted == CUDA_SUCCESS);
+    return result;
 }
 
 WRAP_TWO(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (executable, stream))

@@ -26,6 +26,7 @@ struct twinned {
     CUgraph graph;
     const char *obstacle;
     struct twin_node *kernels;
+    bool may_load; /* twins, while it is being made */
     bool has_host_node;
     CUdeviceptr *pointers; /* the kernels' arguments that point into the arena */
     size_t pointer_count;
@@ -279,7 +280,7 @@ static const char *add_kernel(struct twinned *twinned, CUgraphNode node)
     CUfunction function =
         origins_find(launch.func, &origin) ? launch.func : (CUfunction)launch.kern;
     const char *obstacle = checked_find_origin(function, &origin);
-    if (obstacle || (obstacle = twins_find(&origin, &config, &twin)))
+    if (obstacle || (obstacle = twins_find(&origin, &config, twinned->may_load, &twin)))
         return obstacle;
     struct arguments arguments;
     obstacle = arguments_copy(&arguments, function, launch.kernelParams, launch.extra)
@@ -336,7 +337,7 @@ static const char *add_graph(struct twinned *twinned, CUgraph graph)
     return obstacle;
 }
 
-static const char *find_twins(struct twin_graph *graph)
+static const char *find_twins(struct twin_graph *graph, bool may_load)
 {
     struct twinned *twinned = &graph->twinned;
     CUgraph copy;
@@ -347,7 +348,12 @@ static const char *find_twins(struct twin_graph *graph)
     if (driver()->cuGraphClone(&copy, graph->plain))
         return not_copied;
     twinned->graph = copy;
-    return twinned->obstacle = add_graph(twinned, copy);
+    twinned->may_load = may_load;
+    const char *obstacle = twinned->obstacle = add_graph(twinned, copy);
+    /* That may be over by the next launch. */
+    if (obstacle == twins_not_loaded)
+        clear_twinned(twinned);
+    return obstacle;
 }
 
 /* ---- Launching ---- */
@@ -380,18 +386,12 @@ const char *twin_graphs_attempt(const void *argument, bool is_last_resort, CUres
     struct rewritten_launch work = {.name = "(graph)", .is_last_resort = is_last_resort};
     if (!launch->graph)
         return unreadable;
-    struct twinned *twinned = &launch->graph->twinned;
+    const struct twinned *twinned = &launch->graph->twinned;
     /* Such a graph need not wait for its own previous launch. */
     work.has_host_function = twinned->has_host_node;
     const char *obstacle = checked_admit(launch->stream, &work);
-    if (obstacle)
+    if (obstacle || (obstacle = find_twins(launch->graph, !work.is_behind_host_function)))
         return obstacle;
-    if ((obstacle = find_twins(launch->graph))) {
-        /* It may only have been a bad moment to load a twin. */
-        if (work.is_behind_host_function)
-            clear_twinned(twinned);
-        return obstacle;
-    }
 
     work.args = twinned->pointers;
     work.args_size = twinned->pointer_count * sizeof *twinned->pointers;

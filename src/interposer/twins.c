@@ -56,6 +56,8 @@ _Static_assert(sizeof(ferry_view) <= REWRITE_VIEW_UNIT, "a twin in its module ha
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct map sources; /* by owner */
 
+const char twins_not_loaded[] =
+    "has a twin that cannot be loaded while a host function is unfinished";
 static const char no_memory[] = "could not be rewritten, for lack of memory";
 
 /* ---- Sources ---- */
@@ -284,15 +286,21 @@ static void copy_attributes(CUfunction original, CUfunction twin)
     }
 }
 
-static struct build *find_build(struct source *source, const struct origin *origin,
-                                struct kernel *kernel, unsigned registers)
+static struct build *find_build(const struct kernel *kernel, unsigned registers)
 {
     struct build *build = kernel->builds;
     while (build && build->registers != registers)
         build = build->next;
+    return build;
+}
+
+static struct build *add_build(struct source *source, const struct origin *origin,
+                               struct kernel *kernel, unsigned registers)
+{
+    struct build *build;
     char *name;
-    if (build || asprintf(&name, "%s" TWIN_SUFFIX, origin->name) < 0)
-        return build;
+    if (asprintf(&name, "%s" TWIN_SUFFIX, origin->name) < 0)
+        return NULL;
     if ((build = malloc(sizeof *build))) {
         *build = (struct build){.next = kernel->builds, .registers = registers, .shared_bytes = -1};
         kernel->builds = build;
@@ -385,8 +393,10 @@ static struct kernel *add_kernel(struct source *source, const struct origin *ori
 }
 
 static const char *find_twin(struct source *source, const struct origin *origin,
-                             const CUlaunchConfig *launch, struct twin *twin)
+                             const CUlaunchConfig *launch, bool may_load, struct twin *twin)
 {
+    if (!source->is_found && !may_load)
+        return twins_not_loaded;
     if (!source->is_found)
         find_text(source, origin);
     if (!source->text)
@@ -395,13 +405,19 @@ static const char *find_twin(struct source *source, const struct origin *origin,
     const struct cache_key key =
         cache_key_within(source->key, (struct bytes){origin->name, strlen(origin->name)});
     struct kernel *kernel = (struct kernel *)map_get(&source->kernels, (void *)key.low);
+    if (!kernel && !may_load)
+        return twins_not_loaded;
     if (!kernel && !(kernel = add_kernel(source, origin, key)))
         return no_memory;
     if (kernel->obstacle)
         return kernel->obstacle;
     const struct demand demand = registers_demand(kernel->original, launch);
-    struct build *build =
-        find_build(source, origin, kernel, kernel->needs_module ? 0 : demand.registers);
+    const unsigned registers = kernel->needs_module ? 0 : demand.registers;
+    struct build *build = find_build(kernel, registers);
+    if (!build && !may_load)
+        return twins_not_loaded;
+    if (!build)
+        build = add_build(source, origin, kernel, registers);
     if (build && build->is_too_large)
         return "has a twin of more than 2 MiB of PTX, which would take minutes to compile";
     if (!build || !build->function)
@@ -416,13 +432,14 @@ static const char *find_twin(struct source *source, const struct origin *origin,
                : "may need all its blocks to run at once, and those of its twin would not";
 }
 
-const char *twins_find(const struct origin *origin, const CUlaunchConfig *launch, struct twin *twin)
+const char *twins_find(const struct origin *origin, const CUlaunchConfig *launch, bool may_load,
+                       struct twin *twin)
 {
     struct source *source = find_source(origin->owner);
     if (!source)
         return no_memory;
     pthread_mutex_lock(&source->lock);
-    const char *obstacle = find_twin(source, origin, launch, twin);
+    const char *obstacle = find_twin(source, origin, launch, may_load, twin);
     pthread_mutex_unlock(&source->lock);
     return obstacle;
 }

@@ -386,19 +386,58 @@ static void so_they_are_beyond_pinned_memory(void)
     require(count_twins_around_a_stuck_function(job) == 4);
 }
 
+static void *release_soon(void *unused)
+{
+    usleep(500000);
+    is_released = true;
+    return unused;
+}
+
+static void check_that_a_launch_waits(CUfunction kernel, struct array_job job, CUstream stream)
+{
+    pthread_t thread;
+    require(pthread_create(&thread, NULL, release_soon, NULL) == 0);
+    launch(kernel, job, stream);
+    require(is_released && pthread_join(thread, NULL) == 0);
+    require_ok(cuCtxSynchronize());
+}
+
 static void they_may_block_only_half_of_the_connections(void)
 {
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "2", true);
-    struct array_job job = prepare();
+    const struct array_job job = prepare(), other = {new_numbers(SIZE), SIZE, 1};
     CUstream stream = new_stream();
+    launch(with.add, job, stream);
     require_ok(cuLaunchHostFunc(stream, add_when_released, job.words));
     launch(with.add, job, stream);
     launch(with.add, job, stream);
-    require_result(
-        cuLaunchKernel(with.add, 1, 1, 1, 1, 1, 1, 0, new_stream(), JOB_PARAMETERS(job), NULL),
-        CUDA_ERROR_NOT_SUPPORTED);
+    check_that_a_launch_waits(with.add, other, new_stream());
+    require(twins_count() == 4 && is_numbered_from(job.words, SIZE, 4));
+}
+
+static void a_new_twin_waits_for_the_function_but_not_for_ever(void)
+{
+    struct array_job job = prepare();
+    CUgraphExec executable = instantiate(new_graph(job, NULL));
+    require_ok(cuLaunchHostFunc(NULL, add_when_released, job.words));
+    require_result(cuGraphLaunch(executable, NULL), CUDA_ERROR_NOT_SUPPORTED);
+    check_that_a_launch_waits(with.add, job, NULL);
+    require(replay(executable) == 1 && is_numbered_from(job.words, SIZE, 3));
+}
+
+static void a_plain_graphs_host_node_counts_as_a_host_function(void)
+{
+    const struct array_job job = prepare();
+    CUgraph graph = new_graph(job, NULL);
+    CUgraphNode node;
+    require_ok(cuGraphAddHostNode(&node, graph, NULL, 0,
+                                  &(CUDA_HOST_NODE_PARAMS){add_when_released, job.words}));
+    CUgraphExec executable = instantiate(graph);
+    require_ok(cuGraphLaunch(executable, NULL));
+    require_ok(cuGraphLaunch(executable, NULL));
+    launch(with.add, job, NULL);
     release_and_wait();
-    require(twins_count() == 2 && is_numbered_from(job.words, SIZE, 3));
+    require(twins_count() == 0 && is_numbered_from(job.words, SIZE, 5));
 }
 
 static void a_graph_with_a_host_node_is_checked(void)
@@ -497,8 +536,10 @@ int main(int argc, char **argv)
         {SCENARIO(no_twin_is_loaded_for_such_a_launch), CHECKED},
         {SCENARIO(otherwise_they_are_checked), NO_FEATURES},
         {SCENARIO(so_they_are_beyond_pinned_memory), .setting = "FERRY_PIN_LIMIT=64M"},
-        {SCENARIO(they_may_block_only_half_of_the_connections), NO_FEATURES,
-         .message = "needs a higher CUDA_DEVICE_MAX_CONNECTIONS"},
+        {SCENARIO(they_may_block_only_half_of_the_connections), NO_FEATURES},
+        {SCENARIO(a_new_twin_waits_for_the_function_but_not_for_ever), NO_FEATURES,
+         .message = "cannot be loaded while a host function"},
+        {SCENARIO(a_plain_graphs_host_node_counts_as_a_host_function), CHECKED},
         {SCENARIO(a_graph_with_a_host_node_is_checked), NO_FEATURES},
         {SCENARIO(a_host_function_comes_in_the_middle_of_a_launch), CHECKED},
     };
