@@ -72,8 +72,8 @@ unpack_cuda_11() {
         -f <(dpkg --fsys-tarfile "$scratch"/headers/*.deb 2>/dev/null) || return
     rm -r "$scratch/headers"
     ln -s libcudart.so.11.0 "$cuda_11/$libraries/libcudart.so"
-    # The package's own profile names /usr. The host compiler is newer than this nvcc knows.
-    rm "$cuda_11_tools/nvcc.profile"
+    # The package's own profile names /usr, and its gcc and g++ insist on GCC 11 or older.
+    rm "$cuda_11_tools"/{nvcc.profile,gcc,g++}
     cat >"$cuda_11_tools/nvcc.profile" <<END
 NVVMIR_LIBRARY_DIR = $cuda_11_tools/../libdevice
 PATH += $cuda_11_tools:$cuda_11/usr/bin:
