@@ -10,6 +10,8 @@
 
 #define NAP_MICROSECONDS 100
 #define MOST_NAPS 1000
+/* A larger module would take too much time and device memory, for kernels that may never run. */
+#define MOST_ORIGINALS 256
 
 unsigned jit_architecture(CUdevice device)
 {
@@ -77,16 +79,15 @@ static void let_checked_kernels_end(void)
 void jit_load_originals(const void *owner, bool is_library)
 {
     CUmodule module = (CUmodule)owner;
+    CUfunction functions[MOST_ORIGINALS];
     unsigned count;
     let_checked_kernels_end();
     if ((is_library && driver()->cuLibraryGetModule(&module, (CUlibrary)owner)) ||
-        driver()->cuModuleGetFunctionCount(&count, module))
+        driver()->cuModuleGetFunctionCount(&count, module) || count > MOST_ORIGINALS ||
+        driver()->cuModuleEnumerateFunctions(functions, count, module))
         return;
-    CUfunction *functions = (CUfunction *)calloc(count, sizeof(CUfunction));
-    if (functions && driver()->cuModuleEnumerateFunctions(functions, count, module) == CUDA_SUCCESS)
-        for (unsigned index = 0; index < count; index++)
-            (void)driver()->cuFuncLoad(functions[index]);
-    free((void *)functions);
+    for (unsigned index = 0; index < count; index++)
+        (void)driver()->cuFuncLoad(functions[index]);
 }
 
 static CUmodule load(const void *cubin)

@@ -64,6 +64,9 @@ CUresult cuFuncGetName(const char **name, CUfunction function);
 CUresult cuKernelGetName(const char **name, CUkernel kernel);
 CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size);
 CUresult cuKernelGetParamInfo(CUkernel kernel, size_t index, size_t *offset, size_t *size);
+CUresult cuFuncLoad(CUfunction function);
+CUresult cuModuleGetFunctionCount(unsigned *count, CUmodule module);
+CUresult cuModuleEnumerateFunctions(CUfunction *functions, unsigned count, CUmodule module);
 CUresult cuCtxFromGreenCtx(CUcontext *context, CUgreenCtx green);
 CUresult cuGreenCtxDestroy(CUgreenCtx doomed);
 

@@ -48,6 +48,7 @@ struct source {
     bool is_parsed; /* only when the cache lacks something */
     bool is_readable;
     struct module ptx;
+    bool has_builds;
     struct map kernels; /* by the low half of the key */
 };
 
@@ -88,10 +89,8 @@ static void find_text(struct source *source, const struct origin *origin)
     source->is_found = true;
     source->text =
         recipes_find_ptx(origin->image, origin->linked, jit_architecture(serving_device()));
-    if (!source->text)
-        return;
-    source->key = key_of_ptx((struct bytes){source->text, strlen(source->text)});
-    jit_load_originals(origin->owner, origin->is_in_library);
+    if (source->text)
+        source->key = key_of_ptx((struct bytes){source->text, strlen(source->text)});
 }
 
 /* Gives NULL if there is an obstacle. */
@@ -152,6 +151,7 @@ static bool unload_kernels(uintptr_t value, void *unused)
     (void)unused;
     pthread_mutex_lock(&source->lock);
     map_clear(&source->kernels, unload_kernel);
+    source->has_builds = false;
     pthread_mutex_unlock(&source->lock);
     return false;
 }
@@ -299,6 +299,9 @@ static struct build *add_build(struct source *source, const struct origin *origi
 {
     struct build *build;
     char *name;
+    if (!source->has_builds)
+        jit_load_originals(origin->owner, origin->is_in_library);
+    source->has_builds = true;
     if (asprintf(&name, "%s" TWIN_SUFFIX, origin->name) < 0)
         return NULL;
     if ((build = malloc(sizeof *build))) {
