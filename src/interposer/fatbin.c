@@ -75,6 +75,7 @@ bool fatbin_next(struct bytes *members, struct member *member)
         .kind = header.kind,
         .architecture = header.architecture,
         .is_specific = header.flags & (FLAG_FOR_ARCHITECTURE | FLAG_FOR_FAMILY),
+        .heading = bytes_part(*members, 0, header.header_size),
         .stored = bytes_part(*members, header.header_size, header.size),
         .flags = header.flags,
         .compressed_size = header.compressed_size,

@@ -24,6 +24,7 @@ struct member {
     enum member_kind kind;
     unsigned architecture; /* such as 90 */
     bool is_specific;      /* to that architecture or its family, as sm_90a and sm_100f are */
+    struct bytes heading;  /* for PTX, it has the options that were given to ptxas */
 
     /* For fatbin_unpack. */
     struct bytes stored;

@@ -67,6 +67,29 @@ struct bytes jit_find_ptx(struct bytes image, unsigned architecture, char **buff
     return (struct bytes){ptx.start, strnlen(ptx.start, ptx.size)};
 }
 
+/* ---- Options that were given to ptxas ---- */
+
+static bool names_cache_option(struct bytes options)
+{
+    static const char *const names[] = {"-dlcm", "-flcm", "-load-cache"};
+    for (size_t index = 0; options.start && index < LENGTH(names); index++)
+        if (memmem(options.start, options.size, names[index], strlen(names[index])))
+            return true;
+    return false;
+}
+
+bool jit_has_cache_option(struct bytes image)
+{
+    Elf64_Shdr note;
+    if (elf_find_section(image, ".note.nv.tkinfo", &note))
+        return names_cache_option(bytes_part(image, note.sh_offset, note.sh_size));
+    struct bytes members = fatbin_members(fatbin_find(image));
+    for (struct member member; fatbin_next(&members, &member);)
+        if (names_cache_option(member.heading))
+            return true;
+    return false;
+}
+
 /* ---- Compiling ---- */
 
 /* A load holds up copies until running kernels end, and checked ones may be waiting for those. */

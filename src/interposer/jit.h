@@ -14,6 +14,9 @@ unsigned jit_architecture(CUdevice device);
  */
 struct bytes jit_find_ptx(struct bytes image, unsigned architecture, char **buffer);
 
+/* Whether ptxas was told how its loads use the caches, as by -dlcm=cg. The PTX does not show it. */
+bool jit_has_cache_option(struct bytes image);
+
 /*
  * Has the driver load all of a module's or library's kernels. Otherwise it loads each when the
  * program first names it, which would stall a twin that is running then.

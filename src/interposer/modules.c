@@ -69,6 +69,9 @@ static CUresult note_loaded(const struct loading *loading, struct bytes image, C
     twins_forget(*(void **)loading->handle);
     variables_destroy(variables_detach(*(void **)loading->handle));
     origins_note_image(*(void **)loading->handle, loading->is_library, image);
+    for (unsigned index = 0; loading->jit_options && index < loading->jit_count; index++)
+        if (loading->jit_options[index] == CU_JIT_CACHE_MODE)
+            twins_note_cache_option(*(void **)loading->handle);
     return CUDA_SUCCESS;
 }
 

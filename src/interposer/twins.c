@@ -42,6 +42,7 @@ struct kernel {
 struct source {
     pthread_mutex_t lock; /* guards the rest, and is held while the driver compiles */
     char *with_twins;     /* what the driver loaded, if that was not the image */
+    bool shuns_l1;        /* it was built or loaded with an option for the caches */
     bool is_found;
     char *text; /* its PTX; NULL if it has none */
     struct cache_key key;
@@ -89,8 +90,12 @@ static void find_text(struct source *source, const struct origin *origin)
     source->is_found = true;
     source->text =
         recipes_find_ptx(origin->image, origin->linked, jit_architecture(serving_device()));
-    if (source->text)
-        source->key = key_of_ptx((struct bytes){source->text, strlen(source->text)});
+    if (!source->text)
+        return;
+    source->key = key_of_ptx((struct bytes){source->text, strlen(source->text)});
+    source->shuns_l1 |= jit_has_cache_option(origin->image);
+    for (const char *const *file = origin->linked; file && *file; file++)
+        source->shuns_l1 |= jit_has_cache_option((struct bytes){*file, SIZE_UNKNOWN});
 }
 
 /* Gives NULL if there is an obstacle. */
@@ -99,6 +104,7 @@ static struct symbol *find_symbol(struct source *source, const char *name, const
     if (!source->is_parsed)
         source->is_readable = rewrite_open(&source->ptx, text_of(source->text), false);
     source->is_parsed = true;
+    source->ptx.shuns_l1 = source->shuns_l1;
     struct symbol *symbol = source->is_readable ? module_find(&source->ptx, text_of(name)) : NULL;
     if (!source->is_readable)
         *obstacle = "has PTX that Ferry cannot read, or too much of it";
@@ -201,6 +207,9 @@ static char *add_twins(struct module *ptx)
 /* Few modules need any, so the cache remembers those that do not, and they are not read again. */
 char *twins_add_to_image(struct bytes image)
 {
+    /* Its own kernels would lose the option if they were loaded from their PTX. */
+    if (jit_has_cache_option(image))
+        return NULL;
     struct module module = {0};
     char *buffer, *text = NULL;
     const struct bytes ptx = jit_find_ptx(image, common_architecture(), &buffer);
@@ -222,6 +231,13 @@ void twins_note_added(const void *owner, char *ptx)
     struct source *source = find_source(owner);
     if (source)
         source->with_twins = ptx;
+}
+
+void twins_note_cache_option(const void *owner)
+{
+    struct source *source = find_source(owner);
+    if (source)
+        source->shuns_l1 = true;
 }
 
 /* ---- Building. These need the source's lock. ---- */
@@ -258,8 +274,10 @@ static void compile(struct source *source, const char *name, struct cache_key ke
 static void load_apart(struct source *source, const char *name, const struct kernel *kernel,
                        struct build *build)
 {
-    int circumstances[] = {(int)build->registers, (int)jit_architecture(serving_device()), 0};
-    (void)driver()->cuDriverGetVersion(&circumstances[2]);
+    int version = 0;
+    (void)driver()->cuDriverGetVersion(&version);
+    int circumstances[] = {(int)build->registers, (int)jit_architecture(serving_device()), version,
+                           source->shuns_l1};
     const struct cache_key key =
         cache_key_within(kernel->key, (struct bytes){(char *)circumstances, sizeof circumstances});
     if (!(build->module = jit_load_cached(key)))

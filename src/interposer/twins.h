@@ -34,6 +34,9 @@ const char *twins_find(const struct origin *origin, const CUlaunchConfig *launch
                        struct twin *twin);
 extern const char twins_not_loaded[];
 
+/* A module or a library has just been loaded with CU_JIT_CACHE_MODE. */
+void twins_note_cache_option(const void *owner);
+
 /* Before a module or a library is unloaded. */
 void twins_forget(const void *owner);
 /* Before Ferry gives up its context. */

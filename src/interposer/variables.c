@@ -101,6 +101,8 @@ static CUresult fill(const char *call, struct variables *variables, struct bytes
         return result;
     if (serving_is_elsewhere())
         return refuse(call, "is loaded on a device that Ferry does not serve");
+    if (jit_has_cache_option(image))
+        return refuse(call, "an option for ptxas, such as -dlcm, that its PTX would lose");
     char *ptx = recipes_find_ptx(image, NULL, jit_architecture(serving_device()));
     if (!ptx)
         return refuse(call, "no PTX for this GPU");

@@ -244,7 +244,7 @@ static void write_look(struct writer *writer, const struct batch *batch, bool am
                        unsigned next)
 {
     write_look_ups(writer, batch, among_held);
-    if (can_use_l1(batch))
+    if (!writer->module->shuns_l1 && can_use_l1(batch))
         write_try(writer, batch, THROUGH_L1, next);
     write_try(writer, batch, PAST_L1, next);
 }

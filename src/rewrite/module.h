@@ -61,6 +61,7 @@ struct module {
     unsigned architecture;
     bool has_wide_addresses;
     bool is_relocatable; /* it will be linked with others, all rewritten */
+    bool shuns_l1;       /* its twins' loads must all go past that cache */
 
     struct symbol *symbols; /* in the order of the text */
     void *by_name;

@@ -50,6 +50,9 @@ foreach format : ['ptx', 'fatbin']
   needed += custom_target(input: 'programs/variables.cu', output: 'variables.' + format,
     command: [nvcc, image_formats[format], '@INPUT@', '-o', '@OUTPUT@'], build_by_default: true)
 endforeach
+needed += custom_target(input: 'programs/variables.cu', output: 'variables-uncached.fatbin',
+  command: [nvcc, image_formats['fatbin'], '-Xptxas=-dlcm=cg', '@INPUT@', '-o', '@OUTPUT@'],
+  build_by_default: true)
 
 foreach format : ['ptx', 'cubin', 'small-ptx', 'small-cubin']
   needed += custom_target(input: 'programs/parameters.cu', output: 'parameters.' + format,
@@ -105,10 +108,13 @@ test('kernel_cache', executable('test_kernel_cache', 'test_kernel_cache.c',
 
 ptxas = find_program(import('fs').parent(bin2c.full_path()) / 'ptxas')
 nvrtc = cc.find_library('nvrtc', dirs: cuda_libraries, required: false)
-relocatable = custom_target(output: 'librelocatable.so', build_by_default: true,
-  input: ['programs/relocatable.cu', 'programs/relocatable_callee.cu', 'programs/keep_image.c'],
-  command: [nvcc, '-rdc=true', '-arch=sm_90', '--shared', '-Xcompiler=-fPIC',
-            '@INPUT@', '-o', '@OUTPUT@'])
+relocatable = []
+foreach name, options : {'librelocatable.so': [], 'libuncached.so': ['-Xptxas=-dlcm=cg']}
+  relocatable += custom_target(output: name, build_by_default: true,
+    input: ['programs/relocatable.cu', 'programs/relocatable_callee.cu', 'programs/keep_image.c'],
+    command: [nvcc, '-rdc=true', '-arch=sm_90', '--shared', '-Xcompiler=-fPIC', options,
+              '@INPUT@', '-o', '@OUTPUT@'])
+endforeach
 foreach name, more : {
   'recipes': declare_dependency(dependencies: nvrtc, compile_args: nvrtc.found() ? '-DHAVE_NVRTC' : []),
   'variables': declare_dependency(compile_args: '-DPTXAS="@0@"'.format(ptxas.full_path())),

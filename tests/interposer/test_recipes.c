@@ -22,12 +22,10 @@ static const char caller[] =
 static const char callee[] = HEADING SHARED_BY_BOTH("callees") BUMP(".visible");
 
 /* Says whether the twin ran. */
-static bool run_add(const void *image)
+static bool run_add_in(CUmodule module)
 {
-    CUmodule module;
     CUfunction add;
     const unsigned before = twins_count();
-    require_ok(cuModuleLoadData(&module, image));
     require_ok(cuModuleGetFunction(&add, module, "add"));
     uint32_t *words = new_numbers(MIB);
     launch(add, (struct array_job){words, MIB, 1}, NULL);
@@ -36,12 +34,26 @@ static bool run_add(const void *image)
     return twins_count() > before;
 }
 
+static bool run_add(const void *image)
+{
+    CUmodule module;
+    require_ok(cuModuleLoadData(&module, image));
+    return run_add_in(module);
+}
+
 static size_t count_in_twin(const char *part)
 {
     size_t count = 0;
     for (const char *at = test_driver_latest_image(); (at = strstr(at, part)); at++)
         count++;
     return count;
+}
+
+/* Only such a twin asks whether its leases are settled. */
+static bool twin_uses_l1(void)
+{
+    require(count_in_twin("ld.cg."));
+    return count_in_twin("%ferry_lack, 0xffffffff;");
 }
 
 /* ---- The driver's linker ---- */
@@ -109,6 +121,30 @@ static void a_relocatable_program_has_the_ptx_of_its_files(void)
     require(program);
     require(run_add(*(void **)dlsym(program, "registered_image")));
     require(count_in_twin("ferry_ptx_look_up") && count_in_twin("bump"));
+    require(twin_uses_l1());
+}
+
+/* ---- Options for the caches, which are not in the PTX ---- */
+
+static void a_twin_follows_the_cache_option_of_a_fatbin(void)
+{
+    twins_prepare();
+    void *program = dlopen(built("libuncached.so").text, RTLD_NOW);
+    require(program);
+    require(run_add(*(void **)dlsym(program, "registered_image")) && !twin_uses_l1());
+}
+
+static void a_twin_follows_the_cache_option_of_a_load(void)
+{
+    static const char ptx[] =
+        HEADING ".visible .entry add(.param .u64 words, .param .u64 size, .param .u32 value)\n"
+                "{ .reg .b64 %at; ld.param.u64 %at, [words]; ld.global.u64 %at, [%at]; }\n";
+    CUmodule module;
+    twins_prepare();
+    require(run_add(ptx) && twin_uses_l1());
+    require_ok(cuModuleLoadDataEx(&module, ptx, 1, (CUjit_option[]){CU_JIT_CACHE_MODE},
+                                  (void *[]){(void *)CU_JIT_CACHE_OPTION_CG}));
+    require(run_add_in(module) && !twin_uses_l1());
 }
 
 /* ---- NVRTC ---- */
@@ -118,14 +154,16 @@ static void a_relocatable_program_has_the_ptx_of_its_files(void)
 
 static char cubin[64 << 10];
 
-static void compile(__typeof__(nvrtcGetCUBIN) *get_cubin)
+/* `option` may be NULL. */
+static void compile(__typeof__(nvrtcGetCUBIN) *get_cubin, const char *option)
 {
     static const char source[] = "extern \"C\" __global__ void add(unsigned *words, size_t, "
                                  "unsigned value) { *words += value; }";
     nvrtcProgram program;
     require_ok(nvrtcCreateProgram(&program, source, NULL, 0, NULL, NULL));
     /* Its cache would need a private table of the driver's. */
-    require_ok(nvrtcCompileProgram(program, 2, WORDS("-arch=sm_90", "--no-cache")));
+    require_ok(
+        nvrtcCompileProgram(program, option ? 3 : 2, WORDS("-arch=sm_90", "--no-cache", option)));
     require_ok(get_cubin(program, cubin));
     require_ok(nvrtcDestroyProgram(&program));
 }
@@ -133,15 +171,22 @@ static void compile(__typeof__(nvrtcGetCUBIN) *get_cubin)
 static void a_cubin_from_nvrtc_is_checked(void)
 {
     twins_prepare();
-    compile(nvrtcGetCUBIN);
-    require(run_add(cubin));
+    compile(nvrtcGetCUBIN, NULL);
+    require(run_add(cubin) && twin_uses_l1());
+}
+
+static void a_twin_follows_the_cache_option_of_a_cubin(void)
+{
+    twins_prepare();
+    compile(nvrtcGetCUBIN, "--ptxas-options=-dlcm=cg");
+    require(run_add(cubin) && !twin_uses_l1());
 }
 
 static void so_is_one_from_nvrtc_found_by_dlsym(void)
 {
     twins_prepare();
-    compile(
-        (__typeof__(nvrtcGetCUBIN) *)dlsym(dlopen("libnvrtc.so.13", RTLD_NOW), "nvrtcGetCUBIN"));
+    compile((__typeof__(nvrtcGetCUBIN) *)dlsym(dlopen("libnvrtc.so.13", RTLD_NOW), "nvrtcGetCUBIN"),
+            NULL);
     require(run_add(cubin));
 }
 #endif
@@ -170,9 +215,12 @@ int main(int argc, char **argv)
         {SCENARIO(a_library_leaves_a_link_plain_unless_it_is_the_device_runtime), HAS_NO_PTX},
         {SCENARIO(a_link_that_ferry_would_have_to_guess_at_stays_plain), CHECKED},
         {SCENARIO(a_relocatable_program_has_the_ptx_of_its_files), IS_CHECKED},
+        {SCENARIO(a_twin_follows_the_cache_option_of_a_fatbin), IS_CHECKED},
+        {SCENARIO(a_twin_follows_the_cache_option_of_a_load), CHECKED},
         {SCENARIO(a_recipe_is_kept_in_the_cache), HAS_NO_PTX},
 #ifdef HAVE_NVRTC
         {SCENARIO(a_cubin_from_nvrtc_is_checked), IS_CHECKED},
+        {SCENARIO(a_twin_follows_the_cache_option_of_a_cubin), IS_CHECKED},
         {SCENARIO(so_is_one_from_nvrtc_found_by_dlsym), IS_CHECKED},
         {SCENARIO(a_cubin_from_nvrtc_is_checked), .setting = "FERRY_DISABLE=all"},
 #endif

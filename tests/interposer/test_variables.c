@@ -152,6 +152,13 @@ static void what_cannot_be_taken_out_is_refused(void)
         require_refusal(texts[index]);
 }
 
+static void a_cache_option_that_the_ptx_would_lose_is_refused(void)
+{
+    CUmodule module;
+    require_result(cuModuleLoad(&module, built("variables-uncached.fatbin").text),
+                   CUDA_ERROR_NOT_SUPPORTED);
+}
+
 static void the_image_is_no_fallback_if_the_ptx_fails(void)
 {
     CUmodule module;
@@ -189,6 +196,7 @@ int main(int argc, char **argv)
         {SCENARIO(a_parameter_hides_a_variable_of_its_name)},
         {SCENARIO(what_cannot_be_taken_out_is_refused), RECORDED,
          .message = "variable p has an initial value that is not plain numbers"},
+        {SCENARIO(a_cache_option_that_the_ptx_would_lose_is_refused), .message = "such as -dlcm"},
         {SCENARIO(the_image_is_no_fallback_if_the_ptx_fails), RECORDED,
          .setting = TEST_DRIVER_REFUSES "=cuModuleLoadDataEx", .message = "failed on the PTX"},
         {SCENARIO(a_library_for_several_devices_is_refused), RECORDED,
