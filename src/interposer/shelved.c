@@ -164,11 +164,10 @@ static CUresult copy_through_buffer(struct operand *piece, CUstream user, CUstre
         return result;
     const char *home;
     piece->size = ferry_private_feedable_run(piece->start, MIN(piece->size, buffer_size), &home);
-    const bool may_feed = home && driver()->cuStreamWaitValue32_v2;
-    is_feeding = (is_feeding && stream_id == fed_stream) || (may_feed && start_feeding(stream_id));
+    is_feeding = (is_feeding && stream_id == fed_stream) || (home && start_feeding(stream_id));
 
     struct buffer *buffer = &buffers[turns % BUFFERS];
-    if (!(may_feed && is_feeding && fill_later(buffer, home, piece->size, stream)) &&
+    if (!(home && is_feeding && fill_later(buffer, home, piece->size, stream)) &&
         (result = fill_now(buffer, piece)))
         return result;
     piece->start = buffer->memory;
