@@ -100,8 +100,7 @@ struct rewritten_launch {
     bool has_host_function; /* it is a graph that has one */
     bool is_last_resort;    /* a plain launch has been refused */
 
-    /* Filled in at the admission, and at the beginning. */
-    bool is_behind_host_function;
+    /* Filled in at the beginning. */
     ferry_view view;
     ferry_stream *stream;
 };
@@ -123,5 +122,6 @@ FERRY_API int ferry_private_rewritten_end(struct rewritten_launch *launch);
 FERRY_API int ferry_private_host_function_begin(void **ticket);
 FERRY_API void ferry_private_host_function_run(void);
 FERRY_API void ferry_private_host_function_end(void *ticket);
+FERRY_API bool ferry_private_has_host_function(void);
 
 #endif

@@ -114,17 +114,27 @@ int ferry_private_may_need_twins(void)
     return may;
 }
 
+bool ferry_private_has_host_function(void)
+{
+    struct runtime *runtime = api_running();
+    if (!runtime)
+        return false;
+    runtime_lock(runtime);
+    const bool has = ledger_has(&runtime->ledger, WORK_HOST_FUNCTION);
+    runtime_unlock_quietly(runtime);
+    return has;
+}
+
 int ferry_private_rewritten_admit(struct rewritten_launch *launch)
 {
     struct runtime *runtime = api_running();
     if (!runtime || ledger_is_empty(&runtime->ledger))
         return 0;
     runtime_lock(runtime);
-    launch->is_behind_host_function = launch->has_host_function
-                                          ? ledger_has(&runtime->ledger, WORK_HOST_FUNCTION)
-                                          : admission_outlast_host_functions(runtime);
-    const bool is_admitted =
-        !launch->is_behind_host_function || may_follow_host_function(runtime, launch);
+    const bool is_behind = launch->has_host_function
+                               ? ledger_has(&runtime->ledger, WORK_HOST_FUNCTION)
+                               : admission_outlast_host_functions(runtime);
+    const bool is_admitted = !is_behind || may_follow_host_function(runtime, launch);
     runtime_unlock_quietly(runtime);
     return is_admitted ? 0 : -EAGAIN;
 }

@@ -134,8 +134,7 @@ const char *checked_kernel(const void *launch, bool is_last_resort, CUresult *re
         return not_launched;
     const char *obstacle = checked_find_origin(original->function, &origin);
     if (obstacle || (obstacle = checked_admit(original->config->hStream, &work)) ||
-        (obstacle =
-             twins_find(&origin, original->config, !work.is_behind_host_function, &twin.twin)))
+        (obstacle = twins_find(&origin, original->config, &twin.twin)))
         return obstacle;
     work.name = origin.name;
     return checked_run(&work, submit_kernel, &twin, result);

@@ -5,6 +5,7 @@
 #include "api/private.h"
 #include "base/cancel.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 struct host_call {
@@ -14,10 +15,30 @@ struct host_call {
     void *ticket;
 };
 
+/* Read-locked while one enters the ledger, and write-locked during a pause. */
+static pthread_rwlock_t entrance = PTHREAD_RWLOCK_INITIALIZER;
+
+bool host_functions_pause(void)
+{
+    pthread_rwlock_wrlock(&entrance);
+    const bool is_clear = !ferry_private_has_host_function();
+    if (!is_clear)
+        host_functions_resume();
+    return is_clear;
+}
+
+void host_functions_resume(void)
+{
+    pthread_rwlock_unlock(&entrance);
+}
+
 static struct host_call *begin_call(struct host_call model)
 {
     struct host_call *call = malloc(sizeof *call);
-    if (call && ferry_private_host_function_begin(&model.ticket) == 0) {
+    pthread_rwlock_rdlock(&entrance);
+    const bool has_begun = call && ferry_private_host_function_begin(&model.ticket) == 0;
+    pthread_rwlock_unlock(&entrance);
+    if (has_begun) {
         *call = model;
         return call;
     }

@@ -10,4 +10,8 @@
 struct host_call *host_functions_begin_graph(void);
 void host_functions_end_graph(struct host_call *call, CUstream stream, bool is_launched);
 
+/* Until the second call, other threads wait to queue one. Fails if one is unfinished already. */
+bool host_functions_pause(void);
+void host_functions_resume(void);
+
 #endif

@@ -26,7 +26,6 @@ struct twinned {
     CUgraph graph;
     const char *obstacle;
     struct twin_node *kernels;
-    bool may_load; /* twins, while it is being made */
     bool has_host_node;
     CUdeviceptr *pointers; /* the kernels' arguments that point into the arena */
     size_t pointer_count;
@@ -280,7 +279,7 @@ static const char *add_kernel(struct twinned *twinned, CUgraphNode node)
     CUfunction function =
         origins_find(launch.func, &origin) ? launch.func : (CUfunction)launch.kern;
     const char *obstacle = checked_find_origin(function, &origin);
-    if (obstacle || (obstacle = twins_find(&origin, &config, twinned->may_load, &twin)))
+    if (obstacle || (obstacle = twins_find(&origin, &config, &twin)))
         return obstacle;
     struct arguments arguments;
     obstacle = arguments_copy(&arguments, function, launch.kernelParams, launch.extra)
@@ -337,7 +336,7 @@ static const char *add_graph(struct twinned *twinned, CUgraph graph)
     return obstacle;
 }
 
-static const char *find_twins(struct twin_graph *graph, bool may_load)
+static const char *find_twins(struct twin_graph *graph)
 {
     struct twinned *twinned = &graph->twinned;
     CUgraph copy;
@@ -348,7 +347,6 @@ static const char *find_twins(struct twin_graph *graph, bool may_load)
     if (driver()->cuGraphClone(&copy, graph->plain))
         return not_copied;
     twinned->graph = copy;
-    twinned->may_load = may_load;
     const char *obstacle = twinned->obstacle = add_graph(twinned, copy);
     /* That may be over by the next launch. */
     if (obstacle == twins_not_loaded)
@@ -390,7 +388,7 @@ const char *twin_graphs_attempt(const void *argument, bool is_last_resort, CUres
     /* Such a graph need not wait for its own previous launch. */
     work.has_host_function = twinned->has_host_node;
     const char *obstacle = checked_admit(launch->stream, &work);
-    if (obstacle || (obstacle = find_twins(launch->graph, !work.is_behind_host_function)))
+    if (obstacle || (obstacle = find_twins(launch->graph)))
         return obstacle;
 
     work.args = twinned->pointers;

@@ -1,6 +1,7 @@
 #include "interposer/twins.h"
 
 #include "interposer/cache.h"
+#include "interposer/host_functions.h"
 #include "interposer/jit.h"
 #include "interposer/map.h"
 #include "interposer/recipes.h"
@@ -453,8 +454,8 @@ static const char *find_twin(struct source *source, const struct origin *origin,
                : "may need all its blocks to run at once, and those of its twin would not";
 }
 
-const char *twins_find(const struct origin *origin, const CUlaunchConfig *launch, bool may_load,
-                       struct twin *twin)
+static const char *lock_and_find_twin(const struct origin *origin, const CUlaunchConfig *launch,
+                                      bool may_load, struct twin *twin)
 {
     struct source *source = find_source(origin->owner);
     if (!source)
@@ -462,5 +463,15 @@ const char *twins_find(const struct origin *origin, const CUlaunchConfig *launch
     pthread_mutex_lock(&source->lock);
     const char *obstacle = find_twin(source, origin, launch, may_load, twin);
     pthread_mutex_unlock(&source->lock);
+    return obstacle;
+}
+
+const char *twins_find(const struct origin *origin, const CUlaunchConfig *launch, struct twin *twin)
+{
+    const char *obstacle = lock_and_find_twin(origin, launch, false, twin);
+    if (obstacle == twins_not_loaded && host_functions_pause()) {
+        obstacle = lock_and_find_twin(origin, launch, true, twin);
+        host_functions_resume();
+    }
     return obstacle;
 }

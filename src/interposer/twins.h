@@ -27,10 +27,10 @@ struct twin {
 /*
  * Finds the twin for a launch in Ferry's context, which must be current. Otherwise it says why
  * there is none, in a constant string that completes "the kernel ...". A load waits for host
- * functions, and keeps their faults from being served. So without `may_load`, a new twin gives
+ * functions, and keeps their faults from being served. So while one is unfinished, a new twin gives
  * twins_not_loaded.
  */
-const char *twins_find(const struct origin *origin, const CUlaunchConfig *launch, bool may_load,
+const char *twins_find(const struct origin *origin, const CUlaunchConfig *launch,
                        struct twin *twin);
 extern const char twins_not_loaded[];
 

@@ -7,6 +7,7 @@
 #include <ferry/ferry.h>
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -199,6 +200,43 @@ static void two_threads_are_refused_at_once(void)
     require(twins_count() == 2 && is_numbered_from(words, MIB, 1));
 }
 
+static pthread_t queuer;
+static atomic_bool is_queued;
+
+static void do_nothing(void *data)
+{
+    (void)data;
+}
+
+static void *queue_a_host_function(void *unused)
+{
+    gpu_enter();
+    require_ok(cuLaunchHostFunc(NULL, do_nothing, NULL));
+    is_queued = true;
+    return unused;
+}
+
+static void queue_one_during_the_compile(const char *symbol)
+{
+    if (strcmp(symbol, "cuLinkComplete") == 0) {
+        require(!pthread_create(&queuer, NULL, queue_a_host_function, NULL));
+        usleep(100 * 1000);
+    }
+    if (queuer && strcmp(symbol, "cuModuleLoadData") == 0)
+        require(!is_queued);
+}
+
+/* The load would wait for the function, and keep its faults from being served. */
+static void no_host_function_gets_ahead_of_a_twins_load(void)
+{
+    const struct rewritable with = prepare();
+    uint32_t *words = new_numbers(MIB);
+    test_driver_before_calls(queue_one_during_the_compile);
+    add_one(with.add, words, MIB);
+    require(queuer && !pthread_join(queuer, NULL) && is_queued);
+    require(twins_count() == 1 && is_numbered_from(words, MIB, 1));
+}
+
 static void one_kernel_walks_ten_times_both_budgets(void)
 {
     const size_t size = 10 * (MIB + 2 * MIB);
@@ -330,6 +368,7 @@ int main(int argc, char **argv)
         {SCENARIO(every_kind_of_launch_is_checked), CHECKED_WITH_STATS,
          .message = "checked launches 4\n"},
         {SCENARIO(streams_come_and_go), CHECKED},
+        {SCENARIO(no_host_function_gets_ahead_of_a_twins_load), CHECKED},
         {SCENARIO(a_twin_uses_the_originals_variable), CHECKED},
         {SCENARIO(a_twin_that_needs_its_module_is_loaded_with_it), CHECKED},
         {SCENARIO(plain_kernels_share_the_data), CHECKED_WITH_STATS,
