@@ -54,7 +54,8 @@ foreach name : ['malloc', 'calloc', 'aligned_alloc', 'strdup', 'realloc', 'free'
 endforeach
 test_sweep = executable('test_sweep', 'test_sweep.c', 'failures.c', link_args: wrapped,
   dependencies: limits_support)
+# These start first, or the slowest would still be running when all the other tests have ended.
 foreach kind : ['allocations', 'mappings', 'driver_calls']
   test('sweep of ' + kind, test_sweep, env: {'TEST_FILTER': kind + '*'},
-    suite: ['limits', 'long'], timeout: 900)
+    suite: ['limits', 'long'], timeout: 900, priority: 1)
 endforeach
