@@ -104,6 +104,11 @@ CASE(a_fork_during_a_shutdown_is_refused_and_a_later_one_is_not)
     assert_ok(ferry_configure("budget", "1M"));
     struct gate *gate = ferry_calloc(1, sizeof *gate);
     hold_at_gate(gate, NULL);
+    /*
+     * Takes the fault now. The kernel reads the gate through another mapping, so ThreadSanitizer
+     * cannot see that a later fault's handler ends before the shutdown can.
+     */
+    __atomic_store_n(&gate->open, 0, __ATOMIC_RELAXED);
     require(pthread_create(&thread, NULL, shut_down, NULL) == 0);
     /* The outcome must be the same however far the shutdown has got. */
     sleep_ns(50 * MILLISECOND);
