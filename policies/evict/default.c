@@ -36,6 +36,7 @@ struct history {
     uint32_t streak;     /* its latest uses that each came much sooner than that */
     enum part part;
     bool is_hot;
+    bool is_small;    /* its allocation, at its last use */
     bool is_promised; /* a place among the kept, since it last came */
 };
 
@@ -45,6 +46,7 @@ struct keeper {
     struct list_link *links;
     uint32_t extra_passage; /* frames, beyond those in transit */
     uint32_t evictions;
+    uint32_t small_kept; /* kept blocks of small allocations */
     uint32_t promised;   /* places among the kept, to blocks that are on their way */
     uint32_t wide_until; /* the first launch that needs no room for blocks in transit */
     uint64_t newest_launch;
@@ -77,9 +79,22 @@ static void *create(const ferry_pager *pager, const double *parameters)
 static void take_out(struct keeper *keeper, ferry_block block)
 {
     const enum part part = keeper->blocks[block].part;
+    keeper->small_kept -= part == KEPT && keeper->blocks[block].is_small;
     if (part != ABSENT)
         list_remove(&keeper->parts[part], block);
     keeper->blocks[block].part = ABSENT;
+}
+
+static void put_in(struct keeper *keeper, ferry_block block, enum part part)
+{
+    struct history *history = &keeper->blocks[block];
+    ferry_block first;
+    ferry_block end;
+    keeper->pager->allocation(keeper->pager, block, &first, &end);
+    history->is_small = end - first <= keeper->pager->frames / 4;
+    history->part = part;
+    keeper->small_kept += part == KEPT && history->is_small;
+    list_add_newest(&keeper->parts[part], block);
 }
 
 static uint32_t kept_limit(const struct keeper *keeper)
@@ -99,30 +114,24 @@ static void demote_oldest(struct keeper *keeper)
 
 /*
  * Makes the oldest kept block one that is likely to be cool, and returns whether it found any. Kept
- * blocks are leased and so uncounted. The best guess is that small allocations are the busy ones.
+ * blocks are leased and so uncounted. The best guess is that small allocations are the busy ones,
+ * unless they are most of what is kept. Age says the opposite: a leased block reports only its
+ * first use in a launch, so the busiest look the oldest.
  */
 static bool find_cool(struct keeper *keeper)
 {
     struct list *kept = &keeper->parts[KEPT];
-    ferry_block coolest = FERRY_NO_BLOCK;
-    uint32_t largest = 0;
-    uint32_t skips = 0;
-    for (ferry_block block = kept->oldest; skips < kept->length && skips < MOST_SKIPS;
-         block = keeper->links[block].newer, skips++) {
-        ferry_block first;
-        ferry_block end;
-        keeper->pager->allocation(keeper->pager, block, &first, &end);
-        if (!keeper->blocks[block].is_hot && end - first > largest) {
-            coolest = block;
-            largest = end - first;
-        }
-    }
-    for (; skips && kept->oldest != coolest; skips--) {
+    const bool spares_small = keeper->small_kept <= kept->length / 2;
+    for (uint32_t skips = 0; kept->length;) {
         const ferry_block oldest = kept->oldest;
+        const struct history *history = &keeper->blocks[oldest];
+        const bool is_spared = spares_small && history->is_small;
+        if (!is_spared && (!history->is_hot || skips++ == MOST_SKIPS))
+            return !history->is_hot;
         list_remove(kept, oldest);
         list_add_newest(kept, oldest);
     }
-    return coolest != FERRY_NO_BLOCK;
+    return false;
 }
 
 static void resize_passage(struct keeper *keeper, const ferry_event *event)
@@ -231,8 +240,7 @@ static void use(struct keeper *keeper, const ferry_event *event)
     if (!was_kept && kept->length >= kept_limit(keeper) && kept->length &&
         (insists || deserves_keeping(keeper, event->block, launch)))
         demote_oldest(keeper);
-    history->part = was_kept || kept->length < kept_limit(keeper) ? KEPT : PASSAGE;
-    list_add_newest(&keeper->parts[history->part], event->block);
+    put_in(keeper, event->block, was_kept || kept->length < kept_limit(keeper) ? KEPT : PASSAGE);
     date_use(history, launch);
     history->missed_in = 0;
 }

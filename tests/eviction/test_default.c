@@ -79,6 +79,55 @@ CASE(the_ends_of_a_sweep_do_not_displace_each_other)
     assert_int_equal(misses_in_sweep(), 2 * 16);
 }
 
+#define MANY_FRAMES 256
+#define TABLE 64
+#define EXCESS 128
+
+static bool is_kept(ferry_block block)
+{
+    return is_resident(block) && policy_evict_default.will_keep(subject.evict_state, block);
+}
+
+static unsigned count_kept(ferry_block first, ferry_block end)
+{
+    unsigned count = 0;
+    for (ferry_block block = first; block < end; block++)
+        count += is_kept(block);
+    return count;
+}
+
+/* A launch over the first blocks, which then uses those past the budget heavily. */
+static void pass_with_a_hot_end(void)
+{
+    const ferry_usage heavy = {.accesses = 8 * 512, .touched = UINT32_MAX};
+    misses_in_pass(0, MANY_FRAMES);
+    for (ferry_block block = MANY_FRAMES; block < MANY_FRAMES + EXCESS; block++)
+        for (int use = 0; use < 2; use++)
+            use_block(block, heavy);
+}
+
+CASE(hot_blocks_spare_a_small_allocation_though_it_is_the_stalest)
+{
+    start_empty("default", MANY_FRAMES);
+    device_allocate(device, 0, TABLE);
+    device_allocate(device, TABLE, BLOCKS);
+    pass_with_a_hot_end();
+    assert_int_equal(count_kept(0, TABLE), TABLE);
+    assert_int_equal(count_kept(MANY_FRAMES, BLOCKS), EXCESS);
+}
+
+CASE(small_allocations_make_way_while_they_are_most_of_what_is_kept)
+{
+    start_empty("default", MANY_FRAMES);
+    for (ferry_block first = 0; first < MANY_FRAMES; first += TABLE)
+        device_allocate(device, first, first + TABLE);
+    device_allocate(device, MANY_FRAMES, BLOCKS);
+    pass_with_a_hot_end();
+    const unsigned kept = MANY_FRAMES - 4;
+    assert_int_equal(count_kept(0, MANY_FRAMES), kept / 2);
+    assert_int_equal(count_kept(MANY_FRAMES, BLOCKS), kept / 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -89,6 +138,8 @@ int main(void)
         cmocka_unit_test(the_default_is_not_flushed_by_one_long_scan),
         cmocka_unit_test(its_window_is_narrow_until_blocks_are_fetched_ahead),
         cmocka_unit_test(the_ends_of_a_sweep_do_not_displace_each_other),
+        cmocka_unit_test(hot_blocks_spare_a_small_allocation_though_it_is_the_stalest),
+        cmocka_unit_test(small_allocations_make_way_while_they_are_most_of_what_is_kept),
     };
     return RUN_TESTS(tests);
 }
