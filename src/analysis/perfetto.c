@@ -119,9 +119,7 @@ static void write_record(const struct export *export, const struct trace_record 
                       record->kind == TRACE_MISS ? TRACK_GPU_FAULTS : TRACK_CPU_FAULTS, access);
         break;
     case TRACE_REMOTE:
-    case TRACE_EVICT:
-        write_instant(export, record, TRACK_PAGING,
-                      record->kind == TRACE_EVICT ? "evict" : "use remotely");
+        write_instant(export, record, TRACK_PAGING, "use remotely");
         break;
     case TRACE_STORED:
     case TRACE_LOADED:
@@ -130,8 +128,12 @@ static void write_record(const struct export *export, const struct trace_record 
         break;
     case TRACE_UPLOAD:
         write_move(export, record, 'b', "upload");
-        __attribute__((fallthrough));
+        write_counter(export->to, record->time, "on the device", analysis->device_bytes);
+        break;
     case TRACE_RELEASE:
+        /* Not at TRACE_EVICT, because a victim that is in use may stay. */
+        if (record->cause == FERRY_CAUSE_EVICTION)
+            write_instant(export, record, TRACK_PAGING, "evict");
         write_counter(export->to, record->time, "on the device", analysis->device_bytes);
         break;
     case TRACE_UPLOADED:

@@ -19,12 +19,13 @@ FERRY, TRACE = (os.path.abspath(argument) for argument in sys.argv[1:])
 REPORT = [*os.environ.get("MESON_EXE_WRAPPER", "").split(), FERRY, "report"]
 HOSTILE = b'</script>"\\ \x1b[2J\n\xff\xc2\x9b' + "重😀".encode()
 CLEANED = '</script>"\\ ?[2J???重😀'
-ALLOCATE, LABEL, LAUNCH, MISS, END = 2, 4, 6, 10, 255
+ALLOCATE, LABEL, LAUNCH, MISS, EVICT, RELEASE, END = 2, 4, 6, 10, 15, 21, 255
+FOR_EVICTION, FOR_HOST = 6, 7
 
 
-def record(kind: int, block: int = 0, count: int = 0, text: bytes = b"") -> bytes:
+def record(kind: int, block: int = 0, count: int = 0, text: bytes = b"", cause: int = 0) -> bytes:
     """Written from docs/trace.md, so that the page is tested too."""
-    fixed = struct.pack("<QBBHIIIQ", 1500, kind, 0, 0x8000 if text else 0, block, count, 1, 0)
+    fixed = struct.pack("<QBBHIIIQ", 1500, kind, cause, 0x8000 if text else 0, block, count, 1, 0)
     counted = struct.pack("<H", len(text)) + text if text else b""
     return fixed + counted + bytes(-len(counted) % 8)
 
@@ -81,6 +82,17 @@ class Report(unittest.TestCase):
                 self.assertLess(under_way.pop((event["name"], event["id2"]["local"])), event["ts"])
         self.assertEqual(under_way, {})
         self.assertLessEqual({("weights", "fault"), ("weights", "eviction")}, causes)
+
+    def test_an_eviction_that_was_given_up_is_not_counted(self) -> None:
+        trace = trace_of(
+            record(ALLOCATE, count=2),
+            *(record(EVICT, block) for block in (0, 1, 0, 1)),
+            record(RELEASE, 1, cause=FOR_EVICTION),
+            record(RELEASE, 0, cause=FOR_HOST),
+        )
+        self.assertRegex(self.report("-", piped=trace), r"128 KiB( +0){4} +1 +0  allocation 1")
+        evictions = [event for event in self.export("-", trace) if event["name"] == "evict"]
+        self.assertEqual([event["args"]["block"] for event in evictions], [1])
 
     def test_labels_and_file_names_stay_text(self) -> None:
         name = os.fsdecode(HOSTILE.replace(b"/", b""))
