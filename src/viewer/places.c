@@ -45,10 +45,10 @@ static bool has_frame(enum place place)
 }
 
 /* Kernels' writes are not traced, so only a copy back proves that both sides have the data. */
-static enum place place_after(enum place before, enum trace_kind kind, bool stored)
+static enum place place_after(enum place before, const struct trace_record *record, bool stored)
 {
     const enum place home = stored ? PLACE_FILE : PLACE_HOST;
-    switch (kind) {
+    switch (record->kind) {
     case TRACE_UPLOAD:
     case TRACE_DOWNLOAD:
         return PLACE_MOVING;
@@ -56,7 +56,8 @@ static enum place place_after(enum place before, enum trace_kind kind, bool stor
     case TRACE_DOWNLOADED:
         return PLACE_DEVICE;
     case TRACE_RECALLED:
-        return has_frame(before) ? PLACE_BOTH : before;
+        /* A victim either loses its frame next, or turns out to be needed and keeps it. */
+        return has_frame(before) && record->cause != FERRY_CAUSE_EVICTION ? PLACE_BOTH : before;
     case TRACE_RELEASE:
         return home;
     case TRACE_REMOTE:
@@ -82,7 +83,7 @@ enum place places_follow(struct places *places, const struct trace_record *recor
     struct whereabouts block = current(places, record->block);
     if (record->kind == TRACE_STORED || record->kind == TRACE_LOADED)
         block.stored = record->kind == TRACE_STORED;
-    block.place = (uint8_t)place_after(block.place, record->kind, block.stored);
+    block.place = (uint8_t)place_after(block.place, record, block.stored);
     if (block.place)
         places->blocks[record->block] = block;
     return block.place;

@@ -184,6 +184,7 @@ test("evictions that are given up, are for nobody, or take a duplicate are told 
     const given = await chart.click(0.15, row(0));
     says(given, "Asked to leave: block 0", "an eviction that was given up");
     assert.doesNotMatch(given, /evicted it|kept its copy/);
+    says(await chart.hover(0.15, row(0)), "ms: device");
     says(await chart.click(0.9, row(0)), "Nothing. It still had frame 0");
     says(await chart.click(0.9, row(1)), "The CPU tried", "both sides had it", "room for block 5");
     says(await chart.click(0.9, row(2)), "evicted it at 40.000 ms, to have a frame free");
@@ -193,6 +194,51 @@ test("evictions that are given up, are for nobody, or take a duplicate are told 
     says(await chart.click(0.9, row(4)), "What was evicted for it Nothing.");
   });
 });
+
+/** Kernels hold blocks 0 and 1 when they are chosen as victims. Only block 0 leaves in the end. */
+function heldRun() {
+  const run = new Recording({ frames: 2 }).allocate(0, 10, "data");
+  const choose = (block) =>
+    run.add("evict", block, { value: 5 }).add("recall", block, { cause: EVICTION });
+  for (const block of [0, 1]) run.at(1).upload(block, REQUEST, block).add("uploaded", block);
+  run.at(10).add("miss", 5, { launch: 1 });
+  choose(0).at(20).add("miss", 0, { launch: 1 }).at(30);
+  choose(0).at(40);
+  choose(1).at(60).evict(0, 5).upload(5, FAULT, 0).add("uploaded", 5);
+  run.at(80).add("miss", 0, { launch: 2 }).add("remote", 0);
+  return run.at(100);
+}
+
+test("an eviction that kernels held up is no move, and answers no fault", () =>
+  open([heldRun().save("held.trace")], async (page) => {
+    assert.deepEqual(await typeKeys(page, "nnnnn", ".story h3"), [
+      "To the device: block 0 of data",
+      "To the device: block 1 of data",
+      "Back to the host: block 0 of data",
+      "To the device: block 5 of data",
+      "Used over the link: block 0 of data",
+    ]);
+    const chart = await chartOf(page);
+    says(
+      await chart.click(0.5, row(0)),
+      "To the device",
+      "Was it used? Yes",
+      "evicted it at 60.000 ms",
+      "2 times, first at 10.000 ms, but gave up",
+    );
+    says(await chart.click(0.5, row(1)), "To the device", "stayed to the end", "at 40.000 ms, but");
+    says(await chart.click(0.9, row(5)), "evicted block 0 of data. It took frame 0");
+    const steps = await typeKeys(page, "fn3", ".step");
+    says(steps[1], "at 20.000 ms", "still had its frame");
+    says(steps[2], "nothing to decide");
+  }));
+
+test("an eviction that is under way where a trace is cut is not called given up", () =>
+  open([heldRun().save("held-cut.trace", false)], async (page) => {
+    const story = await (await chartOf(page)).click(0.9, row(1));
+    says(story, "Asked to leave", "at 40.000 ms, and the records end before it does");
+    assert.doesNotMatch(story, /gave up/);
+  }));
 
 test("a mapped file's block is read, uploaded, dropped and read again", () => {
   const run = new Recording().add("allocate", 0, { count: 1, flags: MAPPED });

@@ -49,10 +49,11 @@ function tableStep(narrator, { miss, answer, visit }) {
     const { colour, name: place } = PLACES[placeBefore(trace, block, miss)];
     return { colour, title: `block ${block - first}`, lines: [place] };
   };
-  const late =
-    visit && answer < miss
-      ? " It had set out for the device by the time the host heard of this."
-      : "";
+  let late = "";
+  if (visit && answer < miss)
+    late = visit.givenUp.some((recall) => recall < miss)
+      ? " The block still had its frame: Ferry had begun to take it off the device, and gave up."
+      : " It had set out for the device by the time the host heard of this.";
   return [
     paragraph(
       "Before it touches a block, a kernel looks it up in a table, which has one entry for each block. This entry offered no frame of device memory.",

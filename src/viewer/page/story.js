@@ -274,11 +274,11 @@ export class Narrator {
   }
 
   /** @param {Visit} visit */
-  useOf({ upload, uses, recall, recalled }) {
+  useOf({ upload, uses, givenUp, recall, recalled }) {
     const { time, value } = this.events;
     if (uses.length) {
       const launches = new Set(uses.map((use) => this.events.launch[use])).size;
-      const touched = [...uses, recall].reduce((bits, event) => bits | value[event], 0);
+      const touched = [...uses, ...givenUp, recall].reduce((bits, event) => bits | value[event], 0);
       const sectors = (touched >>> 0).toString(2).replaceAll("0", "").length;
       return (
         `Yes, by ${plural(launches, "launch", "launches")}: first by ${kernelOf(this.trace, uses[0])} at ${this.when(uses[0])}.` +
@@ -324,7 +324,7 @@ export class Narrator {
       return [
         recall < 0
           ? "It stayed to the end of the records."
-          : `It was asked to leave at ${this.when(recall)}, but stayed.`,
+          : `It was asked to leave at ${this.when(recall)}, and the records end before it does.`,
       ];
     const left = recalled < 0 ? release : recalled;
     const evict = evictionOf(this.trace, visit);
@@ -350,6 +350,14 @@ export class Narrator {
     if (next >= 0)
       words.push(" It ", this.link(next, "came back"), ` ${this.between(left, next)} later.`);
     return words;
+  }
+
+  /** @param {Visit} visit */
+  attemptsOn({ givenUp }) {
+    if (!givenUp.length) return "";
+    const first = this.when(givenUp[0]);
+    const when = givenUp.length > 1 ? `${plural(givenUp.length, "time")}, first at` : "at";
+    return ` During its stay, Ferry tried to take it off the device ${when} ${first}, but gave up because kernels were using it.`;
   }
 
   /** @param {number} stored */
@@ -450,7 +458,7 @@ export class Narrator {
       "The copy": this.copyOf(visit),
       "Was it used?": [this.useOf(visit)],
     };
-    const departure = { "Why it left": this.departureOf(visit) };
+    const departure = { "Why it left": [...this.departureOf(visit), this.attemptsOn(visit)] };
     return {
       title: `${leaving ? this.departureTitle(visit) : "To the device"}: ${subject}`,
       chapters: leaving ? { ...departure, ...arrival } : { ...arrival, ...departure },

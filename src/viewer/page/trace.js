@@ -7,6 +7,7 @@ export const KIND = {
   HINT: 5, LAUNCH: 6, BATCH: 9, MISS: 10, HIT: 11, CPU_FAULT: 12, PREDICT: 13, REMOTE: 14,
   EVICT: 15, UPLOAD: 16, UPLOADED: 17, DOWNLOAD: 18, DOWNLOADED: 19, RECALLED: 20, RELEASE: 21,
   STORED: 22, LOADED: 23, RECALL: 24, PROMPT: 25,
+  GIVEN_UP: 254, // no record has it: see markGivenUp
 };
 export const CAUSE = { EARLY_UPLOAD: 1, PREDICTION: 2, REQUEST: 3, FAULT: 4, EVICTION: 6 };
 // prettier-ignore
@@ -46,7 +47,11 @@ export const PLACES = [
     name: "used remotely",
     meaning: "On the host, where kernels last used it over the link. That is not a copy.",
   },
-  { colour: "moving", name: "on its way", meaning: "Being copied over the link." },
+  {
+    colour: "moving",
+    name: "on its way",
+    meaning: "Being copied over the link, or getting a frame without a copy.",
+  },
   {
     colour: "file",
     name: "in a file",
@@ -179,6 +184,27 @@ function groupBy({ length }, keys, belongs) {
 }
 
 /**
+ * Ferry gives up a recall if kernels keep using the block, and writes no record of that. Such a
+ * recall moves nothing, so it gets a kind of its own.
+ * @param {ReturnType<typeof readEvents>} events
+ * @param {boolean} complete whether they reach the end of the run
+ */
+function markGivenUp({ length, kind, block }, complete) {
+  /** @type {Map<number, number>} for each block, the recall that has not ended */
+  const open = new Map();
+  for (let event = 0; event < length; event++) {
+    if (kind[event] === KIND.RECALL) {
+      const earlier = open.get(block[event]);
+      if (earlier !== undefined) kind[earlier] = KIND.GIVEN_UP;
+      open.set(block[event], event);
+    } else if (kind[event] === KIND.RECALLED || kind[event] === KIND.RELEASE) {
+      open.delete(block[event]);
+    }
+  }
+  if (complete) for (const recall of open.values()) kind[recall] = KIND.GIVEN_UP;
+}
+
+/**
  * For each allocation, the sizes that it took, in order.
  * @param {ReturnType<typeof readEvents>} events
  */
@@ -218,6 +244,7 @@ export function readTrace(data) {
   /** @type {Summary} */
   const summary = JSON.parse(textOf("summary"));
   const events = readEvents(table("events"), summary.events);
+  markGivenUp(events, !summary.truncated && !summary.overviewSlice);
   return {
     ...summary,
     emulated: summary.backend === "emulated",

@@ -47,6 +47,8 @@ export function visitOf(trace, upload) {
     arrived: -1,
     /** @type {number[]} hits, and misses by kernels that it was on its way to */
     uses: [],
+    /** @type {number[]} recalls after which it stayed */
+    givenUp: [],
     evict: -1,
     cpuFault: -1,
     recall: -1,
@@ -60,6 +62,7 @@ export function visitOf(trace, upload) {
     if (event === visit.next || visit.release >= 0) break;
     if (kind === KIND.UPLOADED) visit.arrived = event;
     else if (kind === KIND.HIT || (kind === KIND.MISS && visit.recall < 0)) visit.uses.push(event);
+    else if (kind === KIND.GIVEN_UP) visit.givenUp.push(event);
     else if (kind === KIND.EVICT) visit.evict = event;
     else if (kind === KIND.CPU_FAULT && visit.recalled < 0) visit.cpuFault = event;
     else if (kind === KIND.RECALL) visit.recall = event;
