@@ -240,6 +240,21 @@ test("an eviction that is under way where a trace is cut is not called given up"
     assert.doesNotMatch(story, /gave up/);
   }));
 
+test("after remote use, a migration is put down to the fault that caused it", () => {
+  const run = new Recording().allocate(0, 10, "data");
+  for (const block of [0, 1]) run.at(10).add("miss", block, { launch: 1 }).add("remote", block);
+  for (const block of [0, 1]) run.at(20).add("miss", block, { launch: 2 });
+  run.at(30).add("miss", 0, { launch: 3 }).upload(0, FAULT, 0).add("uploaded", 0);
+  run.at(40).predict([1], LAUNCH, [0], { launch: 4 }).upload(1, PREDICTION, 1).add("uploaded", 1);
+  return open([run.at(100).save("remote.trace")], async (page) => {
+    const chart = await chartOf(page);
+    says(await chart.click(0.9, row(0)), "launch 3 tried to read it at 30.000 ms");
+    const steps = await typeKeys(page, "f3pp", ".step");
+    says(steps[1], "let this block migrate");
+    for (const step of steps.slice(2)) says(step, "This block stays on the host");
+  });
+});
+
 test("a mapped file's block is read, uploaded, dropped and read again", () => {
   const run = new Recording().add("allocate", 0, { count: 1, flags: MAPPED });
   run.at(5).add("miss", 0, { launch: 1 }).at(10).add("loaded", 0, { value: BLOCK });

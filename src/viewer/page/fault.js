@@ -1,6 +1,6 @@
 // The records that belong to one GPU fault.
 import { allocationOf, eventsUntil, nearest, neighbours, policySetting, seek } from "./history.js";
-import { FLAG, KIND, POLICY, PROMPT } from "./trace.js";
+import { CAUSE, FLAG, KIND, POLICY, PROMPT } from "./trace.js";
 import { promptsOf, victimsFor, visitOf } from "./visit.js";
 /** @import { Trace } from "./trace.js" */
 /** @import { View } from "./view.js" */
@@ -17,19 +17,14 @@ const MOST_CANDIDATES = 400;
  * @param {number} miss
  */
 export function answerTo(trace, miss) {
-  const { kind } = trace.events;
+  const { kind, cause } = trace.events;
   const answers = [KIND.UPLOAD, KIND.REMOTE];
   const standing = nearest(trace, miss, -1, ...answers, KIND.RECALL, KIND.RELEASE);
   if (kind[standing] === KIND.UPLOAD) return standing;
-  // A block that is used remotely misses again and again, until it migrates.
-  const next = nearest(
-    trace,
-    miss,
-    1,
-    ...answers,
-    ...(kind[standing] === KIND.REMOTE ? [KIND.MISS] : []),
-  );
-  return answers.includes(kind[next]) ? next : kind[standing] === KIND.REMOTE ? standing : -1;
+  if (kind[standing] !== KIND.REMOTE) return nearest(trace, miss, 1, ...answers);
+  // A block that is used remotely misses again and again, until it migrates or is prefetched.
+  const next = nearest(trace, miss, 1, ...answers, KIND.MISS);
+  return kind[next] === KIND.REMOTE || cause[next] === CAUSE.FAULT ? next : standing;
 }
 
 /**

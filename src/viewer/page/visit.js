@@ -21,19 +21,23 @@ export function promptsOf(trace, predict) {
 }
 
 /**
- * The first miss or prediction that the upload answers.
+ * The first miss or the prediction that the upload answers. A block that is used remotely misses
+ * again and again, and only the last of those misses makes it migrate.
  * @param {Trace} trace
  * @param {number} upload
  */
 function triggerOf(trace, upload) {
   const { kind, cause, flags } = trace.events;
   const sought = cause[upload] === CAUSE.FAULT ? KIND.MISS : KIND.PREDICT;
-  let trigger = -1;
+  const candidates = [];
+  let wasRemote = false;
   for (const event of neighbours(trace, upload, -1)) {
+    wasRemote = kind[event] === KIND.REMOTE;
     if (kind[event] === KIND.UPLOAD) break;
-    if (trigger >= 0 && (kind[event] === KIND.RECALL || kind[event] === KIND.REMOTE)) break;
-    if (kind[event] === sought && (trigger < 0 || sought === KIND.MISS)) trigger = event;
+    if (candidates.length && (kind[event] === KIND.RECALL || wasRemote)) break;
+    if (kind[event] === sought) candidates.push(event);
   }
+  const trigger = candidates.at(sought === KIND.MISS && !wasRemote ? -1 : 0) ?? -1;
   if (cause[upload] !== CAUSE.REQUEST || trigger < 0) return trigger;
   // What a policy asks for before a plain launch moves as if the program had asked.
   return flags[promptsOf(trace, trigger)[0]] & FLAG.PLAIN ? trigger : -1;
