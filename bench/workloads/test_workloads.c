@@ -221,6 +221,8 @@ int main(void)
         return EXIT_SKIPPED;
     }
     bench_open(&bench, 0, 0);
+    if (!bench.has_gpu)
+        use_small_arena();
 
     struct CMUnitTest tests[WORKLOADS + 10] = {
         [WORKLOADS] = cmocka_unit_test(a_misplaced_block_gives_a_wrong_answer),

@@ -3,7 +3,7 @@
 set -eu
 program=$(realpath "$1")
 cd "$2"
-export FERRY_BACKEND=emulated FERRY_BUDGET=4M
+export FERRY_BACKEND=emulated FERRY_BUDGET=4M FERRY_ARENA=4G
 
 # In a cross build, meson names the emulator.
 table() {

@@ -28,6 +28,9 @@ void enter_ferry_run(char **argv)
     ferry_device_info info;
     /* So that no child has a notice about the backend in its output. */
     setenv("FERRY_BACKEND", "emulated", false);
+    const char *backend = getenv("FERRY_BACKEND");
+    if (backend && strcmp(backend, "emulated") == 0)
+        use_small_arena();
     require(ferry_configure("budget", "64M") == 0 && ferry_configure("block_size", "64K") == 0);
     const int error = ferry_get_device_info(0, &info, sizeof info);
     if (error == -ENODEV) {

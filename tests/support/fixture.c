@@ -98,6 +98,8 @@ void fixture_choose_backend(void)
     emulated = strcmp(info.backend, "emulated") == 0;
     if (!emulated)
         keep_cuda_context();
+    if (!is_real_gpu())
+        use_small_arena();
     require(ferry_shutdown() == 0 && ferry_configure("budget", NULL) == 0);
     idle_descriptors = count_descriptors();
 }

@@ -47,6 +47,11 @@ void harness_start(void)
     cmocka_set_test_filter(getenv("TEST_FILTER"));
 }
 
+void use_small_arena(void)
+{
+    setenv("FERRY_ARENA", "4G", false);
+}
+
 void harness_die(const char *file, int line, const char *condition)
 {
     (void)fprintf(stderr, "%s:%d: not true: %s (last error: '%s')\n", file, line, condition,

@@ -22,6 +22,12 @@ void harness_start(void);
 /* The program fails if a minute passes without this call. */
 void harness_feed_watchdog(void);
 
+/*
+ * For a program that starts Ferry many times. The arrays for the emulated device's own arena take
+ * over 300 MiB, all of which calloc writes under a sanitizer or meson's MALLOC_PERTURB_.
+ */
+void use_small_arena(void);
+
 #define skip_because(reason) (print_message("skipped: %s\n", reason), skip())
 
 /* For other threads and child processes, where cmocka's assertions cannot unwind. */
