@@ -8,6 +8,7 @@ const ferry_pager *pager;
 
 static ferry_pager unwatched;
 static uint32_t told_transit_frames;
+static ferry_block admitted_end; /* no block from here on has had a frame */
 
 static bool can_evict(const ferry_pager *self, ferry_block block)
 {
@@ -72,6 +73,8 @@ static void watch_others(struct device_config *config)
 static void observe(void *state, const ferry_event *event)
 {
     subject.launch = event->launch;
+    if (event->kind == FERRY_EVENT_ADMIT)
+        admitted_end = MAX(admitted_end, event->block + 1);
     subject.evict.policy->observe(state, event);
 }
 
@@ -79,9 +82,9 @@ static void observe(void *state, const ferry_event *event)
 static bool has_choice(void)
 {
     ferry_block block = 0;
-    while (block < pager->blocks && !can_evict(pager, block))
+    while (block < admitted_end && !can_evict(pager, block))
         block++;
-    return block < pager->blocks;
+    return block < admitted_end;
 }
 
 static ferry_block choose_victim(void *state)
@@ -100,6 +103,7 @@ void open_device(struct device_config config, uint32_t transit_frames)
                                .busy = calloc(config.blocks, sizeof *subject.busy)};
     require(subject.busy);
     told_transit_frames = transit_frames;
+    admitted_end = 0;
 
     watcher = *subject.evict.policy;
     watcher.create = create;
