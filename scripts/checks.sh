@@ -7,7 +7,17 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 scratch=$(mktemp -d)
 failures=0
-trap 'status=$?; rm -rf "$scratch"; exit $((status ? status : failures > 0))' EXIT
+
+clean_up() {
+    local status=$? job
+    # A job in a session of its own hears no interrupt.
+    for job in $(jobs -pr); do
+        kill -- "-$job" 2>/dev/null || true
+    done
+    rm -rf "$scratch"
+    exit $((status ? status : failures > 0))
+}
+trap clean_up EXIT
 
 # check NAME COMMAND...: passes if the command does, is skipped on status 77, and shows why if not.
 check() {
