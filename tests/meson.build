@@ -10,6 +10,9 @@ libtest_support = static_library('test-support',
 )
 test_support = declare_dependency(link_with: libtest_support, dependencies: test_dependencies)
 
+# For tests that only compute. Neither the thread sanitizer nor the size of a page can affect them.
+on_one_thread = ['unit', 'one-thread']
+
 # These need no device.
 foreach name : ['doorbell', 'frames', 'ledger', 'pager', 'plain_work', 'prefetch_policies', 'sizes']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: test_support),

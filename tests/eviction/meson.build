@@ -8,7 +8,7 @@ eviction_support = declare_dependency(dependencies: policy_subject,
 foreach name : ['cache_policies', 'default', 'device', 'every_policy', 'gpu_policies', 'models']
   test('eviction_' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: eviction_support),
-    suite: 'unit', timeout: 300)
+    suite: on_one_thread, timeout: 300)
 endforeach
 
 on_runtime = executable('test_on_runtime', 'test_on_runtime.c', dependencies: eviction_support)

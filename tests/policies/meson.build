@@ -20,11 +20,11 @@ policy_test_support = declare_dependency(dependencies: policy_subject,
 foreach name : ['batching', 'choice', 'distinct', 'launches', 'place', 'prefetch', 'staying']
   test('policy_' + name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: policy_test_support),
-    suite: 'unit', depends: policy_plugins)
+    suite: on_one_thread, depends: policy_plugins)
 endforeach
 
 test('policy_stages', executable('test_stages', 'test_stages.c', 'plain_model.c',
-  dependencies: policy_test_support), suite: 'unit')
+  dependencies: policy_test_support), suite: on_one_thread)
 
 foreach name : ['effects', 'presets', 'safety', 'usage']
   program = executable('test_' + name, 'test_' + name + '.c', dependencies: policy_test_support)

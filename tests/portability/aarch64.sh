@@ -21,7 +21,7 @@ sysroot = '$arm64_libraries'
 guest_link_args = ['$guest', '-Wl$wraps', '-Wl,-rpath,$arm64_libraries/usr/lib/aarch64-linux-gnu']
 END
     configure "$aarch64_build" --cross-file "$cache/constants.ini" \
-        --cross-file "$here/aarch64.ini" -Dcuda=disabled && ninja -C "$aarch64_build"
+        --cross-file "$here/aarch64.ini" -Dcuda=disabled -Ddebug=false && ninja -C "$aarch64_build"
 }
 
 # cases_left_out PAGE_KIB: prints each one's name and the reason.
@@ -34,9 +34,9 @@ cases_left_out() {
 
 # passes_on_aarch64 PAGE_KIB
 passes_on_aarch64() {
-    # The long tests take minutes under qemu, so they run once, with the largest pages.
+    # The long tests, and those that only compute, run once, with the largest pages.
     local selection=(--suite unit --suite emulated)
-    (($1 == 64)) || selection+=(--no-suite long)
+    (($1 == 64)) || selection+=(--no-suite long --no-suite one-thread)
     need_arm64_libraries && need_qemu || return
     ulimit -c 0
     TEST_SKIP=" $(cases_left_out "$1" | cut -d' ' -f1 | xargs) " TEST_PAGE_SIZE=$(($1 * 1024)) \

@@ -29,7 +29,7 @@ library_builds_for_kepler() {
 library_builds_for_maxwell() {
     local PATH=$cuda_12/bin:$PATH
     need_cuda_12 || return
-    configure "$cache/sm_50" -Dcuda=enabled -Dgpu_arch=50 -Dtests=disabled &&
+    configure "$cache/sm_50" -Dcuda=enabled -Dgpu_arch=50 -Dtests=disabled -Dbuildtype=plain &&
         ninja -C "$cache/sm_50"
 }
 

@@ -11,7 +11,7 @@ share_link_args = {'meeting': ['-Wl,--wrap=geteuid']}
 foreach name : ['meeting', 'members', 'rules']
   test('share ' + name, executable('test_' + name, 'test_' + name + '.c',
       link_args: share_link_args.get(name, []), dependencies: share_support),
-    suite: name == 'rules' ? 'unit' : repeated, timeout: 300)
+    suite: name == 'meeting' ? repeated : on_one_thread, timeout: 300)
 endforeach
 
 with_workers = ['worker.c', '../limits/stand_in_absent.c']
