@@ -4,6 +4,11 @@
 
 #define FRAMES 32
 
+static bool is_kept(ferry_block block)
+{
+    return is_resident(block) && policy_evict_default.will_keep(subject.evict_state, block);
+}
+
 CASE(lru_misses_all_of_an_oversized_loop)
 {
     start("lru", FRAMES);
@@ -19,8 +24,7 @@ CASE(the_default_keeps_a_fixed_part_of_an_oversized_loop)
     for (int pass = 0; pass < 8; pass++) {
         assert_int_equal(misses_in_pass(0, 48), 48 - kept);
         for (ferry_block block = 0; block < kept; block++)
-            assert_true(is_resident(block) &&
-                        policy_evict_default.will_keep(subject.evict_state, block));
+            assert_true(is_kept(block));
     }
 }
 
@@ -82,11 +86,6 @@ CASE(the_ends_of_a_sweep_do_not_displace_each_other)
 #define MANY_FRAMES 256
 #define TABLE 64
 #define EXCESS 128
-
-static bool is_kept(ferry_block block)
-{
-    return is_resident(block) && policy_evict_default.will_keep(subject.evict_state, block);
-}
 
 static unsigned count_kept(ferry_block first, ferry_block end)
 {
