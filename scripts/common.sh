@@ -24,6 +24,13 @@ has_command() {
     command -v "$1" >/dev/null
 }
 
+# await_fewer_jobs_than N: waits until another background job can start without making more than N.
+await_fewer_jobs_than() {
+    while (($(jobs -pr | wc -l) >= $1)); do
+        wait -n || true
+    done
+}
+
 # python_with MODULE...: prints an interpreter that has them all. Debian's may not be first in PATH.
 python_with() {
     local python
