@@ -136,6 +136,22 @@ CASE(a_free_waits_for_earlier_work_and_not_for_later)
     stepped_close();
 }
 
+CASE(a_launch_gets_the_frames_of_a_free_whose_work_has_just_ended)
+{
+    struct retirement retirement = {.first = 0, .end = SIZE};
+    start_with(&policy_plain_default);
+    stepped_allocate(3 * SIZE, FRAMES + SIZE);
+    launch_plain(&streams[0], NULL);
+    assert_false(pager_has_device_copy(the_pager, FRAMES));
+    pager_retire(the_pager, &retirement);
+    end_work_on(&streams[0]);
+
+    launch_plain(&streams[0], NULL);
+    for (ferry_block id = SIZE; id < FRAMES + SIZE; id++)
+        assert_true(pager_has_device_copy(the_pager, id));
+    stepped_close();
+}
+
 /* ---- A user's policy ---- */
 
 static void *keep_view(const ferry_pager *view, const double *parameters)
@@ -178,6 +194,7 @@ int main(void)
         cmocka_unit_test(blocks_outside_a_copys_range_move_and_are_remapped_beside_it),
         cmocka_unit_test(what_a_copy_only_reads_is_not_copied_back),
         cmocka_unit_test(a_free_waits_for_earlier_work_and_not_for_later),
+        cmocka_unit_test(a_launch_gets_the_frames_of_a_free_whose_work_has_just_ended),
         cmocka_unit_test(a_policy_chooses_the_frames_and_only_while_it_is_asked),
     };
     return RUN_TESTS(tests);

@@ -143,6 +143,8 @@ size_t pager_bytes_left_on_host(const struct pager *pager, size_t start, size_t 
 void pager_place(struct pager *pager, const struct launch *launch)
 {
     const bool uses_frames = pager->config.maps_frames && !launch->on_host;
+    /* The policy should see the frames of a free whose work has only just ended. */
+    allocations_advance(pager);
     pager->plain.launches += pager->plain.launches == UINT32_MAX ? 2 : 1;
     pager->plain.admits_promise = launch->work->is_promised;
     (void)shelving_begin(pager, launch, pager_must_shelve(pager));
