@@ -234,7 +234,13 @@ static void no_host_function_gets_ahead_of_a_twins_load(void)
     test_driver_before_calls(queue_one_during_the_compile);
     add_one(with.add, words, MIB);
     require(queuer && !pthread_join(queuer, NULL) && is_queued);
-    require(twins_count() == 1 && is_numbered_from(words, MIB, 1));
+    require(is_numbered_from(words, MIB, 1));
+
+    /* The function may have come between the load and that launch, which then stayed plain. */
+    require_ok(cuCtxSynchronize());
+    const unsigned before = twins_count();
+    add_one(with.add, words, MIB);
+    require(twins_count() == before + 1 && is_numbered_from(words, MIB, 2));
 }
 
 static void one_kernel_walks_ten_times_both_budgets(void)
