@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-/* How long requests wait for a slot: while writes are failing, and while all slots are in use. */
+/* How long requests wait for a slot: while freeing one fails, and while all slots are in use. */
 #define FAILING_WAIT_NS SECOND
 #define CROWDED_WAIT_NS (10 * SECOND)
 /* Requests that follow a refusal this closely do not wait again. */
@@ -158,8 +158,10 @@ static bool unmap_for_cpu(struct space *space, ferry_block id)
         return true;
     protection_set(space, id, 0);
     protection_apply(space);
-    if (space->protection.port.map(space->protection.port.context, id, NO_SLOT) != 0)
+    if (space->protection.port.map(space->protection.port.context, id, NO_SLOT) != 0) {
+        space->tier.obstacle = "mmap failed, so no block can leave it; see vm.max_map_count";
         return false;
+    }
     bitset_remove(&space->tier.mapped, id);
     return true;
 }
@@ -455,7 +457,7 @@ static void finish_write(struct space *space, ferry_block id, const char *failur
     space->tier.leaving -= was_leaving;
     if (failure) {
         (void)snprintf(space->tier.write_failure, sizeof space->tier.write_failure, "%s", failure);
-        space->tier.write_failed = true;
+        space->tier.obstacle = space->tier.write_failure;
     }
 
     const bool keeps_slot = pooled->dirty || pooled->only_flushing || is_needed(space, id);
@@ -547,16 +549,16 @@ static void refuse_if_starved(struct space *space)
     struct tier *tier = &space->tier;
     const bool refusing = space->journal.now - tier->refused_at < REFUSAL_NS;
     if (!tier->starved_since && !refusing)
-        tier->write_failed = false;
-    if (!tier->starved_since || (tier->moving && !tier->write_failed))
+        tier->obstacle = NULL;
+    if (!tier->starved_since || (tier->moving && !tier->obstacle))
         tier->starved_since = space->journal.now;
     if (!refusing && space->journal.now - tier->starved_since <
-                         (tier->write_failed ? FAILING_WAIT_NS : CROWDED_WAIT_NS))
+                         (tier->obstacle ? FAILING_WAIT_NS : CROWDED_WAIT_NS))
         return;
 
     (void)snprintf(tier->failure, sizeof tier->failure, "host memory is full (%s): %s", tier->bound,
-                   tier->write_failed ? tier->write_failure
-                                      : "all of it is held, or in spans that kernels have open");
+                   tier->obstacle ? tier->obstacle
+                                  : "all of it is held, or in spans that kernels have open");
     tier->refused_at = space->journal.now;
     for (uint32_t left = tier->wanted.length; left && tier->wanted.length; left--)
         disappoint(space, take_wanted(space));

@@ -100,7 +100,7 @@ struct tier {
     struct request_list planned;    /* those that tier_plan is to submit */
 
     uint64_t starved_since, refused_at;
-    bool write_failed; /* since it began to starve */
+    const char *obstacle; /* what has failed to free a slot since it began to starve, or NULL */
     struct bitset lost;
     uint32_t failures;
     char write_failure[ERROR_MESSAGE_SIZE];

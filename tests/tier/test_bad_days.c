@@ -176,23 +176,24 @@ CASE(a_free_that_cannot_write_back_keeps_the_mapping)
     assert_true(cpu_sees(read_scratch_file(), 1, 1));
 }
 
-static _Atomic ferry_block stuck_block;
+static _Atomic ferry_block stuck_first, stuck_end;
 static atomic_uint refused_unmaps;
 static struct protection_port real_port;
 
 static int map_unless_stuck(void *runtime, ferry_block id, uint32_t slot)
 {
-    if (id != stuck_block || slot != NO_SLOT)
+    if (id < stuck_first || id >= stuck_end || slot != NO_SLOT)
         return real_port.map(runtime, id, slot);
     refused_unmaps++;
     return -ENOMEM;
 }
 
-static void refuse_to_unmap(const void *ptr)
+static void refuse_to_unmap(struct array array)
 {
     struct runtime *runtime = the_runtime();
     runtime_lock(runtime);
-    stuck_block = (ferry_block)(((const char *)ptr - runtime->arena.base) / BLOCK);
+    stuck_first = (ferry_block)(((const char *)array.words - runtime->arena.base) / BLOCK);
+    stuck_end = stuck_first + (ferry_block)(array.size / BLOCK);
     real_port = runtime->space.protection.port;
     runtime->space.protection.port.map = map_unless_stuck;
     runtime_unlock(runtime);
@@ -204,19 +205,36 @@ CASE(a_freed_block_keeps_its_slot_until_it_can_be_unmapped)
     const struct array other = start_with_spilled_data();
     const struct array freed = array_at(ferry_malloc(BLOCK), BLOCK);
     cpu_fill(freed, 2);
-    refuse_to_unmap(freed.words);
+    refuse_to_unmap(freed);
     assert_ok(ferry_free(freed.words));
     wait_until(ferry_sync() == 0 && refused_unmaps > 1);
     gpu_update(other, NULL);
     assert_true(gpu_sees(other, 1, 1));
     assert_int_equal(stats().allocated_bytes, other.size + BLOCK);
 
-    stuck_block = FERRY_NO_BLOCK;
+    stuck_end = stuck_first;
     wait_until(ferry_sync() == 0 && stats().allocated_bytes == other.size);
     const struct array next = new_array(1);
     assert_ptr_equal(next.words, freed.words);
     cpu_fill(next, 3);
     assert_true(cpu_sees(other, 1, 1) && gpu_sees(next, 3, 0));
+}
+
+CASE(slots_that_cannot_be_unmapped_are_named_as_the_cause)
+{
+    assert_ok(ferry_configure("early_upload", "off"));
+    start_spilling();
+    const struct array old = new_array(SLOTS);
+    cpu_fill(old, 1);
+    refuse_to_unmap(old);
+    const struct array new = new_array(1);
+    assert_fails(ferry_host_acquire(new.words, new.size, FERRY_WRITE), EIO, "vm.max_map_count");
+    assert_ok(ferry_advise(new.words, new.size, FERRY_SET_PREFERRED_LOCATION, FERRY_CPU));
+    assert_fails(sum_on_gpu(new), EIO, "vm.max_map_count");
+
+    stuck_end = stuck_first;
+    cpu_fill(new, 2);
+    assert_true(gpu_sees(new, 2, 0) && cpu_sees(old, 1, 0));
 }
 
 static struct array fill_in_child(void)
@@ -287,6 +305,7 @@ int main(int argc, char **argv)
         SCRATCH_TEST(a_failed_flush_can_be_repeated),
         SCRATCH_TEST(a_free_that_cannot_write_back_keeps_the_mapping),
         SCRATCH_TEST(a_freed_block_keeps_its_slot_until_it_can_be_unmapped),
+        SCRATCH_TEST(slots_that_cannot_be_unmapped_are_named_as_the_cause),
         SCRATCH_TEST(the_cpu_gets_a_bus_error_after_a_message),
         SCRATCH_TEST(a_bad_directory_or_budget_fails_the_first_call),
     };
