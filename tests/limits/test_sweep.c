@@ -93,9 +93,10 @@ static unsigned fail_each_call(size_t index, bool for_good)
         if (outcome.exit_code == EXIT_NOTHING_FAILED)
             return nth - 1;
         if (!is_acceptable(&outcome))
-            fail_msg("exit code %d, signal %d: SWEEP=%zu SWEEP_FOR_GOOD=%d SWEEP_NTH=%u %s tour",
-                     outcome.exit_code, outcome.signal, index, for_good, nth,
-                     program_invocation_name);
+            fail_msg(
+                "exit code %d, signal %d: SWEEP=%zu SWEEP_FOR_GOOD=%d SWEEP_NTH=%u %s tour\n%s",
+                outcome.exit_code, outcome.signal, index, for_good, nth, program_invocation_name,
+                outcome.output);
     }
 }
 

@@ -21,6 +21,7 @@ static struct array {
     uint32_t *words;
     size_t size;
     volatile bool is_known; /* not so after a write that failed, or that a signal ended */
+    bool awaits_sync;       /* a checked launch has written it since the last sync */
     uint32_t expected[SAMPLES];
 } first, second, small, ballast;
 
@@ -92,6 +93,7 @@ static int check(const struct array *array)
 static int fill(struct array *array, uint8_t byte)
 {
     const int error = ferry_memset(array->words, byte, array->size, stream);
+    array->awaits_sync = true;
     return expect(array, error, byte * 0x01010101U, 0);
 }
 
@@ -99,7 +101,22 @@ static int copy(struct array *to, const struct array *from)
 {
     const int error = ferry_memcpy(to->words, from->words, to->size, stream);
     to->is_known = from->is_known && !error;
+    to->awaits_sync = true;
     memcpy(to->expected, from->expected, sizeof to->expected);
+    return error;
+}
+
+/* What launches wrote is suspect if one of them lost a block, but after no other error. */
+static int note_sync(int error)
+{
+    const bool lost = error == -EIO && strstr(ferry_last_error(), "a kernel could not reach");
+    struct array *const arrays[] = {&first, &second, &small};
+    for (size_t index = 0; index < LENGTH(arrays); index++) {
+        if (lost && arrays[index]->awaits_sync)
+            arrays[index]->is_known = false;
+        if (!error)
+            arrays[index]->awaits_sync = false;
+    }
     return error;
 }
 
@@ -153,6 +170,7 @@ static int note_bus_error(void)
 /* Counts the result of a try, and returns whether to make another. */
 static bool must_retry(int error, unsigned tries)
 {
+    harness_feed_watchdog();
     require(error <= 0 && (!error || *ferry_last_error()));
     if (error && !tour.errors)
         printf("first error: %s\n", ferry_last_error());
@@ -183,7 +201,7 @@ static void use_checked_launches(void)
     STEP(copy(&second, &first));
     STEP(fill(&small, 1));
     STEP(fill(&first, 2));
-    STEP(ferry_stream_sync(stream));
+    STEP(note_sync(ferry_stream_sync(stream)));
     STEP(check(&second));
     STEP(check(&small));
     STEP(ferry_prefetch(first.words, 2 * block_bytes, FERRY_CPU, NULL));
@@ -215,7 +233,7 @@ static void free_under_a_launch(void)
     STEP(discard(&second));
     STEP(ferry_free(small.words));
     STEP(ferry_free(second.words));
-    STEP(ferry_sync());
+    STEP(note_sync(ferry_sync()));
     STEP(check(&first));
 }
 
