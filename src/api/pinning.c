@@ -7,6 +7,7 @@
 #include "api/pinning.h"
 
 #include "api/api.h"
+#include "api/private.h"
 #include "backend/probe.h"
 #include "host/fault.h"
 #include "runtime/stream.h"
@@ -193,6 +194,15 @@ static int take_over_once(struct runtime *runtime)
 
 /* ---- Callers ---- */
 
+/* Adds the message of a takeover that has failed. */
+static int explain(int error, const char *refusal)
+{
+    return error_set(-error,
+                     "%s; Ferry cannot change to a pinned pool now, because %s; with "
+                     "FERRY_DISABLE=large-pinned it starts with one",
+                     refusal, ferry_last_error());
+}
+
 bool pinning_fall_back(struct runtime *runtime, int error)
 {
     if (!runtime->backend->has_refused_pinning || error == -EBUSY)
@@ -206,11 +216,18 @@ bool pinning_fall_back(struct runtime *runtime, int error)
     else if (obstacle == -EAGAIN)
         error_set(-error, "%s", refusal);
     else
-        error_set(-error,
-                  "%s; Ferry cannot change to a pinned pool now, because %s; with "
-                  "FERRY_DISABLE=large-pinned it starts with one",
-                  refusal, ferry_last_error());
+        explain(error, refusal);
     return !obstacle;
+}
+
+int ferry_private_pin_less(const char *refusal)
+{
+    struct runtime *runtime = api_running();
+    if (!runtime || !runtime->backend->ops->pin)
+        return 0;
+    DEFER_CANCELLATION;
+    const int obstacle = take_over_once(runtime);
+    return obstacle && obstacle != -EAGAIN ? explain(-ENOMEM, refusal) : 0;
 }
 
 int pinning_pin(struct runtime *runtime, size_t start, size_t end)

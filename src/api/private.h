@@ -88,6 +88,11 @@ FERRY_API int ferry_private_take_back(void *start, size_t size);
  * waits a while for that. Returns what Ferry still holds. It does not start Ferry.
  */
 FERRY_API size_t ferry_private_make_way(size_t bytes);
+/*
+ * For a buffer that the driver has refused to pin: changes to the pinned pool, which leaves room.
+ * After 0 another try is worthwhile. An error's message starts with `refusal`.
+ */
+FERRY_API int ferry_private_pin_less(const char *refusal);
 /* For the Python package: reads a size as FERRY_BUDGET would. */
 FERRY_API int ferry_private_parse_size(const char *text, size_t *size);
 

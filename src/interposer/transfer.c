@@ -97,6 +97,32 @@ static CUresult launch(enum operation operation, struct transfer work, CUstream 
 
 /* ---- Memory that a kernel cannot reach goes through a pinned buffer ---- */
 
+static CUresult allocate_pinned(char **memory)
+{
+    /* In Ferry's context, since the program may destroy one of its own. */
+    CUcontext popped;
+    const bool is_pushed = driver()->cuCtxPushCurrent_v2(serving_context()) == CUDA_SUCCESS;
+    const CUresult result = driver()->cuMemHostAlloc(
+        (void **)memory, STAGING_SIZE, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+    if (is_pushed)
+        (void)driver()->cuCtxPopCurrent_v2(&popped);
+    return result;
+}
+
+static CUresult pin_staging(struct staging *staging)
+{
+    static const char refusal[] = "the driver will pin no buffer for a copy";
+    CUresult result = allocate_pinned(&staging->memory);
+    /* Ferry's own pinning may be what has used up the system's limit. */
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+        const int error = ferry_private_pin_less(refusal);
+        if (error)
+            return report_ferry(error);
+        result = allocate_pinned(&staging->memory);
+    }
+    return result ? report(result, "%s (CUDA error %d)", refusal, result) : CUDA_SUCCESS;
+}
+
 static CUresult take_staging(struct staging **taken)
 {
     pthread_mutex_lock(&lock);
@@ -108,14 +134,7 @@ static CUresult take_staging(struct staging **taken)
     if (staging || !*taken)
         return *taken ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 
-    /* In Ferry's context, since the program may destroy one of its own. */
-    CUcontext popped;
-    const bool is_pushed = driver()->cuCtxPushCurrent_v2(serving_context()) == CUDA_SUCCESS;
-    const CUresult result =
-        driver()->cuMemHostAlloc((void **)&(*taken)->memory, STAGING_SIZE,
-                                 CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
-    if (is_pushed)
-        (void)driver()->cuCtxPopCurrent_v2(&popped);
+    const CUresult result = pin_staging(*taken);
     if (result)
         free(*taken);
     return result;

@@ -1,6 +1,8 @@
 /* Copies and memsets on managed memory, over ranges that are partly on each side. */
 #include "interposer/support/scenario.h"
 
+#include <ferry/ferry.h>
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,6 +10,7 @@
 #define ROW 1000
 #define PITCH 4096
 #define ROWS 1500
+#define PINNING_LIMIT TEST_DRIVER_MOST_PINNED "=256"
 
 /* Numbered from 1, with the newest values on the device as far as they fit. */
 static uint32_t *new_scattered(void)
@@ -135,6 +138,38 @@ static void a_range_past_the_allocation_is_an_error(void)
     require(is_numbered_from(large, SIZE, 0));
 }
 
+/* Ferry keeps the pinned memory of a freed array, and the program takes all the rest. */
+static uint32_t *new_at_the_pinning_limit(void)
+{
+    uint32_t *freed = new_numbers(5 * SIZE);
+    launch_add(freed, 5 * SIZE, 1, NULL);
+    require_ok(cuMemFree((CUdeviceptr)freed));
+    uint32_t *words = new_scattered();
+    require_ok(cuCtxSynchronize());
+    for (void *pinned; cuMemHostAlloc(&pinned, MIB, 0) == CUDA_SUCCESS;)
+        continue;
+    return words;
+}
+
+static void ferry_pins_less_to_make_room_for_a_pageable_copy(void)
+{
+    const uint32_t *words = new_at_the_pinning_limit();
+    uint32_t word;
+    require_ok(cuMemcpyDtoH(&word, (CUdeviceptr)(words + 5), sizeof word));
+    require(word == 6 && is_numbered_from(words, SIZE, 1));
+}
+
+static void a_copy_that_gets_no_pinned_buffer_says_why(void)
+{
+    const uint32_t *words = new_at_the_pinning_limit();
+    uint32_t word;
+    require_ok(PRELOADED(ferry_host_acquire)(words, MIB, FERRY_READ));
+    require_result(cuMemcpyDtoH(&word, (CUdeviceptr)words, sizeof word), CUDA_ERROR_OUT_OF_MEMORY);
+    require_ok(PRELOADED(ferry_host_release)(words, MIB));
+    require_ok(cuMemcpyDtoH(&word, (CUdeviceptr)words, sizeof word));
+    require(word == 1);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -147,6 +182,11 @@ int main(int argc, char **argv)
         {SCENARIO(rows_of_a_matrix)},
         {SCENARIO(memsets_of_each_width_keep_their_neighbours)},
         {SCENARIO(a_range_past_the_allocation_is_an_error)},
+        {SCENARIO(ferry_pins_less_to_make_room_for_a_pageable_copy), PINNING_LIMIT},
+        {SCENARIO(a_copy_that_gets_no_pinned_buffer_says_why), PINNING_LIMIT,
+         .message =
+             "no buffer for a copy; Ferry cannot change to a pinned pool now, because memory "
+             "is held"},
     };
     return scenarios_main(argc, argv, scenarios, LENGTH(scenarios));
 }
