@@ -335,9 +335,11 @@ static void every_policy_serves_a_twin(void)
 {
     setenv("FERRY_BUDGET", "2M", true);
     setenv("FERRY_BLOCK_SIZE", "128K", true);
+    /* Early uploads race with the kernel, and happen under any placement policy. */
+    setenv("FERRY_EARLY_UPLOAD", "off", true);
     policys_kernel = prepare().add;
     require(visit_listed_policies(loop_under) >= 40);
-    require(least_moved < 3 * MIB && most_moved > 6 * MIB);
+    require(least_moved == 0 && most_moved > 6 * MIB);
 }
 
 /* The viewer's stories are told from these records. tests/viewer/gpu.test.js reads some. */
