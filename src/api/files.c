@@ -1,6 +1,7 @@
 /* Files as managed memory. */
 #include "api/files.h"
 
+#include "api/pinning.h"
 #include "base/descriptors.h"
 
 #include <errno.h>
@@ -137,7 +138,8 @@ static int attach(struct runtime *runtime, const char *path, struct mapped_file 
     pthread_mutex_lock(&runtime->heap_lock);
     int error = pool_open(runtime);
     pthread_mutex_unlock(&runtime->heap_lock);
-    if (!error)
+    /* Falling back opens the pool too. */
+    if (!error || pinning_fall_back(runtime, error))
         error = store_attach(runtime->space.tier.store, path, mapped->mode == FERRY_FILE_SHARED,
                              &mapped->file, length);
     if (error || *length <= runtime->arena.size)

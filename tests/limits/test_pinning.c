@@ -104,16 +104,35 @@ static void a_plain_launch_falls_back(void)
     require(is_stamped(second, 16 * MIB, 8) && holds_only(second + 4, 2 * MIB - 4, 2));
 }
 
+static char *map_zeros(int file)
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    char *mapped;
+    size_t size;
+    require(!ftruncate(file, SOME) &&
+            !ferry_map_file(path, FERRY_FILE_SHARED, (void **)&mapped, &size));
+    return mapped;
+}
+
+/* The arena has left too little for the pool that a file needs. */
+static void mapping_a_file_falls_back(void)
+{
+    start_with_budget("16M");
+    char *large = new_filled(80 * MIB, 1);
+    require(!ferry_memset(large, 2, MIB, NULL) && !ferry_sync() && !has_fallen_back());
+    char *mapped = map_zeros(memfd_create("data", MFD_CLOEXEC));
+    require(has_fallen_back() && !ferry_memset(mapped, 3, MIB, NULL) && !ferry_sync());
+    require(holds_only(mapped, MIB, 3) && holds_only(mapped + MIB, SOME - MIB, 0));
+    require(holds_only(large, MIB, 2) && holds_only(large + MIB, 79 * MIB, 1));
+}
+
 static void a_mapped_file_may_have_opened_the_pool(void)
 {
     start_with_budget("16M");
     const int file = memfd_create("data", MFD_CLOEXEC);
-    char path[32];
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    char *mapped, stored;
-    size_t size;
-    require(!ftruncate(file, SOME) &&
-            !ferry_map_file(path, FERRY_FILE_SHARED, (void **)&mapped, &size));
+    char *mapped = map_zeros(file);
+    char stored;
     memset(mapped, 1, SOME);
     char *large = new_filled(TOO_MUCH, 2);
     require(!ferry_memset(mapped, 3, MIB, NULL) && has_fallen_back() && !ferry_sync());
@@ -338,6 +357,7 @@ int main(int argc, char **argv)
         {SCENARIO(a_checked_launch_falls_back_and_every_byte_stays), LIMIT},
         {SCENARIO(a_prefetch_falls_back), LIMIT},
         {SCENARIO(a_plain_launch_falls_back), LIMIT},
+        {SCENARIO(mapping_a_file_falls_back), LIMIT},
         {SCENARIO(a_mapped_file_may_have_opened_the_pool), LIMIT},
         {SCENARIO(a_hold_or_an_open_launch_puts_it_off), LIMIT},
         {SCENARIO(other_threads_go_on_meanwhile), LIMIT},
