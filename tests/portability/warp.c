@@ -16,7 +16,8 @@
 #include <ucontext.h>
 
 #define STACK_BYTES (128 * KIB)
-#define STARVED_AFTER_STEPS 1000000
+/* A parked lane may wait for all the work of the others, which takes up to three million steps. */
+#define STARVED_AFTER_STEPS 10000000
 
 #define FOR_EACH_LANE_OF(lane, lanes)                                                              \
     for (unsigned left = (lanes), lane; left && ((lane) = __builtin_ctz(left), true);              \
