@@ -111,6 +111,8 @@ CASE(divergent_lanes_work_under_leases)
 
 static struct array work_with_too_few_frames(void)
 {
+    /* The default would soon leave the blocks where they are. */
+    assert_ok(ferry_configure("place", "always"));
     start_runtime(FRAMES, BLOCK);
     struct workload workload = new_workload((size_t)4 * FRAMES);
     while (stats().evictions < (uint64_t)4 * FRAMES) {
