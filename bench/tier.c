@@ -6,6 +6,7 @@
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -115,6 +116,8 @@ static struct result compare_with_disk(struct bench *bench, const struct scratch
     char *buffers = os_reserve(READ_BUFFER);
     if (!buffers)
         die("%s", ferry_last_error());
+    /* A disk can be several times slower into scattered small pages. */
+    madvise(buffers, READ_BUFFER, MADV_HUGEPAGE);
     memset(buffers, 0, READ_BUFFER);
     write_pattern(file->descriptor, size, (uint32_t *)buffers);
     const struct way_to_read way = best_way_to_read(direct, MIN(size, TRIAL_READ), buffers);
